@@ -1,0 +1,43 @@
+version: "2"
+run:
+  timeout: 20m
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, nolintlint, unconvert, usestdlibvars]
+  settings:
+    depguard:
+      # Outside tests, imports point only up the list in docs/architecture.md.
+      rules:
+        api:
+          files: ["${base-path}/api/**", "!$test"]
+          deny:
+            - {pkg: github.com/capibridge/capibridge/pkg, desc: the API depends on nothing else here}
+        convert:
+          files: ["${base-path}/pkg/convert/**", "!$test"]
+          deny:
+            - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: conversion is public and pure}
+        prism:
+          list-mode: lax
+          files: ["${base-path}/pkg/internal/prism/**", "!$test"]
+          allow: [github.com/capibridge/capibridge/pkg/internal/prism]
+          deny:
+            - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: the Prism client is below the other internal packages}
+        internal:
+          files: ["${base-path}/pkg/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/capibridge/capibridge/pkg/internal/controller, desc: only wiring imports a controller}
+            - {pkg: github.com/capibridge/capibridge/pkg/operator, desc: wiring is above the internal packages}
+            - {pkg: github.com/capibridge/capibridge/pkg/provider, desc: wiring is above the internal packages}
+            - {pkg: github.com/capibridge/capibridge/pkg/cli, desc: wiring is above the internal packages}
+        product:
+          files: ["${base-path}/api/**", "${base-path}/pkg/**", "${base-path}/cmd/**", "!$test"]
+          deny:
+            - {pkg: github.com/capibridge/capibridge/test, desc: test code is not shipped}
+        test:
+          files: ["${base-path}/test/**", "!$test"]
+          deny:
+            - {pkg: github.com/capibridge/capibridge/pkg, desc: the sandbox uses the binaries and api/ only}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
