@@ -1,0 +1,71 @@
+package v1beta1
+
+// Condition types.
+const (
+	// ReadyCondition is true on a NutanixMachine whose VM is on and has an
+	// address, and on a NutanixCluster whose Prism Central is available.
+	ReadyCondition = "Ready"
+	// PausedCondition is true once the provider has stopped acting on an object.
+	PausedCondition = "Paused"
+	// PrismCentralAvailableCondition is true on a NutanixCluster while Prism
+	// Central answers and accepts its credentials.
+	PrismCentralAvailableCondition = "PrismCentralAvailable"
+)
+
+// Reasons for a true condition.
+const (
+	ReadyReason     = "Ready"
+	AvailableReason = "Available"
+)
+
+// Reasons why Prism Central cannot be used. They appear on both a
+// NutanixCluster and a NutanixMachine.
+const (
+	// NotConfiguredReason: the address is unset, malformed or an installer's placeholder.
+	NotConfiguredReason = "NotConfigured"
+	// CredentialsMissingReason: the Secret is absent, malformed or holds placeholders.
+	CredentialsMissingReason = "CredentialsMissing"
+	// CredentialsRejectedReason: Prism Central refused the password or API key.
+	CredentialsRejectedReason = "CredentialsRejected"
+	// PermissionDeniedReason: the account lacks a permission.
+	PermissionDeniedReason = "PermissionDenied"
+	// CertificateNotTrustedReason: Prism Central's certificate failed verification,
+	// or the trust bundle cannot be read.
+	CertificateNotTrustedReason = "CertificateNotTrusted"
+	// UnreachableReason: Prism Central gave no answer, or a server error.
+	UnreachableReason = "Unreachable"
+)
+
+// Reasons why a NutanixMachine is not Ready. None is final: each clears once its cause is gone.
+const (
+	// WaitingForClusterReason: the owning Machine, its Cluster or the NutanixCluster is not there yet.
+	WaitingForClusterReason = "WaitingForCluster"
+	// WaitingForBootstrapDataReason: the user-data Secret is not there yet.
+	WaitingForBootstrapDataReason = "WaitingForBootstrapData"
+	// WaitingForImageReason: Prism Central is downloading the image.
+	WaitingForImageReason = "WaitingForImage"
+	// WaitingForGPUReason: too few GPUs of the model are free.
+	WaitingForGPUReason = "WaitingForGPU"
+	// InvalidSpecReason: a field is wrong, or names something that Prism Central does not have.
+	InvalidSpecReason = "InvalidSpec"
+	// VMCreatingReason: Prism Central is creating the VM.
+	VMCreatingReason = "VMCreating"
+	// VMCreateFailedReason: Prism Central failed to create or start the VM. The provider will try again.
+	VMCreateFailedReason = "VMCreateFailed"
+	// WaitingForAddressReason: the VM is on, and has no IP address.
+	WaitingForAddressReason = "WaitingForAddress"
+	// VMPoweredOffReason: the VM is not on. The provider does not power it on.
+	VMPoweredOffReason = "VMPoweredOff"
+	// VMErrorReason: Prism Central reports the VM in state ERROR.
+	VMErrorReason = "VMError"
+	// VMNotFoundReason: Prism Central has said for some time that the VM does not
+	// exist. The provider does not recreate it.
+	VMNotFoundReason = "VMNotFound"
+	// DeletionBlockedReason: the NutanixMachine is being deleted, but its Machine
+	// is not, or is not past its drain.
+	DeletionBlockedReason = "DeletionBlocked"
+	// VMDeletingReason: Prism Central is deleting the VM.
+	VMDeletingReason = "VMDeleting"
+	// VMDeleteFailedReason: Prism Central failed to delete the VM. The provider will try again.
+	VMDeleteFailedReason = "VMDeleteFailed"
+)

@@ -1,0 +1,49 @@
+// Package providerrbac lists the permissions that the provider runs with, for
+// whatever installs it.
+package providerrbac
+
+import rbacv1 "k8s.io/api/rbac/v1"
+
+const infrastructure = "infrastructure.cluster.x-k8s.io"
+
+// Rules are needed wherever the provider watches: in the namespace given by
+// --namespace, or in all of them without that flag.
+func Rules() []rbacv1.PolicyRule {
+	read := []string{"get", "list", "watch"}
+	return []rbacv1.PolicyRule{
+		{APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"}, Verbs: read},
+		{APIGroups: []string{"", "events.k8s.io"}, Resources: []string{"events"}, Verbs: []string{"create", "patch"}},
+		{APIGroups: []string{"cluster.x-k8s.io"}, Resources: []string{"clusters", "machines"}, Verbs: read},
+		{
+			APIGroups: []string{infrastructure},
+			Resources: []string{"nutanixfailuredomains", "nutanixmachinetemplates", "nutanixpreflights"},
+			Verbs:     read,
+		},
+		{
+			APIGroups: []string{infrastructure},
+			Resources: []string{"nutanixclusters", "nutanixmachines"},
+			Verbs:     []string{"get", "list", "watch", "patch"},
+		},
+		{
+			APIGroups: []string{infrastructure},
+			Resources: []string{"nutanixclusters/status", "nutanixmachines/status", "nutanixmachinetemplates/status", "nutanixpreflights/status"},
+			Verbs:     []string{"patch"},
+		},
+	}
+}
+
+// LeaderElectionRules are needed in the namespace given by --leader-elect-namespace.
+func LeaderElectionRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"get", "create", "update"}},
+		{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create", "patch"}},
+	}
+}
+
+// ClusterRules are needed cluster-wide, to check who is asking for metrics.
+func ClusterRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}},
+		{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"}},
+	}
+}
