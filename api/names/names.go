@@ -32,6 +32,9 @@ const (
 	// AuthoritativeAPIAnnotation asks for a migration ("ClusterAPI") or a
 	// rollback ("MachineAPI"). Removing it asks for nothing.
 	AuthoritativeAPIAnnotation = "capibridge.openshift.io/authoritative-api"
+	// DetachAnnotation, set to "true" on a migrated object, asks to keep its
+	// machines on Cluster API and drop the Machine API front.
+	DetachAnnotation = "capibridge.openshift.io/detach"
 )
 
 // Marks that the bridge leaves.
@@ -42,6 +45,27 @@ const (
 	// Finalizer is on each Machine API Machine that Cluster API controls, and
 	// on the objects that the bridge must clean up after.
 	Finalizer = "capibridge.openshift.io/bridge"
+	// BridgeMark is the value that the bridge gives to annotations of other
+	// APIs, such as cluster.x-k8s.io/paused, to tell its own from an admin's.
+	BridgeMark = "capibridge"
+	// TwinAnnotation, on a Cluster API Machine, names its Machine API twin
+	// where the two names differ.
+	TwinAnnotation = "capibridge.openshift.io/twin"
+	// MirroredAnnotation, on a Cluster API Machine, lists the labels and hooks
+	// that were copied from its twin.
+	MirroredAnnotation = "capibridge.openshift.io/mirrored"
+	// SyncedReplicasAnnotation, on a MachineDeployment, is the replica count
+	// that both APIs last agreed on.
+	SyncedReplicasAnnotation = "capibridge.openshift.io/synced-replicas"
+	// SyncedTemplateAnnotation, on a MachineDeployment, identifies the template
+	// that both APIs last agreed on.
+	SyncedTemplateAnnotation = "capibridge.openshift.io/synced-template"
+	// ReleasedSetAnnotation, in a MachineDeployment's template, is the UID of
+	// the one Cluster API MachineSet that may create its Machines.
+	ReleasedSetAnnotation = "capibridge.openshift.io/released-set"
+	// HealthCheckLabel is on each Cluster API MachineHealthCheck that was
+	// translated from the Machine API's.
+	HealthCheckLabel = "capibridge.openshift.io/health-check"
 )
 
 // The Machine API's own names.

@@ -1,0 +1,109 @@
+package handover
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+)
+
+const (
+	mapi = bridgev1.AuthorityMachineAPI
+	capi = bridgev1.AuthorityClusterAPI
+)
+
+func TestTarget(t *testing.T) {
+	unmoved := bridgev1.HandoverSpec{Phase: bridgev1.PhaseMachineAPI, Target: mapi}
+	blocked := bridgev1.HandoverSpec{Phase: bridgev1.PhaseMachineAPI, Target: capi}
+	moved := bridgev1.HandoverSpec{Phase: bridgev1.PhaseClusterAPI, Target: capi}
+	movedByField := bridgev1.HandoverSpec{Phase: bridgev1.PhaseClusterAPI, Target: capi, RequestedByField: true}
+	for name, c := range map[string]struct {
+		spec    bridgev1.HandoverSpec
+		request Request
+		want    bridgev1.Authority
+	}{
+		"nothing asked":                      {unmoved, Request{}, mapi},
+		"annotation asks":                    {unmoved, Request{Annotation: capi}, capi},
+		"annotation beside a default field":  {unmoved, Request{Field: mapi, Annotation: capi}, capi},
+		"field beside an old annotation":     {unmoved, Request{Field: capi, Annotation: mapi}, capi},
+		"misspelt annotation":                {moved, Request{Annotation: "machineapi"}, capi},
+		"withdrawn before it started":        {blocked, Request{}, mapi},
+		"old manifest reapplied":             {moved, Request{}, capi},
+		"old manifest reapplied, with field": {moved, Request{Field: mapi}, capi},
+		"rollback by annotation":             {moved, Request{Annotation: mapi}, mapi},
+		"rollback by field":                  {movedByField, Request{Field: mapi}, mapi},
+	} {
+		if got, _ := Target(c.spec, c.request); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestEveryPhaseReachesItsTargetBehindTheFence(t *testing.T) {
+	for _, start := range []bridgev1.Phase{
+		bridgev1.PhaseMachineAPI, bridgev1.PhaseFencing, bridgev1.PhaseAdopting, bridgev1.PhaseReleasing,
+		bridgev1.PhaseClusterAPI, bridgev1.PhasePausing, bridgev1.PhaseReturning, bridgev1.PhaseUnfencing,
+	} {
+		for _, target := range []bridgev1.Authority{mapi, capi} {
+			phase := start
+			for range 10 {
+				redirected := Redirect(phase, target)
+				if redirected.Fenced() != phase.Fenced() {
+					t.Errorf("turning %s towards %s moves the fence", phase, target)
+				}
+				phase = After(redirected, target)
+				if redirected.Fenced() && !phase.Fenced() && redirected != bridgev1.PhaseReturning {
+					t.Errorf("the fence lifts after %s, before the machines are returned", redirected)
+				}
+				if !redirected.Fenced() && phase.Fenced() && phase != bridgev1.PhaseFencing {
+					t.Errorf("%s starts with no proof of the fence", phase)
+				}
+			}
+			if phase.Authority() != target {
+				t.Errorf("from %s towards %s: ended in %s", start, target, phase)
+			}
+		}
+	}
+}
+
+func TestReplicas(t *testing.T) {
+	for _, c := range []struct {
+		mapi, capi, synced, want int32
+		overruled                bool
+	}{
+		{3, 3, 3, 3, false},
+		{5, 3, 3, 5, false},
+		{3, 0, 3, 0, false},
+		{5, 5, 3, 5, false},
+		{5, 2, 3, 2, true},
+	} {
+		if want, overruled := Replicas(c.mapi, c.capi, c.synced); want != c.want || overruled != c.overruled {
+			t.Errorf("%+v: got %d, %t", c, want, overruled)
+		}
+	}
+}
+
+func TestVictims(t *testing.T) {
+	day := func(d int) time.Time { return time.Date(2026, 1, d, 0, 0, 0, 0, time.UTC) }
+	machines := []Candidate{
+		{Name: "a-middle", Created: day(3), HasNode: true, Ready: true},
+		{Name: "b-newest", Created: day(9), HasNode: true, Ready: true},
+		{Name: "c-oldest", Created: day(1), HasNode: true, Ready: true},
+		{Name: "d-no-node", Created: day(4)},
+		{Name: "e-failed", Created: day(5), Failed: true, HasNode: true},
+		{Name: "f-marked", Created: day(6), Marked: true, HasNode: true, Ready: true},
+	}
+	for policy, third := range map[mapiv1beta1.MachineSetDeletePolicy]string{
+		"Oldest": "c-oldest", "Newest": "b-newest", "Random": "d-no-node", "": "d-no-node",
+	} {
+		if got, want := Victims(machines, 3, policy), []string{"f-marked", "e-failed", third}; !slices.Equal(got, want) {
+			t.Errorf("%q: got %v, want %v", policy, got, want)
+		}
+	}
+	if got := Victims(machines, 7, ""); got != nil {
+		t.Errorf("a scale-up takes %v", got)
+	}
+}
