@@ -1,0 +1,76 @@
+// Package convert translates Nutanix MachineSets and Machines between
+// OpenShift's Machine API and Cluster API. It is pure: it reads no cluster,
+// changes no argument, and gives equal output for equal input.
+package convert
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	configv1 "github.com/openshift/api/config/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+)
+
+// Form says who passes labels, annotations and taints to Nodes.
+type Form int
+
+const (
+	// Standalone objects need no Machine API object: they carry the Node
+	// metadata and the hooks themselves.
+	Standalone Form = iota
+	// Bridged objects stand behind Machine API twins, which keep the Node
+	// metadata. Cluster API would push a template's to existing Nodes.
+	Bridged
+)
+
+// Options steer a conversion. The zero value is ready to use.
+type Options struct {
+	Form Form
+	// ClusterName names the Cluster API Cluster. The default is the object's
+	// Machine API cluster label, and then the Infrastructure's name.
+	ClusterName string
+	// Infrastructure, if set, is where failure domains are looked up.
+	Infrastructure *configv1.Infrastructure
+}
+
+// Set is what a Machine API MachineSet becomes.
+type Set struct {
+	Deployment *clusterv1.MachineDeployment
+	Template   *infrav1.NutanixMachineTemplate
+	// Warnings name the fields that were left out or now act differently.
+	Warnings []string
+}
+
+// Pair is what a Machine API Machine becomes.
+type Pair struct {
+	Machine        *clusterv1.Machine
+	NutanixMachine *infrav1.NutanixMachine
+	// Warnings name the fields that were left out or now act differently.
+	Warnings []string
+}
+
+const hashLength = 8
+
+// Name returns the Cluster API name of a Machine API object: the same name,
+// or, above 63 characters, its start and a hash of the whole.
+func Name(name string) string {
+	if len(name) <= validation.LabelValueMaxLength {
+		return name
+	}
+	return withHash(name, name)
+}
+
+// withHash appends a hash of content to as much of prefix as fits 63 characters.
+func withHash(prefix, content string) string {
+	sum := sha256.Sum256([]byte(content))
+	hash := hex.EncodeToString(sum[:])[:hashLength]
+	prefix = prefix[:min(len(prefix), validation.LabelValueMaxLength-hashLength-1)]
+	if prefix = strings.Trim(prefix, "-._"); prefix == "" {
+		return hash
+	}
+	return prefix + "-" + hash
+}

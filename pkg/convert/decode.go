@@ -1,0 +1,190 @@
+package convert
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Decoder reads JSON into an API struct and, unlike encoding/json, goes on
+// after a fault and names the field of each. As the Machine API does in a
+// providerSpec, it takes a number or a boolean where a string is wanted.
+type Decoder struct {
+	// FoldCase matches keys whatever their case, as the Machine API does in a
+	// providerSpec and the installer does in its configuration.
+	FoldCase bool
+}
+
+// Decode fills the struct that into points to. Unknown holds the keys that
+// have a value and no field; invalid holds the values that do not fit theirs.
+func (d Decoder) Decode(data []byte, into any, path *field.Path) (unknown, invalid FieldErrors) {
+	run := decoding{Decoder: d}
+	run.value(data, reflect.ValueOf(into).Elem(), path)
+	return run.unknown, run.invalid
+}
+
+type decoding struct {
+	Decoder
+	unknown, invalid FieldErrors
+}
+
+// ParseQuantity takes minutes over an exponent of many digits.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+
+func (d *decoding) value(raw []byte, v reflect.Value, path *field.Path) {
+	raw = bytes.TrimSpace(raw)
+	if len(raw) == 0 || string(raw) == "null" {
+		return
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		d.value(raw, v.Elem(), path)
+		return
+	}
+	switch target := v.Addr().Interface().(type) {
+	case *resource.Quantity:
+		if len(raw) > 64 || hugeExponent.Match(raw) || target.UnmarshalJSON(raw) != nil {
+			d.mismatch(raw, path, "a size such as 16Gi or 16384Mi")
+		}
+		return
+	case json.Unmarshaler:
+		if err := target.UnmarshalJSON(raw); err != nil {
+			d.invalid.add(path, "%v", err)
+		}
+		return
+	}
+	switch v.Kind() {
+	case reflect.Struct, reflect.Map:
+		d.object(raw, v, path)
+	case reflect.Slice:
+		d.list(raw, v, path)
+	default:
+		d.scalar(raw, v, path)
+	}
+}
+
+func (d *decoding) scalar(raw []byte, v reflect.Value, path *field.Path) {
+	if v.Kind() == reflect.String && !strings.ContainsRune(`"{[`, rune(raw[0])) {
+		v.SetString(string(raw))
+		return
+	}
+	if v.CanInt() {
+		raw = bytes.TrimSuffix(raw, []byte(".0"))
+	}
+	if json.Unmarshal(raw, v.Addr().Interface()) == nil {
+		return
+	}
+	switch {
+	case v.CanInt() && raw[0] == '"':
+		d.mismatch(raw, path, "a whole number, with no quotes or leading zero")
+	case v.CanInt():
+		d.mismatch(raw, path, fmt.Sprintf("a whole number that fits %d bits", v.Type().Bits()))
+	case v.Kind() == reflect.Bool:
+		d.mismatch(raw, path, "true or false")
+	default:
+		d.mismatch(raw, path, "a "+v.Kind().String())
+	}
+}
+
+func (d *decoding) list(raw []byte, v reflect.Value, path *field.Path) {
+	var items []json.RawMessage
+	if json.Unmarshal(raw, &items) != nil {
+		d.mismatch(raw, path, "a list")
+		return
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		d.value(item, v.Index(i), path.Index(i))
+	}
+}
+
+func (d *decoding) object(raw []byte, v reflect.Value, path *field.Path) {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(raw, &members) != nil {
+		d.mismatch(raw, path, "a mapping")
+		return
+	}
+	keys := slices.Sorted(maps.Keys(members))
+	if v.Kind() == reflect.Map {
+		v.Set(reflect.MakeMap(v.Type()))
+		for _, key := range keys {
+			item := reflect.New(v.Type().Elem()).Elem()
+			d.value(members[key], item, path.Key(key))
+			v.SetMapIndex(reflect.ValueOf(key).Convert(v.Type().Key()), item)
+		}
+		return
+	}
+	fields := map[string]reflect.Value{}
+	collectFields(v, fields)
+	for _, key := range keys {
+		name := d.fieldFor(key, fields)
+		switch {
+		case name != "":
+			d.value(members[key], fields[name], path.Child(name))
+		case hasValue(members[key]):
+			d.unknown.add(path.Child(key), "unknown field%s", suggestion(key, fields))
+		}
+	}
+}
+
+func (d *decoding) fieldFor(key string, fields map[string]reflect.Value) string {
+	if _, ok := fields[key]; ok {
+		return key
+	}
+	for name := range fields {
+		if d.FoldCase && strings.EqualFold(name, key) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (d *decoding) mismatch(raw []byte, path *field.Path, want string) {
+	got := string(raw)
+	switch {
+	case raw[0] == '{':
+		got = "a mapping"
+	case raw[0] == '[':
+		got = "a list"
+	case len(got) > 64:
+		got = "a long value"
+	}
+	d.invalid.add(path, "must be %s, not %s", want, got)
+}
+
+func collectFields(v reflect.Value, into map[string]reflect.Value) {
+	for i := range v.NumField() {
+		f := v.Type().Field(i)
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		switch {
+		case name == "" && f.Anonymous && f.Type.Kind() == reflect.Struct:
+			collectFields(v.Field(i), into)
+		case name != "" && name != "-":
+			into[name] = v.Field(i)
+		}
+	}
+}
+
+func hasValue(raw []byte) bool {
+	return !slices.Contains([]string{"null", `""`, "{}", "[]"}, string(bytes.Join(bytes.Fields(raw), nil)))
+}
+
+func suggestion(key string, fields map[string]reflect.Value) string {
+	loose := func(s string) string {
+		return strings.NewReplacer("s", "", "_", "", "-", "").Replace(strings.ToLower(s))
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if loose(name) == loose(key) {
+			return fmt.Sprintf("; did you mean %s?", name)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,93 @@
+package convert
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// FieldError is what is wrong with one field.
+type FieldError struct {
+	// Field is the path from the root of the object, such as spec.replicas.
+	Field string
+	// Detail says what is wrong and, where it can, what to do.
+	Detail string
+}
+
+func (e FieldError) Error() string {
+	if e.Field == "" {
+		return e.Detail
+	}
+	return e.Field + ": " + e.Detail
+}
+
+// FieldErrors is every fault of one object. Each error that this package returns is one.
+type FieldErrors []FieldError
+
+func (e FieldErrors) Error() string {
+	return strings.Join(e.strings(), "; ")
+}
+
+// Covers says whether the list has a fault at path or at a field that holds it.
+// A value that could not be read should not be reported again as missing.
+func (e FieldErrors) Covers(path string) bool {
+	return slices.ContainsFunc(e, func(f FieldError) bool {
+		rest, ok := strings.CutPrefix(path, f.Field)
+		return ok && (rest == "" || f.Field == "" || rest[0] == '.' || rest[0] == '[')
+	})
+}
+
+func (e FieldErrors) strings() []string {
+	var out []string
+	for _, f := range e {
+		out = append(out, f.Error())
+	}
+	return out
+}
+
+func (e *FieldErrors) add(path *field.Path, format string, args ...any) {
+	f := FieldError{Detail: fmt.Sprintf(format, args...)}
+	if path != nil {
+		f.Field = path.String()
+	}
+	*e = append(*e, f)
+}
+
+// conversion collects the findings about one object.
+type conversion struct {
+	Options
+	// running is set for a bridged Machine whose VM exists. Its settings will
+	// never make a VM, so a bad one must not keep it from being adopted.
+	running bool
+
+	unreadable, errs, warnings FieldErrors
+}
+
+func (c *conversion) fail(path *field.Path, format string, args ...any) {
+	if !c.unreadable.Covers(path.String()) {
+		c.errs.add(path, format, args...)
+	}
+}
+
+func (c *conversion) warn(path *field.Path, format string, args ...any) {
+	c.warnings.add(path, format, args...)
+}
+
+// cannotCreate reports a setting from which no VM could be made. The caller
+// carries on with a value that the schema accepts.
+func (c *conversion) cannotCreate(path *field.Path, format string, args ...any) {
+	if c.running {
+		c.warn(path, format+" (the VM exists, and is not affected)", args...)
+		return
+	}
+	c.fail(path, format, args...)
+}
+
+func (c *conversion) err() error {
+	if all := slices.Concat(c.unreadable, c.errs); len(all) > 0 {
+		return all
+	}
+	return nil
+}
