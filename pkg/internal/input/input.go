@@ -1,0 +1,232 @@
+// Package input reads Kubernetes objects from files, folders and standard
+// input, as people and their tools really save them, within fixed limits.
+package input
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// MaxBytes is the most that one Reader reads, in all.
+const MaxBytes = 64 << 20
+
+// ErrTooLarge says that the input is over MaxBytes.
+var ErrTooLarge = errors.New("the input is over 64 MiB")
+
+// Document is one object. The items of a List are Documents of their own.
+type Document struct {
+	// File is the path that was read, or "stdin".
+	File string
+	// Line is where the object, or the List around it, starts.
+	Line int
+	// APIVersion, Kind, Name and Namespace are empty where the object has none.
+	APIVersion, Kind, Name, Namespace string
+	// JSON is the whole object.
+	JSON []byte
+}
+
+// Group is the API group of the object.
+func (d Document) Group() string {
+	group, _, ok := strings.Cut(d.APIVersion, "/")
+	if !ok {
+		return ""
+	}
+	return group
+}
+
+// String says which object this is, for the start of a message.
+func (d Document) String() string {
+	if d.Kind != "" && d.Name != "" {
+		return fmt.Sprintf("%s: %s %s", d.File, d.Kind, d.Name)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %s", d.File, d.Line, d.Kind), ": ")
+}
+
+// Reader reads Documents. The zero value is ready for files and folders.
+type Reader struct {
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Recursive reads the folders within a folder too.
+	Recursive bool
+
+	used    int64
+	aliases expansion
+}
+
+// Read returns the objects in the paths, in order; a folder's .yaml, .yml and
+// .json files go by name. It reads on after a bad file, and returns what it
+// could read together with every error, each naming its file.
+func (r *Reader) Read(paths ...string) ([]Document, error) {
+	var (
+		docs  []Document
+		errs  []error
+		files []string
+	)
+	for _, path := range paths {
+		found, err := r.files(path)
+		errs = append(errs, err)
+		for _, file := range found {
+			if !slices.Contains(files, file) {
+				files = append(files, file)
+			}
+		}
+	}
+	for _, file := range files {
+		found, err := r.file(file)
+		docs, errs = append(docs, found...), append(errs, err)
+		if errors.Is(err, ErrTooLarge) || errors.Is(err, errAliasBomb) {
+			break
+		}
+	}
+	return docs, errors.Join(errs...)
+}
+
+func (r *Reader) files(path string) ([]string, error) {
+	if path == "-" {
+		return []string{path}, nil
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	if !info.IsDir() {
+		return []string{filepath.Clean(path)}, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	var (
+		files []string
+		errs  []error
+	)
+	for _, entry := range entries {
+		child := filepath.Join(path, entry.Name())
+		switch {
+		case strings.HasPrefix(entry.Name(), "."):
+			// Editors' locks, macOS's ._ files and .git.
+		case entry.IsDir() && r.Recursive:
+			found, err := r.files(child)
+			files, errs = append(files, found...), append(errs, err)
+		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(child))):
+			files = append(files, child)
+		}
+	}
+	return files, errors.Join(errs...)
+}
+
+func (r *Reader) file(path string) ([]Document, error) {
+	source := r.Stdin
+	if path == "-" {
+		path = "stdin"
+	} else {
+		f, err := os.Open(path)
+		if err != nil {
+			return nil, named(path, err)
+		}
+		defer f.Close()
+		if info, err := f.Stat(); err == nil && r.used+info.Size() > MaxBytes {
+			return nil, named(path, ErrTooLarge)
+		}
+		source = f
+	}
+	if source == nil {
+		return nil, errors.New("stdin cannot be read here; name a file")
+	}
+	data, err := io.ReadAll(io.LimitReader(source, MaxBytes-r.used+1))
+	if err != nil {
+		return nil, named(path, err)
+	}
+	if r.used += int64(len(data)); r.used > MaxBytes {
+		return nil, named(path, ErrTooLarge)
+	}
+	text, err := plainText(data)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	values, err := parse(text, &r.aliases)
+	errs := []error{named(path, err)}
+	var docs []Document
+	for _, v := range values {
+		found, err := flatten(Document{File: path, Line: v.line, JSON: v.json}, 0)
+		docs, errs = append(docs, found...), append(errs, err)
+	}
+	return docs, errors.Join(errs...)
+}
+
+const maxListDepth = 8
+
+// flatten fills in a Document's identity, and opens Lists and arrays. The
+// Document brings the type that its List implies: the API server leaves it out of items.
+func flatten(doc Document, depth int) ([]Document, error) {
+	var items []json.RawMessage
+	switch doc.JSON[0] {
+	case 'n':
+		return nil, nil
+	case '[':
+		if err := json.Unmarshal(doc.JSON, &items); err != nil {
+			return nil, fmt.Errorf("%s: %w", doc, err)
+		}
+	case '{':
+		var header struct {
+			APIVersion string            `json:"apiVersion"`
+			Kind       string            `json:"kind"`
+			Items      []json.RawMessage `json:"items"`
+			Metadata   struct {
+				Name      string `json:"name"`
+				Namespace string `json:"namespace"`
+			} `json:"metadata"`
+		}
+		// A field of the wrong type stays empty here. Whoever decodes the object reports it.
+		_ = json.Unmarshal(doc.JSON, &header)
+		if header.Kind != "" || header.APIVersion != "" {
+			doc.APIVersion, doc.Kind = header.APIVersion, header.Kind
+		}
+		kind, isList := strings.CutSuffix(doc.Kind, "List")
+		if !isList {
+			doc.Name, doc.Namespace = header.Metadata.Name, header.Metadata.Namespace
+			return []Document{doc}, nil
+		}
+		items, doc.Kind = header.Items, kind
+	default:
+		return nil, fmt.Errorf("%s:%d: not a Kubernetes object", doc.File, doc.Line)
+	}
+	if depth == maxListDepth {
+		return nil, fmt.Errorf("%s:%d: lists are nested too deeply", doc.File, doc.Line)
+	}
+	var (
+		docs []Document
+		errs []error
+	)
+	for _, item := range items {
+		doc.JSON = item
+		found, err := flatten(doc, depth+1)
+		docs, errs = append(docs, found...), append(errs, err)
+	}
+	return docs, errors.Join(errs...)
+}
+
+// named puts the path before each error in err, once.
+func named(path string, err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		var errs []error
+		for _, e := range joined.Unwrap() {
+			errs = append(errs, named(path, e))
+		}
+		return errors.Join(errs...)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

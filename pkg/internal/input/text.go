@@ -1,0 +1,86 @@
+package input
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+var (
+	byteOrderMark = []byte("\uFEFF")
+	// commentStart finds a comment on a line with no quotes before it.
+	commentStart = regexp.MustCompile(`^[^"']*?(^|\s)#`)
+)
+
+// plainText returns a file as UTF-8 with Unix line ends, however an editor or a shell saved it.
+func plainText(data []byte) ([]byte, error) {
+	if enc := wideEncoding(data); enc != nil {
+		var err error
+		if data, err = enc.NewDecoder().Bytes(data); err != nil {
+			return nil, fmt.Errorf("not text: %w", err)
+		}
+	}
+	data = bytes.TrimRight(data, "\x00\x1a")
+	if bytes.IndexByte(data, 0) >= 0 {
+		return nil, errors.New("not a text file")
+	}
+	data = bytes.ReplaceAll(data, []byte("\r\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+
+	out := make([]byte, 0, len(data))
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		// Files that were joined with cat keep a mark each.
+		for bytes.HasPrefix(line, byteOrderMark) {
+			line = line[len(byteOrderMark):]
+		}
+		if !utf8.Valid(line) {
+			// Which code page a comment is in does not matter. For a value it would be a guess.
+			start := commentStart.Find(line)
+			if start == nil || !utf8.Valid(start) {
+				return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", number)
+			}
+			line = bytes.ToValidUTF8(line, []byte("?"))
+		}
+		content := bytes.TrimLeft(line, " \t")
+		switch {
+		case bytes.HasPrefix(content, []byte("\u00a0")):
+			// Text copied from a web page is often indented with no-break spaces.
+			indent := len(line) - len(bytes.TrimLeft(line, " \u00a0"))
+			out = append(out, bytes.ReplaceAll(line[:indent], []byte("\u00a0"), []byte(" "))...)
+			line = line[indent:]
+		case string(content) == "\n" || len(content) == 0:
+			// YAML refuses a tab even on a line that is otherwise empty.
+			line = bytes.ReplaceAll(line, []byte("\t"), nil)
+		}
+		out = append(out, line...)
+	}
+	return out, nil
+}
+
+// wideEncoding recognises UTF-16 and UTF-32 as YAML does: by the byte-order
+// mark, or by the zero bytes of the first character.
+func wideEncoding(data []byte) encoding.Encoding {
+	if len(data) < 4 {
+		return nil
+	}
+	switch {
+	case data[0] == 0 && data[1] == 0:
+		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
+	case data[2] == 0 && data[3] == 0:
+		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
+	case data[0] == 0 || data[0] == 0xFE && data[1] == 0xFF:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case data[1] == 0 || data[0] == 0xFF && data[1] == 0xFE:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	}
+	return nil
+}
