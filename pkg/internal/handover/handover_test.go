@@ -6,6 +6,7 @@ import (
 	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 )
@@ -105,5 +106,27 @@ func TestVictims(t *testing.T) {
 	}
 	if got := Victims(machines, 7, ""); got != nil {
 		t.Errorf("a scale-up takes %v", got)
+	}
+}
+
+func TestBudget(t *testing.T) {
+	for _, c := range []struct {
+		limit            string
+		total, elsewhere int
+		want             int32
+	}{
+		{"40%", 6, 0, 2},
+		{"40%", 6, 1, 1},
+		{"1", 6, 3, 0},
+		{"2", 6, 0, 2},
+		{"many", 6, 0, 0},
+	} {
+		limit := intstr.FromString(c.limit)
+		if got := Budget(&limit, c.total, c.elsewhere); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+	if got := Budget(nil, 6, 1); got != 5 {
+		t.Errorf("with no limit: got %d", got)
 	}
 }

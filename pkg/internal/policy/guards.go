@@ -83,10 +83,10 @@ func deploymentGuards() []policy {
 		for _, path := range paths {
 			test += " || " + changed(path)
 		}
-		// Older versions of the API spell these fields otherwise, and arrive converted.
 		return isUpdate + " && request.?subResource.orValue('') == '' && " + bridged + " && (" + test + ")"
 	}
 	deployments := rules(capiGroup, []string{"machinedeployments", "machinedeployments/scale"}, update, remove)
+	// Older versions of the API spell these fields otherwise. Naming one has them converted.
 	deployments[0].APIVersions = []string{clusterv1.GroupVersion.Version}
 	return []policy{{
 		name:  "deployments",
@@ -95,8 +95,7 @@ func deploymentGuards() []policy {
 		when:  "!(" + byOperator + ")",
 		refusals: []refusal{{
 			// A Scale has no labels. A Handover has a template once the MachineDeployment of its name is the bridge's.
-			when: ours + " && has(params.spec.template) && !(" + fenced + ") && (" + scaling + " || " +
-				edit("spec.template.spec.infrastructureRef", "spec.template.spec.bootstrap", "spec.template.spec.?failureDomain") + ")",
+			when: ours + " && has(params.spec.template) && !(" + fenced + ") && (" + scaling + " || " + edit("spec") + ")",
 			message: say("MachineSet ", subject, " is on the Machine API, and this MachineDeployment only mirrors it: use oc scale machineset ",
 				subject, inNamespace+" or oc edit, or first run oc capi migrate ", subject),
 		}, {

@@ -1,0 +1,305 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	capilabels "sigs.k8s.io/cluster-api/util/labels"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
+)
+
+// syncTwins keeps both sides of each machine that Cluster API controls in step, in every fenced phase.
+func (w *world) syncTwins(ctx context.Context) error {
+	victims := w.victims()
+	problems, err := each(w.pairs, func(p *pair) (string, error) {
+		err := w.syncTwin(ctx, p, slices.Contains(victims, p.name))
+		// One machine that the API server turns down must not stop its set from scaling.
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || isUnconvertible(err) {
+			return fmt.Sprintf("Machine %s: %v", p.name, err), nil
+		}
+		return "", err
+	})
+	w.twinProblems = problems
+	w.pairs = slices.DeleteFunc(w.pairs, func(p *pair) bool { return p.twin == nil && p.machine == nil })
+	return err
+}
+
+func (w *world) syncTwin(ctx context.Context, p *pair, victim bool) error {
+	switch {
+	case p.onMachineAPI():
+		if deleting(p.twin) || !untouched(p.twin) && unsettled(p.twin) != "" {
+			return w.leaveToMachineAPI(ctx, p)
+		}
+		return nil
+	case !p.onClusterAPI():
+		return nil
+	case p.machine == nil:
+		return w.outliveMachine(ctx, p)
+	case p.twin != nil && deleting(p.twin) && w.orphaned(p.twin):
+		// The garbage collector deleted it with its set. Nobody asked for the VM to go.
+		return w.dropTwin(ctx, p)
+	case p.twin == nil && !deleting(p.machine):
+		if err := w.createTwin(ctx, p); err != nil {
+			return err
+		}
+	}
+	if err := w.syncMachine(ctx, p, victim); err != nil {
+		return err
+	}
+	if p.twin != nil {
+		if err := w.syncTwinSpec(ctx, p); err != nil {
+			return err
+		}
+		if err := w.syncTwinStatus(ctx, p); err != nil {
+			return err
+		}
+	}
+	return w.syncDeletion(ctx, p)
+}
+
+func (w *world) orphaned(twin *mapiv1beta1.Machine) bool {
+	owner := metav1.GetControllerOf(twin)
+	return w.hasSet() && owner != nil && (w.set == nil || deleting(w.set) || owner.UID != w.set.UID)
+}
+
+// unconvertibleError is a Cluster API Machine that has no Machine API form.
+type unconvertibleError struct{ error }
+
+func isUnconvertible(err error) bool {
+	_, ok := err.(unconvertibleError) //nolint:errorlint // It is never wrapped.
+	return ok
+}
+
+// createTwin gives a Machine that Cluster API has made the twin that the Machine API would have.
+func (w *world) createTwin(ctx context.Context, p *pair) error {
+	if w.set == nil || deleting(w.set) || p.infra == nil {
+		return nil
+	}
+	template, err := w.template()
+	if err != nil {
+		return err
+	}
+	twin := &mapiv1beta1.Machine{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: names.MachineNamespace, Name: p.name, Finalizers: []string{names.Finalizer},
+			Labels: maps.Clone(template.Labels), Annotations: maps.Clone(template.Annotations),
+		},
+		Spec: *template.Spec.DeepCopy(),
+	}
+	setController(twin, w.setRef())
+	w.setTwinAuthority(twin, toClusterAPI)
+	// The template may have been edited since core read it.
+	if !w.describes(twin, p) {
+		back, err := convert.ToMachine(&convert.Pair{Machine: p.machine, NutanixMachine: p.infra}, w.options())
+		if err != nil {
+			return unconvertibleError{err}
+		}
+		twin.Spec.ProviderSpec = back.Spec.ProviderSpec
+	}
+	fillTwinSpec(twin, p)
+	if err := w.client.Create(ctx, twin); apierrors.IsAlreadyExists(err) && !w.live {
+		return errReload
+	} else if err != nil {
+		return err
+	}
+	p.twin = twin
+	return nil
+}
+
+// describes says whether a twin's providerSpec is that of the pair's VM.
+func (w *world) describes(twin *mapiv1beta1.Machine, p *pair) bool {
+	converted, err := convert.Machine(twin, w.options())
+	return err == nil && sameVM(converted.NutanixMachine.Spec, p.infra.Spec) && converted.Machine.Spec.FailureDomain == p.machine.Spec.FailureDomain
+}
+
+// syncMachine copies what admins and their tools write on the twin to the Cluster API Machine.
+func (w *world) syncMachine(ctx context.Context, p *pair, victim bool) error {
+	before := p.machine.DeepCopy()
+	next := p.machine.DeepCopy()
+	if p.twin != nil {
+		w.mirrorTwin(p.twin, next)
+	}
+	if !deleting(next) {
+		mark(next, clusterv1.DeleteMachineAnnotation, victim || p.twin != nil && marked(p.twin))
+	}
+	if equality.Semantic.DeepEqual(before.Annotations, next.Annotations) {
+		return w.upkeep(ctx, p.machine, func() { p.machine.Labels = next.Labels })
+	}
+	// A stale read must not take away a hook or a mark.
+	if err := w.patch(ctx, p.machine, func() { p.machine.Labels, p.machine.Annotations = next.Labels, next.Annotations }); err != nil {
+		return err
+	}
+	if hasAnnotation(before, clusterv1.DeleteMachineAnnotation) != hasAnnotation(next, clusterv1.DeleteMachineAnnotation) {
+		w.marksChanged.Store(true)
+	}
+	return nil
+}
+
+// mirrorTwin copies a twin's hooks, drain exclusion and labels. The labels are
+// for health checks to select by. It lists what it copied on the Machine, so
+// that it can take away its own and no others.
+func (w *world) mirrorTwin(twin *mapiv1beta1.Machine, m *clusterv1.Machine) {
+	labels := maps.Clone(twin.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return !mirrorable(key) })
+	if set := w.capiSet(); set != nil {
+		maps.DeleteFunc(labels, func(key, _ string) bool { _, ok := set.Spec.Template.Labels[key]; return ok })
+	}
+	hooks := convert.HookAnnotations(twin.Spec.LifecycleHooks)
+
+	oldLabels, oldHooks := mirroredKeys(m)
+	for _, key := range oldLabels {
+		delete(m.Labels, key)
+	}
+	for _, key := range oldHooks {
+		delete(m.Annotations, key)
+	}
+	for key, value := range labels {
+		setLabel(m, key, value)
+	}
+	for key, value := range hooks {
+		setAnnotation(m, key, value)
+	}
+	setAnnotation(m, names.MirroredAnnotation, strings.Join(slices.Concat(slices.Sorted(maps.Keys(labels)), slices.Sorted(maps.Keys(hooks))), ","))
+	mark(m, clusterv1.ExcludeNodeDrainingAnnotation, byAdmin(twin, names.MAPIExcludeDrainAnnotation))
+}
+
+func mirroredKeys(m *clusterv1.Machine) (labels, hooks []string) {
+	for key := range strings.SplitSeq(m.Annotations[names.MirroredAnnotation], ",") {
+		if isHook(key) {
+			hooks = append(hooks, key)
+		} else {
+			labels = append(labels, key)
+		}
+	}
+	return labels, hooks
+}
+
+// mirrorable leaves out the labels that core would put on the Node, and those that mean something to core or to us.
+func mirrorable(key string) bool {
+	return len(capilabels.GetManagedLabels(map[string]string{key: ""})) == 0 &&
+		!strings.Contains(key, "cluster.x-k8s.io/") && key != clusterv1.MachineDeploymentUniqueLabel && key != names.HandoverLabel
+}
+
+func (w *world) syncTwinSpec(ctx context.Context, p *pair) error {
+	return w.upkeep(ctx, p.twin, func() {
+		fillTwinSpec(p.twin, p)
+		if w.set != nil && !deleting(w.set) && !deleting(p.twin) {
+			setController(p.twin, w.setRef())
+		}
+	})
+}
+
+// fillTwinSpec writes what the Machine API's own actuator would, outside status.
+func fillTwinSpec(twin *mapiv1beta1.Machine, p *pair) {
+	// The Machine API drains any Machine that is being deleted, fenced or not.
+	mark(twin, names.MAPIExcludeDrainAnnotation, true)
+	if p.infra == nil {
+		return
+	}
+	if p.infra.Spec.ProviderID != "" {
+		twin.Spec.ProviderID = ptr.To(p.infra.Spec.ProviderID)
+	}
+	status := p.infra.Status
+	for key, value := range map[string]string{
+		names.MAPIRegionLabel: status.Region, names.MAPIZoneLabel: status.Zone, names.MAPIInstanceTypeLabel: status.InstanceType,
+	} {
+		if value != "" && len(validation.IsValidLabelValue(value)) == 0 {
+			setLabel(twin, key, value)
+		}
+	}
+	for key, value := range map[string]string{
+		names.MAPIInstanceStateAnnotation: status.InstanceState, names.MAPIPowerStateAnnotation: status.PowerState,
+	} {
+		if value != "" {
+			setAnnotation(twin, key, value)
+		}
+	}
+}
+
+// syncDeletion deletes the other side of a pair when one is deleted.
+func (w *world) syncDeletion(ctx context.Context, p *pair) error {
+	if !p.deleting() {
+		return nil
+	}
+	if !deleting(p.machine) {
+		if err := w.resumeMachine(ctx, p); err != nil {
+			return err
+		}
+		if err := w.remove(ctx, p.machine); err != nil {
+			return err
+		}
+		w.event(corev1.EventTypeNormal, "MachineDeleted", "Cluster API is deleting Machine %s", p.name)
+		return nil
+	}
+	if held(p.machine) && p.twin != nil && !deleting(p.twin) {
+		// Its deletion was stored up behind our pause. It is thrown away, not released.
+		if err := w.giveBack(ctx, p); err != nil {
+			return err
+		}
+		return errReload
+	}
+	if err := w.resumeMachine(ctx, p); err != nil {
+		return err
+	}
+	if p.twin != nil {
+		if err := w.remove(ctx, p.twin); err != nil {
+			return err
+		}
+	}
+	if w.tearingDown() || w.handover.Spec.Phase != bridgev1.PhaseClusterAPI && w.handover.Spec.Phase != bridgev1.PhaseReleasing {
+		return nil
+	}
+	return w.leaveSet(ctx, p)
+}
+
+// leaveSet takes a Machine that is being deleted out of its set, which then
+// replaces it at once, as the Machine API does. Otherwise a drain held by a
+// disruption budget could wait for ever for room. A NutanixMachine that the set
+// still owns would be deleted as an orphan, so that has to change first.
+func (w *world) leaveSet(ctx context.Context, p *pair) error {
+	if owningSet(p.machine) == "" || !deleting(p.machine) || p.infra != nil && owningSet(p.infra) != "" {
+		return nil
+	}
+	return w.patch(ctx, p.machine, func() {
+		delete(p.machine.Labels, clusterv1.MachineDeploymentUniqueLabel)
+		setController(p.machine, nil)
+	})
+}
+
+// outliveMachine handles a twin whose Cluster API Machine is gone. Core deletes
+// the Node last, so one that remains means that the Machine was lost, not
+// deleted, and the twin stays for its VM to be adopted again.
+func (w *world) outliveMachine(ctx context.Context, p *pair) error {
+	if !w.live {
+		return errReload
+	}
+	if !deleting(p.twin) {
+		if hasNode, err := w.hasNode(ctx, p.twin); hasNode || err != nil {
+			return err
+		}
+	}
+	return w.dropTwin(ctx, p)
+}
+
+// dropTwin removes a twin and nothing else.
+func (w *world) dropTwin(ctx context.Context, p *pair) error {
+	if err := w.removeAndRelease(ctx, p.twin, names.Finalizer); err != nil {
+		return err
+	}
+	p.twin = nil
+	return nil
+}

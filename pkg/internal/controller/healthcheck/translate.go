@@ -1,0 +1,133 @@
+package healthcheck
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
+)
+
+const (
+	defaultStartupTimeout = 10 * time.Minute
+	// leastStartupTimeout is the shortest that core accepts, other than none.
+	leastStartupTimeout = 30 * time.Second
+)
+
+// coverage is what a check selects, on both APIs.
+type coverage struct {
+	// cluster is that of the Cluster API Machines, and empty if there are none.
+	cluster string
+	// onClusterAPI counts those that core will check, and elsewhere the other machines.
+	onClusterAPI, elsewhere, unhealthyElsewhere int
+}
+
+func (r *reconciler) coverageOf(ctx context.Context, check *mapiv1beta1.MachineHealthCheck) (*coverage, error) {
+	selector, err := metav1.LabelSelectorAsSelector(&check.Spec.Selector)
+	if err != nil {
+		return nil, reconcile.TerminalError(err)
+	}
+	selected := []client.ListOption{inNamespace, client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy}
+	var machines clusterv1.MachineList
+	if err := r.client.List(ctx, &machines, selected...); err != nil {
+		return nil, err
+	}
+	covered := &coverage{}
+	checkedByCore := map[string]bool{}
+	for i := range machines.Items {
+		m := &machines.Items[i]
+		covered.cluster = m.Spec.ClusterName
+		if !annotations.HasPaused(m) && !annotations.HasSkipRemediation(m) {
+			covered.onClusterAPI++
+			checkedByCore[cmp.Or(m.Annotations[names.TwinAnnotation], m.Name)] = true
+		}
+	}
+	if covered.cluster == "" {
+		return covered, nil
+	}
+	var others mapiv1beta1.MachineList
+	if err := r.client.List(ctx, &others, selected...); err != nil {
+		return nil, err
+	}
+	for i := range others.Items {
+		if m := &others.Items[i]; !checkedByCore[m.Name] {
+			healthy, err := r.healthy(ctx, check, m)
+			if err != nil {
+				return nil, err
+			}
+			covered.elsewhere++
+			if !healthy {
+				covered.unhealthyElsewhere++
+			}
+		}
+	}
+	return covered, nil
+}
+
+// healthy counts as the Machine API does: a machine is not healthy from the
+// moment that a condition appears, well before its timeout allows remediation.
+func (r *reconciler) healthy(ctx context.Context, check *mapiv1beta1.MachineHealthCheck, m *mapiv1beta1.Machine) (bool, error) {
+	if !m.DeletionTimestamp.IsZero() || m.Status.NodeRef == nil || ptr.Deref(m.Status.Phase, "") == mapiv1beta1.PhaseFailed {
+		return false, nil
+	}
+	node := &corev1.Node{}
+	if err := r.client.Get(ctx, client.ObjectKey{Name: m.Status.NodeRef.Name}, node); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	return !slices.ContainsFunc(check.Spec.UnhealthyConditions, func(bad mapiv1beta1.UnhealthyCondition) bool {
+		return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == bad.Type && c.Status == bad.Status })
+	}), nil
+}
+
+func translate(from *mapiv1beta1.MachineHealthCheck, covered *coverage, to *clusterv1.MachineHealthCheck) {
+	metav1.SetMetaDataLabel(&to.ObjectMeta, names.HealthCheckLabel, convert.Name(from.Name))
+	metav1.SetMetaDataAnnotation(&to.ObjectMeta, names.HealthCheckLabel, from.Name)
+	// The Machine API pauses a check by Cluster API's annotation.
+	if annotations.HasPaused(from) {
+		to.Annotations[clusterv1.PausedAnnotation] = ""
+	} else {
+		delete(to.Annotations, clusterv1.PausedAnnotation)
+	}
+
+	to.Spec = clusterv1.MachineHealthCheckSpec{ClusterName: covered.cluster, Selector: *from.Spec.Selector.DeepCopy()}
+	// Core refuses an empty selector, which to the Machine API means every machine.
+	to.Spec.Selector.MatchLabels = labels.Merge(to.Spec.Selector.MatchLabels, labels.Set{clusterv1.ClusterNameLabel: covered.cluster})
+
+	startup := ptr.Deref(from.Spec.NodeStartupTimeout, metav1.Duration{Duration: defaultStartupTimeout}).Duration
+	if startup != 0 {
+		startup = max(startup, leastStartupTimeout)
+	}
+	to.Spec.Checks.NodeStartupTimeoutSeconds = seconds(startup)
+	for _, c := range from.Spec.UnhealthyConditions {
+		to.Spec.Checks.UnhealthyNodeConditions = append(to.Spec.Checks.UnhealthyNodeConditions,
+			clusterv1.UnhealthyNodeCondition{Type: c.Type, Status: c.Status, TimeoutSeconds: seconds(c.Timeout.Duration)})
+	}
+
+	limit := intstr.FromInt32(handover.Budget(from.Spec.MaxUnhealthy, covered.onClusterAPI+covered.elsewhere, covered.unhealthyElsewhere))
+	if own := from.Spec.MaxUnhealthy; covered.elsewhere == 0 && own != nil && strings.HasSuffix(own.StrVal, "%") {
+		// Core can work a percentage out for itself, also while the operator is down.
+		limit = *own
+	}
+	to.Spec.Remediation.TriggerIf.UnhealthyLessThanOrEqualTo = &limit
+}
+
+// seconds rounds up, so that nothing is remediated sooner than it would have been.
+func seconds(d time.Duration) *int32 {
+	return ptr.To(int32(min(math.Ceil(d.Seconds()), math.MaxInt32)))
+}

@@ -1,0 +1,31 @@
+package handover
+
+import (
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// RemediatesExternally says whether a health check hands unhealthy Machines to
+// another controller instead of deleting them. The fence does not stop that.
+func RemediatesExternally(check *mapiv1beta1.MachineHealthCheck) bool {
+	return check.Spec.RemediationTemplate != nil || check.Annotations["machine.openshift.io/remediation-strategy"] == "external-baremetal"
+}
+
+// Budget is how many of its own machines Cluster API may find unhealthy and
+// still remediate, when a check covers machines on both APIs. The Machine API
+// counts the twins, so its half needs no correction.
+func Budget(maxUnhealthy *intstr.IntOrString, total, unhealthyElsewhere int) int32 {
+	allowed := total
+	if maxUnhealthy != nil {
+		limit := *maxUnhealthy
+		if limit.Type == intstr.String {
+			// The Machine API also takes a plain number in quotes.
+			limit = intstr.Parse(limit.StrVal)
+		}
+		var err error
+		if allowed, err = intstr.GetScaledValueFromIntOrPercent(&limit, total, false); err != nil {
+			return 0
+		}
+	}
+	return int32(max(0, allowed-unhealthyElsewhere))
+}
