@@ -30,7 +30,8 @@ const (
 	LogLevelTraceAll LogLevel = "TraceAll"
 )
 
-// Verbosity is the level as the value of a --v flag.
+// Verbosity is the level as the value of a --v flag. It stops short of 8, where
+// Kubernetes clients log the bodies of replies, and so of Secrets.
 func (l LogLevel) Verbosity() int {
 	switch l {
 	case LogLevelDebug:
@@ -38,7 +39,7 @@ func (l LogLevel) Verbosity() int {
 	case LogLevelTrace:
 		return 6
 	case LogLevelTraceAll:
-		return 8
+		return 7
 	default:
 		return 2
 	}
@@ -67,6 +68,9 @@ const (
 	// address or credentials are missing or are an installer's placeholders.
 	// It is only on the CAPIBridge.
 	PrismConfiguredCondition = "PrismConfigured"
+	// ConflictingCondition is true beside someone else's Cluster API CRDs or
+	// core, or a second copy of the operator. It is only on the CAPIBridge.
+	ConflictingCondition = "Conflicting"
 )
 
 // FailureDomain is a Prism Element with its subnets.
@@ -184,7 +188,7 @@ type CAPIBridgeStatus struct {
 	// +listMapKey=name
 	WorkerPools []WorkerPoolStatus `json:"workerPools,omitempty"`
 	// conditions are Available, Progressing, Degraded and Upgradeable, as on
-	// the ClusterOperator, and PrismConfigured.
+	// the ClusterOperator, and PrismConfigured and Conflicting.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
