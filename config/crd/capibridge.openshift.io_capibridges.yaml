@@ -638,7 +638,7 @@ spec:
               conditions:
                 description: |-
                   conditions are Available, Progressing, Degraded and Upgradeable, as on
-                  the ClusterOperator, and PrismConfigured.
+                  the ClusterOperator, and PrismConfigured and Conflicting.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

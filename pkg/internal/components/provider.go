@@ -1,0 +1,16 @@
+package components
+
+import "github.com/capibridge/capibridge/api/names"
+
+func provider(s Settings) Workload {
+	return operand(s, Workload{
+		Name: names.ProviderServiceAccount,
+		// Prism Central, a proxy and the name servers can be on any port.
+		AnyEgress: true,
+		Args: append(ServerArgs(),
+			"--namespace="+names.MachineNamespace,
+			"--leader-elect",
+			"--leader-elect-namespace="+names.OperatorNamespace,
+		),
+	})
+}

@@ -1,0 +1,135 @@
+package lifecycle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
+)
+
+const (
+	operandUnavailable = "OperandUnavailable"
+
+	// A rollout may pull an image, and a handover may wait for a VM to be created or drained.
+	rolloutGraces  = 2
+	handoverGraces = 6
+)
+
+// problem is a fault that makes the operator Degraded once it has lasted.
+type problem struct {
+	finding
+	grace time.Duration
+	// since is when it began, where that is on record.
+	since time.Time
+}
+
+func (s *state) problems(now time.Time, grace time.Duration) []problem {
+	var found []problem
+	add := func(reason, message string, grace time.Duration) {
+		found = append(found, problem{finding: finding{reason, message}, grace: grace})
+	}
+	if s.removed {
+		return nil
+	}
+	if s.clash != nil {
+		add(s.clash.reason, s.clash.message, 0)
+	}
+	if s.refusal != "" {
+		add("RemovalRefused", "spec.managementState is Removed, but nothing is removed while "+s.refusal, 0)
+	}
+	switch {
+	case s.failure != nil:
+		add("SyncFailed", s.failure.Error(), grace)
+	case s.waiting != "" && (s.rollingOut || s.updating()):
+		add("RolloutStuck", s.waiting, rolloutGraces*grace)
+	}
+	for _, o := range s.operands {
+		if trouble := o.trouble(now, grace); trouble != "" {
+			add(operandUnavailable, fmt.Sprintf("deployment/%s %s: see oc logs -n %s deployment/%[1]s", o.deployment.Name, trouble, names.OperatorNamespace), grace)
+		}
+	}
+	if obstacle := clusterObstacle(s.cluster); s.running && obstacle != "" {
+		add("ClusterNotReady", obstacle, grace)
+	}
+	// A cluster that has not been given Prism's settings is not broken, unless it has machines to look after.
+	if s.prism != nil && s.prism.Status == metav1.ConditionFalse && (!s.awaitingAdmin() || s.hasMachines()) {
+		add(s.prism.Reason, "Prism Central cannot be used: "+s.prism.Message, grace)
+	}
+	for _, pool := range s.config.Status.WorkerPools {
+		if pool.State == bridgev1.WorkerPoolInvalid {
+			add("WorkerPoolInvalid", "worker pool "+pool.Name+": "+pool.Message, grace)
+		}
+	}
+	for _, h := range s.handovers {
+		if c := meta.FindStatusCondition(h.Status.Conditions, bridgev1.ProgressingCondition); c != nil && c.Status == metav1.ConditionTrue {
+			message := fmt.Sprintf("the handover of %s is stuck in phase %s: %s", subject(h), h.Spec.Phase, c.Message)
+			found = append(found, problem{finding{"HandoverStuck", message}, handoverGraces * grace, c.LastTransitionTime.Time})
+		}
+	}
+	return found
+}
+
+// trouble counts a crash loop too, whose pod can be available between crashes.
+func (o operand) trouble(now time.Time, grace time.Duration) string {
+	if o.deployment.Status.AvailableReplicas == 0 {
+		return "has no available pod"
+	}
+	for _, pod := range o.pods {
+		for _, c := range pod.Status.ContainerStatuses {
+			if running := c.State.Running; c.Ready && c.RestartCount > 1 && running != nil && now.Sub(running.StartedAt.Time) < grace/2 {
+				return "keeps restarting"
+			}
+		}
+	}
+	return ""
+}
+
+func (s *state) awaitingAdmin() bool {
+	return s.prism != nil && (s.prism.Reason == infrav1.NotConfiguredReason || s.prism.Reason == infrav1.CredentialsMissingReason)
+}
+
+func (s *state) hasMachines() bool {
+	return slices.ContainsFunc(s.handovers, func(h bridgev1.Handover) bool { return h.Spec.Phase.Fenced() }) ||
+		slices.ContainsFunc(s.config.Status.WorkerPools, func(p bridgev1.WorkerPoolStatus) bool { return p.State == bridgev1.WorkerPoolCreated })
+}
+
+// firstSeen holds when each present problem was first seen, by reason.
+type firstSeen map[string]time.Time
+
+// overdue returns the problems that have outlasted their grace, and when to
+// look again. One that is reported already stays so across a restart.
+func (f firstSeen) overdue(problems []problem, now time.Time, reported string) (due []finding, recheck time.Duration) {
+	maps.DeleteFunc(f, func(reason string, _ time.Time) bool {
+		return !slices.ContainsFunc(problems, func(p problem) bool { return p.reason == reason })
+	})
+	recheck = 10 * time.Minute
+	for _, p := range problems {
+		if p.since.IsZero() {
+			if _, seen := f[p.reason]; !seen {
+				f[p.reason] = now
+				if slices.Contains(strings.Split(reported, "_"), p.reason) {
+					f[p.reason] = now.Add(-p.grace)
+				}
+			}
+			p.since = f[p.reason]
+		}
+		left := p.grace - now.Sub(p.since)
+		if left <= 0 {
+			due = append(due, p.finding)
+			// The end of a crash loop is not an event.
+			left = max(p.grace/2, time.Second)
+		}
+		if p.grace > 0 {
+			recheck = min(recheck, left)
+		}
+	}
+	return due, recheck
+}

@@ -1,0 +1,146 @@
+package lifecycle
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	configv1 "github.com/openshift/api/config/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/components"
+)
+
+// report writes the ClusterOperator and the CAPIBridge's status, and says when to look again.
+func (r *reconciler) report(ctx context.Context, s *state) (time.Duration, error) {
+	co, err := r.ensureClusterOperator(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// Either object can be deleted, so each is the other's memory.
+	previous := s.config.Status.Conditions
+	if len(co.Status.Conditions) > 0 {
+		previous = nil
+		for _, c := range co.Status.Conditions {
+			previous = append(previous, metav1.Condition{Type: string(c.Type), Status: metav1.ConditionStatus(c.Status), Reason: c.Reason})
+		}
+	}
+	var reported string
+	if c := meta.FindStatusCondition(previous, bridgev1.DegradedCondition); c != nil {
+		reported = c.Reason
+	}
+	was := meta.FindStatusCondition(previous, bridgev1.AvailableCondition)
+	wasRunning := was != nil && was.Status == metav1.ConditionTrue && slices.Contains([]string{asExpected, "NoMachineAPI"}, was.Reason)
+
+	now := r.clock.Now()
+	due, recheck := r.problems.overdue(s.problems(now, r.Grace), now, reported)
+	available, upgradeable := s.available(due, wasRunning), s.upgradeable()
+	conditions := []metav1.Condition{available, s.progressing(available), degraded(due), upgradeable}
+	return recheck, errors.Join(
+		r.writeClusterOperator(ctx, co, s, conditions),
+		r.writeConfigStatus(ctx, s, append(conditions, s.prismConfigured(), s.conflicting())),
+		r.tellOLM(ctx, upgradeable),
+	)
+}
+
+func (r *reconciler) ensureClusterOperator(ctx context.Context) (*configv1.ClusterOperator, error) {
+	// Uncached, since a stale Degraded or Available would be carried forward.
+	co := &configv1.ClusterOperator{}
+	if err := r.reader.Get(ctx, client.ObjectKey{Name: names.ClusterOperator}, co); !apierrors.IsNotFound(err) {
+		return co, err
+	}
+	co.Name = names.ClusterOperator
+	return co, r.client.Create(ctx, co)
+}
+
+func (r *reconciler) writeClusterOperator(ctx context.Context, co *configv1.ClusterOperator, s *state, conditions []metav1.Condition) error {
+	status := configv1.ClusterOperatorStatus{Versions: co.Status.Versions, RelatedObjects: RelatedObjects(), Extension: co.Status.Extension}
+	if s.installed != "" {
+		status.RelatedObjects = append(status.RelatedObjects, components.RelatedObjects()...)
+	}
+	// The operands' versions are known only once they are this release's.
+	switch version := s.version(); {
+	case version == s.release && s.installed != "":
+		status.Versions = []configv1.OperandVersion{{Name: "operator", Version: version}, {Name: "cluster-api", Version: components.CoreVersion()}}
+	case version == s.release, version != "" && len(status.Versions) == 0:
+		status.Versions = []configv1.OperandVersion{{Name: "operator", Version: version}}
+	}
+	for _, c := range conditions {
+		next := configv1.ClusterOperatorStatusCondition{
+			Type: configv1.ClusterStatusConditionType(c.Type), Status: configv1.ConditionStatus(c.Status),
+			Reason: c.Reason, Message: c.Message, LastTransitionTime: metav1.NewTime(r.clock.Now()),
+		}
+		for _, old := range co.Status.Conditions {
+			if old.Type == next.Type && old.Status == next.Status {
+				next.LastTransitionTime = old.LastTransitionTime
+			}
+		}
+		status.Conditions = append(status.Conditions, next)
+	}
+	if equality.Semantic.DeepEqual(co.Status, status) {
+		return nil
+	}
+	co.Status = status
+	return r.client.Status().Update(ctx, co)
+}
+
+func (r *reconciler) writeConfigStatus(ctx context.Context, s *state, conditions []metav1.Condition) error {
+	config := s.config.DeepCopy()
+	config.Status.ObservedGeneration, config.Status.Version, config.Status.Sets = config.Generation, s.version(), s.sets()
+	for _, c := range conditions {
+		c.ObservedGeneration = config.Generation
+		meta.SetStatusCondition(&config.Status.Conditions, c)
+	}
+	if equality.Semantic.DeepEqual(config.Status, s.config.Status) {
+		return nil
+	}
+	// On a conflict, the newer object is on its way to the cache, and brings another reconcile.
+	if err := r.client.Status().Update(ctx, config); !apierrors.IsConflict(err) {
+		return client.IgnoreNotFound(err)
+	}
+	return nil
+}
+
+// tellOLM holds back the operator's own upgrade, under OLM v0.
+func (r *reconciler) tellOLM(ctx context.Context, upgradeable metav1.Condition) error {
+	if r.OperatorCondition == "" || upgradeable == r.toldOLM {
+		return nil
+	}
+	var patch struct {
+		Spec struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"spec"`
+	}
+	meta.SetStatusCondition(&patch.Spec.Conditions, upgradeable)
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	object := metadataOf(schema.GroupVersionKind{Group: "operators.coreos.com", Version: "v2", Kind: "OperatorCondition"})
+	object.Namespace, object.Name = names.OperatorNamespace, r.OperatorCondition
+	if err := r.client.Patch(ctx, object, client.RawPatch(types.MergePatchType, data)); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+		return err
+	}
+	r.toldOLM = upgradeable
+	return nil
+}
+
+// RelatedObjects is what must-gather should collect even if the operator never starts.
+func RelatedObjects() []configv1.ObjectReference {
+	return []configv1.ObjectReference{
+		{Resource: "namespaces", Name: names.OperatorNamespace},
+		{Resource: "namespaces", Name: names.MachineNamespace},
+		{Group: bridgev1.GroupVersion.Group, Resource: "capibridges", Name: names.Config},
+		{Group: "rbac.authorization.k8s.io", Resource: "clusterroles", Name: names.OperatorServiceAccount},
+	}
+}

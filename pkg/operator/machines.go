@@ -1,0 +1,132 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/controller/bridge"
+	"github.com/capibridge/capibridge/pkg/internal/controller/cluster"
+	"github.com/capibridge/capibridge/pkg/internal/controller/healthcheck"
+	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
+)
+
+// machines runs the controllers that act on machines. They have a manager of
+// their own, because their kinds do not exist until the lifecycle controller
+// has installed them, and because an uninstall must stop them.
+type machines struct {
+	config *rest.Config
+	scheme *runtime.Scheme
+	gate   *lifecycle.Gate
+	failed chan error
+
+	mu sync.Mutex
+	// stop is set while the controllers run.
+	stop       func()
+	machineAPI bool
+	// ended keeps a last reconcile from starting them as the lease is released.
+	ended bool
+}
+
+func newMachines(config *rest.Config, scheme *runtime.Scheme, gate *lifecycle.Gate) *machines {
+	return &machines{config: config, scheme: scheme, gate: gate, failed: make(chan error, 1)}
+}
+
+// Start ties the controllers to the operator's leadership.
+func (m *machines) Start(ctx context.Context) (err error) {
+	select {
+	case <-ctx.Done():
+	case err = <-m.failed:
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ended = true
+	m.halt()
+	return err
+}
+
+func (m *machines) Stop() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.halt()
+}
+
+func (m *machines) halt() {
+	if m.stop != nil {
+		m.stop()
+		m.stop = nil
+	}
+}
+
+func (m *machines) Run(machineAPI bool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ended || m.stop != nil && m.machineAPI == machineAPI {
+		return nil
+	}
+	m.halt()
+	mgr, err := m.newManager(machineAPI)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := mgr.Start(ctx); err != nil {
+			select {
+			case m.failed <- err:
+			default:
+			}
+		}
+	})
+	m.machineAPI, m.stop = machineAPI, func() {
+		cancel()
+		running.Wait()
+	}
+	return nil
+}
+
+func (m *machines) newManager(machineAPI bool) (ctrl.Manager, error) {
+	mgr, err := ctrl.NewManager(m.config, ctrl.Options{
+		Scheme:     m.scheme,
+		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}}, DefaultTransform: trim},
+		Client:     client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
+		Metrics:    metricsserver.Options{BindAddress: "0"},
+		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	errs := []error{cluster.Setup(mgr)}
+	if machineAPI {
+		errs = append(errs, bridge.Setup(mgr, bridge.Options{Ready: m.gate.Ready}), healthcheck.Setup(mgr))
+	}
+	return mgr, errors.Join(errs...)
+}
+
+// trim drops the bulk of what the cache would hold for a large cluster.
+func trim(in any) (any, error) {
+	if object, ok := in.(metav1.Object); ok {
+		object.SetManagedFields(nil)
+	}
+	switch object := in.(type) {
+	case *corev1.Node:
+		object.Status.Images, object.Status.VolumesAttached, object.Status.VolumesInUse = nil, nil, nil
+	case *metav1.PartialObjectMetadata:
+		// On a Secret, this annotation repeats the data.
+		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
+	return in, nil
+}
