@@ -71,6 +71,9 @@ type v3Entity[Spec, Status any] struct {
 	Status     *Status    `json:"status,omitempty"`
 }
 
+// omitVersion is for an entity in a list, which states the version once.
+func (e *v3Entity[Spec, Status]) omitVersion() { e.APIVersion = "" }
+
 // v3Input is an entity less its status, which Prism refuses in a request.
 type v3Input[Spec any] struct {
 	APIVersion string     `json:"api_version"`
@@ -122,7 +125,6 @@ type v3Reference struct {
 	Kind string `json:"kind"`
 	Name string `json:"name,omitempty"`
 	UUID string `json:"uuid"`
-	URL  string `json:"url,omitempty"`
 }
 
 func v3Ref(kind, uuid, name string) *v3Reference {
@@ -224,7 +226,13 @@ func v3List[T, W any](s *Sim, c *call, kind string, all []*T, by attributes[T], 
 	if kind != "host" { // Prism ignores paging for hosts.
 		page = window(s, c, matches, in.Offset, length)
 	}
-	return ok(v3Page[W]{v3Version, v3ListMetadata{kind, in.Filter, in.Offset, len(page), len(matches)}, render(page, wire)})
+	entities := render(page, wire)
+	for i := range entities {
+		if e, isEntity := any(&entities[i]).(interface{ omitVersion() }); isEntity {
+			e.omitVersion()
+		}
+	}
+	return ok(v3Page[W]{v3Version, v3ListMetadata{kind, in.Filter, in.Offset, len(page), len(matches)}, entities})
 }
 
 func v3Get[T, W any](c *call, kind string, found *T, wire func(*T) W) (answer, *problem) {

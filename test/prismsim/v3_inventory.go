@@ -30,11 +30,14 @@ func v3RenderObserved[R any](kind, uuid string, status v3Spec[R]) v3Observed[R] 
 }
 
 func (s *Sim) v3GetUser(c *call) (answer, *problem) {
-	return ok(v3RenderObserved("user", derivedUUID(c.user), v3Spec[struct{}]{Name: c.user}))
+	user := v3Render("user", derivedUUID(c.user), v3Spec[struct{}]{Name: c.user})
+	user.Spec = nil
+	return ok(user)
 }
 
 type v3ClusterResources struct {
-	Config v3ClusterConfig `json:"config"`
+	Config  v3ClusterConfig `json:"config"`
+	Network struct{}        `json:"network"`
 }
 
 type v3ClusterConfig struct {
@@ -50,7 +53,7 @@ func (c *Cluster) function() string {
 }
 
 func v3RenderCluster(c *Cluster) v3Observed[v3ClusterResources] {
-	resources := v3ClusterResources{v3ClusterConfig{[]string{c.function()}, !c.Disconnected}}
+	resources := v3ClusterResources{Config: v3ClusterConfig{[]string{c.function()}, !c.Disconnected}}
 	return v3RenderObserved("cluster", c.UUID, v3Spec[v3ClusterResources]{Name: c.Name, Resources: resources})
 }
 
