@@ -100,7 +100,7 @@ Exit codes: 0 done; 1 refused or failed; 2 wrong usage.`,
 	a.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(
 		a.planCommand(), a.migrateCommand(), a.rollbackCommand(), a.detachCommand(), a.statusCommand(),
-		a.convertCommand(), a.versionCommand(), a.completionCommand(),
+		a.convertCommand(), a.generateCommand(), a.installCommand(), a.versionCommand(), a.completionCommand(),
 	)
 	// The connection flags would bury each command's own, so they have a page to themselves.
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),

@@ -147,6 +147,11 @@ func (r *Reader) file(path string) ([]Document, error) {
 	if r.used += int64(len(data)); r.used > MaxBytes {
 		return nil, named(path, ErrTooLarge)
 	}
+	return r.Parse(path, data)
+}
+
+// Parse is Read for content that is in memory already. Messages call it path.
+func (r *Reader) Parse(path string, data []byte) ([]Document, error) {
 	text, err := plainText(data)
 	if err != nil {
 		return nil, named(path, err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"unicode/utf8"
 
@@ -17,6 +18,15 @@ var (
 	// commentStart finds a comment on a line with no quotes before it.
 	commentStart = regexp.MustCompile(`^[^"']*?(^|\s)#`)
 )
+
+// Text returns the content of a small text file, such as a token, as UTF-8 with Unix line ends.
+func Text(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, err = plainText(data)
+	}
+	return data, named(path, err)
+}
 
 // plainText returns a file as UTF-8 with Unix line ends, however an editor or a shell saved it.
 func plainText(data []byte) ([]byte, error) {

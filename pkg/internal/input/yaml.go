@@ -67,6 +67,10 @@ var tabIndent = regexp.MustCompile(`(?m)^ *\t`)
 
 func syntaxError(err error, text []byte) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(message, "anchor") {
+		// The parser quotes the name, which may be a password that starts with a star.
+		message = "an alias has no anchor; put quotes round a value that starts with *"
+	}
 	if at := tabIndent.FindIndex(text); at != nil {
 		message += fmt.Sprintf(" (line %d is indented with a tab; YAML needs spaces)", 1+bytes.Count(text[:at[0]], []byte("\n")))
 	}

@@ -22,6 +22,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/platform"
 )
 
 // The installer's defaults for a compute pool.
@@ -38,6 +39,11 @@ func ImageName(infrastructureName string) string {
 	return infrastructureName + "-rhcos"
 }
 
+// Share is how many of total replicas go to one of several failure domains, when they are dealt out in order.
+func Share(total int32, domains, index int) int32 {
+	return int32((int(total) + domains - 1 - index) / domains)
+}
+
 // Sets returns one Set named <infrastructure name>-<pool>, or, with several
 // failure domains, one for each with its index added and the replicas dealt out
 // in order. Errors are convert.FieldErrors, with paths within the pool.
@@ -45,6 +51,9 @@ func Sets(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *configv1.Infras
 	cluster := infra.Status.InfrastructureName
 	if cluster == "" {
 		return nil, convert.FieldErrors{{Detail: "the cluster has no infrastructure name yet"}}
+	}
+	if pool.Name == "" {
+		return nil, convert.FieldErrors{{Field: "name", Detail: "is required"}}
 	}
 	domains := pool.FailureDomains
 	if len(domains) == 0 {
@@ -64,17 +73,20 @@ func Sets(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *configv1.Infras
 		if len(domains) > 1 {
 			name = fmt.Sprintf("%s-%d", name, i)
 		}
-		replicas := total / int32(len(domains))
-		if int32(i) < total%int32(len(domains)) {
-			replicas++
+		if slices.Contains(domains[:i], domain) {
+			errs = append(errs, convert.FieldError{Field: "failureDomains", Detail: fmt.Sprintf("lists %s twice", domain)})
 		}
 		raw, err := json.Marshal(providerConfig(pool, prism, infra, domain))
 		if err != nil {
 			return nil, err
 		}
-		set, err := convert.MachineSet(machineSet(pool, name, cluster, replicas, raw), convert.Options{Infrastructure: infra})
+		set, err := convert.MachineSet(machineSet(pool, name, cluster, Share(total, len(domains), i), raw), convert.Options{Infrastructure: infra})
 		if faults, ok := errors.AsType[convert.FieldErrors](err); ok {
 			for _, fault := range faults {
+				// A bad name is reported once, and not again for the labels that hold it.
+				if strings.Contains(fault.Field, names.MAPIMachineSetLabel) || fault.Field == "spec.selector" {
+					continue
+				}
 				if fault.Field = poolPaths.Replace(fault.Field); !slices.Contains(errs, fault) {
 					errs = append(errs, fault)
 				}
@@ -131,7 +143,7 @@ func providerConfig(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *confi
 
 // onlyElement returns the Infrastructure's Prism Element, if it has just one.
 func onlyElement(infra *configv1.Infrastructure) mapiv1.NutanixResourceIdentifier {
-	if nutanix := infra.Spec.PlatformSpec.Nutanix; nutanix != nil && len(nutanix.PrismElements) == 1 {
+	if nutanix := infra.Spec.PlatformSpec.Nutanix; nutanix != nil && len(nutanix.PrismElements) == 1 && !platform.IsPlaceholder(nutanix.PrismElements[0].Name) {
 		return byName(nutanix.PrismElements[0].Name)
 	}
 	return mapiv1.NutanixResourceIdentifier{}
