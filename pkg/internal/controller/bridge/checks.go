@@ -116,6 +116,9 @@ func (w *world) checkConversion() *convert.Set {
 		w.note(checkConversion, bridgev1.CheckFailed, w.nameTakenMessage(), "Delete that MachineDeployment, or use a MachineSet of another name.")
 		return nil
 	}
+	if w.set != nil && w.set.Spec.Template.Spec.AuthoritativeAPI == toClusterAPI && w.handover.Spec.Target != bridgev1.AuthorityClusterAPI {
+		w.note(checkConversion, bridgev1.CheckWarning, "spec.template.spec.authoritativeAPI is ClusterAPI, so new Machines get no VM until the whole set has moved", edit)
+	}
 	for _, warning := range w.desired.Warnings {
 		w.note(checkConversion, bridgev1.CheckWarning, warning, "")
 	}

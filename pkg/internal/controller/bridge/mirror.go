@@ -36,7 +36,7 @@ func (w *world) mirror(ctx context.Context) error {
 		}
 		return waitFor(reasonDeleting, "MachineDeployment %s is being deleted, and will be made again", w.capiName())
 	}
-	if w.conversionErr != nil {
+	if w.desired == nil {
 		return nil
 	}
 	if err := w.ensureDeployment(ctx); err != nil {

@@ -101,9 +101,9 @@ func (w *world) template() (*mapiv1beta1.MachineTemplateSpec, error) {
 
 // recordTemplate puts the set's present template in force.
 func (w *world) recordTemplate(ctx context.Context) error {
-	if stored, err := w.template(); w.conversionErr != nil ||
-		err == nil && w.handover.Spec.Template != nil && equality.Semantic.DeepEqual(stored, &w.set.Spec.Template) {
-		return nil
+	stored, err := w.template()
+	if err != nil || w.desired == nil || w.handover.Spec.Template != nil && equality.Semantic.DeepEqual(stored, &w.set.Spec.Template) {
+		return err
 	}
 	raw, err := json.Marshal(w.set.Spec.Template)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -61,14 +60,24 @@ func (w *world) syncTwin(ctx context.Context, p *pair, victim bool) error {
 		return err
 	}
 	if p.twin != nil {
-		if err := w.syncTwinSpec(ctx, p); err != nil {
-			return err
+		err := w.syncTwinSpec(ctx, p)
+		if err == nil {
+			err = w.syncTwinStatus(ctx, p)
 		}
-		if err := w.syncTwinStatus(ctx, p); err != nil {
+		if err := w.catchUpLater(err); err != nil {
 			return err
 		}
 	}
 	return w.syncDeletion(ctx, p)
+}
+
+// catchUpLater lets a pass go on when upkeep lost a race, whose winner's event
+// will bring another. Otherwise a set with many busy machines might never scale.
+func (w *world) catchUpLater(err error) error {
+	if stale(err) && w.handover.Spec.Phase == bridgev1.PhaseClusterAPI && !w.detachAsked() {
+		return nil
+	}
+	return err
 }
 
 func (w *world) orphaned(twin *mapiv1beta1.Machine) bool {
@@ -136,11 +145,15 @@ func (w *world) syncMachine(ctx context.Context, p *pair, victim bool) error {
 	if !deleting(next) {
 		mark(next, clusterv1.DeleteMachineAnnotation, victim || p.twin != nil && marked(p.twin))
 	}
-	if equality.Semantic.DeepEqual(before.Annotations, next.Annotations) {
-		return w.upkeep(ctx, p.machine, func() { p.machine.Labels = next.Labels })
+	apply := func() { p.machine.Labels, p.machine.Annotations = next.Labels, next.Annotations }
+	if mirrored, ok := next.Annotations[names.MirroredAnnotation]; ok {
+		setAnnotation(before, names.MirroredAnnotation, mirrored)
+	}
+	if maps.Equal(before.Annotations, next.Annotations) {
+		return w.catchUpLater(w.upkeep(ctx, p.machine, apply))
 	}
 	// A stale read must not take away a hook or a mark.
-	if err := w.patch(ctx, p.machine, func() { p.machine.Labels, p.machine.Annotations = next.Labels, next.Annotations }); err != nil {
+	if err := w.patch(ctx, p.machine, apply); err != nil {
 		return err
 	}
 	if hasAnnotation(before, clusterv1.DeleteMachineAnnotation) != hasAnnotation(next, clusterv1.DeleteMachineAnnotation) {
