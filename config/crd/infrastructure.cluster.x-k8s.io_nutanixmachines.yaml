@@ -436,7 +436,7 @@ spec:
                 description: |-
                   providerID is nutanix:// and the VM's UUID. The provider sets it once the
                   VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
-                  never creates a VM.
+                  never creates a VM. A template's value that holds no UUID is ignored.
                 maxLength: 512
                 type: string
               subnet:
@@ -539,7 +539,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               conditions:
-                description: conditions are Ready and Paused.
+                description: |-
+                  conditions are Ready, PrismCentralAvailable and Paused. While Prism Central
+                  cannot be asked, Ready keeps what was last seen of the VM.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

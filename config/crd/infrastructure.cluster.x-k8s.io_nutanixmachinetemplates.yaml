@@ -451,7 +451,7 @@ spec:
                         description: |-
                           providerID is nutanix:// and the VM's UUID. The provider sets it once the
                           VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
-                          never creates a VM.
+                          never creates a VM. A template's value that holds no UUID is ignored.
                         maxLength: 512
                         type: string
                       subnet:

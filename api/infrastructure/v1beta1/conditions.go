@@ -7,8 +7,8 @@ const (
 	ReadyCondition = "Ready"
 	// PausedCondition is true once the provider has stopped acting on an object.
 	PausedCondition = "Paused"
-	// PrismCentralAvailableCondition is true on a NutanixCluster while Prism
-	// Central answers and accepts its credentials.
+	// PrismCentralAvailableCondition is true on a NutanixCluster or a
+	// NutanixMachine while Prism Central answers and accepts its credentials.
 	PrismCentralAvailableCondition = "PrismCentralAvailable"
 )
 

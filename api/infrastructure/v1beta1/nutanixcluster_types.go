@@ -6,10 +6,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
-// NutanixClusterFinalizer holds a NutanixCluster, and so the way to Prism
-// Central, until the cluster's NutanixMachines are gone.
-const NutanixClusterFinalizer = "infrastructure.cluster.x-k8s.io/nutanixcluster"
-
 // NutanixClusterSpec says how to reach Prism Central, and where VMs can go.
 // +kubebuilder:validation:XValidation:rule="!has(self.failureDomains) || !has(self.controlPlaneFailureDomains)",message="set only one of failureDomains and controlPlaneFailureDomains"
 type NutanixClusterSpec struct {

@@ -44,7 +44,7 @@ const (
 type NutanixMachineSpec struct {
 	// providerID is nutanix:// and the VM's UUID. The provider sets it once the
 	// VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
-	// never creates a VM.
+	// never creates a VM. A template's value that holds no UUID is ignored.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	ProviderID string `json:"providerID,omitempty"`
@@ -140,7 +140,8 @@ type NutanixImageLookup struct {
 
 // NutanixMachineStatus is what the provider last saw of the VM.
 type NutanixMachineStatus struct {
-	// conditions are Ready and Paused.
+	// conditions are Ready, PrismCentralAvailable and Paused. While Prism Central
+	// cannot be asked, Ready keeps what was last seen of the VM.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
