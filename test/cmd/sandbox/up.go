@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	configv1 "github.com/openshift/api/config/v1"
+	"github.com/spf13/cobra"
+
+	"github.com/capibridge/capibridge/test/prismsim"
+	"github.com/capibridge/capibridge/test/sandbox"
+)
+
+// choice is a flag that takes one of a few values.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("it must be one of %s", strings.Join(c.allowed, ", "))
+	}
+	c.value = value
+	return nil
+}
+
+type upFlags struct {
+	dir, mapiProvider                           string
+	files                                       []string
+	workers                                     int32
+	workersGiven                                bool
+	featureSet, prismAPI, prismProfile, deliver choice
+	timeout                                     time.Duration
+}
+
+func upCommand() *cobra.Command {
+	f := upFlags{
+		featureSet:   choice{"Default", []string{"Default", string(configv1.TechPreviewNoUpgrade)}},
+		prismAPI:     choice{"both", []string{"v3", "v4", "both"}},
+		prismProfile: choice{"fast", []string{"fast", "standard"}},
+		deliver:      choice{"payload", []string{"payload", "bundle", "none"}},
+	}
+	cmd := &cobra.Command{
+		Use: "up --dir DIR", Short: "Run a cluster until interrupted", Args: cobra.NoArgs,
+		Long: `Run a cluster whose workers the Machine API made, with capibridge installed and nothing migrated.
+The line "ready" is printed once every worker is Ready and the operator is Available.
+Then source DIR/env in another shell to use oc, oc capi and clusterctl.`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			f.workersGiven = cmd.Flags().Changed("workers")
+			if err := f.validate(); err != nil {
+				return err
+			}
+			options, err := f.options()
+			if err != nil {
+				return failed(err)
+			}
+			return failed(up(cmd.Context(), options, f.timeout, cmd.OutOrStdout(), cmd.ErrOrStderr()))
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.dir, "dir", "", "where to keep the env file, the kubeconfig and the logs")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "a file or directory of MachineSets, and perhaps an Infrastructure, to start with")
+	flags.Int32Var(&f.workers, "workers", 3, "the number of workers; with -f, the replicas of each set, if given")
+	flags.Var(&f.featureSet, "feature-set", "the cluster's feature set")
+	flags.Var(&f.deliver, "delivery", "how capibridge is installed")
+	flags.Var(&f.prismAPI, "prism-api", "what capibridge's provider is served")
+	flags.Var(&f.prismProfile, "prism-profile", "how long Prism takes")
+	flags.StringVar(&f.mapiProvider, "mapi-provider", "", "a build of OpenShift's Nutanix machine controller, to run in place of the test actuator")
+	flags.DurationVar(&f.timeout, "timeout", 30*time.Minute, "how long to wait for the cluster to be ready")
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	return cmd
+}
+
+func (f *upFlags) validate() error {
+	switch {
+	case f.dir == "":
+		return errors.New("--dir must not be empty")
+	case f.workers < 0:
+		return errors.New("--workers must not be negative")
+	default:
+		return nil
+	}
+}
+
+func (f *upFlags) options() (options sandbox.Options, err error) {
+	options = sandbox.Options{
+		Dir: f.dir, PrismAPI: prismsim.API(f.prismAPI.value),
+		Delivery: map[string]sandbox.Delivery{"payload": sandbox.Payload, "bundle": sandbox.Bundle, "none": sandbox.NoOperator}[f.deliver.value],
+	}
+	if f.featureSet.value != "Default" {
+		options.FeatureSet = configv1.FeatureSet(f.featureSet.value)
+	}
+	if options.PrismProfile, err = prismsim.ProfileByName(f.prismProfile.value); err != nil {
+		return options, err
+	}
+	if f.mapiProvider != "" {
+		if options.MAPIProvider, err = filepath.Abs(f.mapiProvider); err == nil {
+			_, err = exec.LookPath(options.MAPIProvider)
+		}
+		if err != nil {
+			return options, fmt.Errorf("--mapi-provider: %w", err)
+		}
+	}
+	if err := options.ReadFiles(f.files...); err != nil {
+		return options, err
+	}
+	for _, set := range options.MachineSets {
+		if f.workersGiven {
+			set.Spec.Replicas = &f.workers
+		}
+	}
+	if len(options.MachineSets) == 0 {
+		options.MachineSets = append(options.MachineSets, sandbox.MachineSet(options.ClusterName(), "worker", f.workers))
+	}
+	return options, nil
+}
+
+// up runs a sandbox until ctx ends, which is no error, or until a part of it dies.
+func up(ctx context.Context, options sandbox.Options, timeout time.Duration, stdout, stderr io.Writer) error {
+	starting, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	unlessInterrupted := func(err error) error {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+
+	fmt.Fprintf(stderr, "Starting a cluster. Its logs are in %s.\n", filepath.Join(options.Dir, "logs"))
+	s, err := sandbox.New(starting, options)
+	if err != nil {
+		return unlessInterrupted(err)
+	}
+	defer s.Close()
+	queries, err := serveQueries(s.Dir, s.Prism)
+	if err != nil {
+		return err
+	}
+	defer queries.Close()
+	if err := s.Populate(starting); err != nil {
+		return unlessInterrupted(err)
+	}
+	fmt.Fprintf(stderr, "To use it, run this in another shell: . %s\n", filepath.Join(s.Dir, "env"))
+	fmt.Fprintln(stdout, "ready")
+
+	for s.Err() == nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+	}
+	return s.Err()
+}
