@@ -235,7 +235,7 @@ func (s *Sandbox) startSimulations(ctx context.Context) error {
 		return err
 	}
 	if s.runner, err = runner.Setup(mgr, runner.Options{
-		Dir: s.stateFile("pods"), Logs: s.logDir(), BinDir: s.BinDir(), Ports: s.ports, Connect: s.connectPod,
+		Dir: s.stateFile("pods"), Logs: s.logDir(), BinDir: s.BinDir(), Ports: s.ports, Connect: s.connectPod, InClusterOnly: Core,
 	}); err != nil {
 		return err
 	}

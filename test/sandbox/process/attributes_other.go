@@ -2,7 +2,13 @@
 
 package process
 
-import "syscall"
+import (
+	"os/exec"
+	"syscall"
+)
 
-// The sandbox runs only on Linux. This lets the repository compile elsewhere.
-func attributes() *syscall.SysProcAttr { return nil }
+// The sandbox runs only on Linux. These let the repository compile elsewhere.
+
+func tieToParent(*exec.Cmd) {}
+
+func privateMounts() *syscall.SysProcAttr { return nil }

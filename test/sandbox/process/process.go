@@ -22,6 +22,8 @@ type Spec struct {
 	Env []string
 	// Log is the file that output is appended to.
 	Log string
+	// PodNamespace, if set, is where the program seems to be a pod. See CanFakePod.
+	PodNamespace string
 }
 
 // Process is a program that was started.
@@ -43,6 +45,13 @@ func Start(spec Spec) (*Process, error) {
 	defer log.Close()
 
 	cmd := exec.Command(spec.Path, spec.Args...)
+	if spec.PodNamespace != "" {
+		// The shell would hide a missing program until it had started.
+		if _, err := os.Stat(spec.Path); err != nil {
+			return nil, err
+		}
+		cmd = inPod(spec.PodNamespace, spec.Path, spec.Args...)
+	}
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, spec.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := StartCommand(cmd); err != nil {
@@ -59,7 +68,7 @@ func Start(spec Spec) (*Process, error) {
 // StartCommand is cmd.Start, but the kernel kills the child when this process
 // dies, even by SIGKILL.
 func StartCommand(cmd *exec.Cmd) error {
-	cmd.SysProcAttr = attributes()
+	tieToParent(cmd)
 	started := make(chan error)
 	parentThread() <- func() { started <- cmd.Start() }
 	return <-started

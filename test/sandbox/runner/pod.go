@@ -167,17 +167,22 @@ func (r *Runner) ensureStarted(ctx context.Context, p *pod, c *container, mountE
 	case binDir == "":
 		return &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", c.spec.Image)}
 	}
-	c.args = append(args, r.args[binary]...)
-	started, err := process.Start(process.Spec{
-		Path: filepath.Join(binDir, binary), Args: c.args, Env: env, Log: filepath.Join(r.options.Logs, binary+".log"),
-	})
+	spec := process.Spec{Path: filepath.Join(binDir, binary), Args: append(args, r.args[binary]...), Env: env, Log: filepath.Join(r.options.Logs, binary+".log")}
+	switch {
+	case binary != r.options.InClusterOnly:
+	case process.CanFakePod():
+		spec.PodNamespace = p.object.Namespace
+	default:
+		spec.Args = append(spec.Args, "--leader-elect=false")
+	}
+	started, err := process.Start(spec)
 	if errors.Is(err, os.ErrNotExist) {
 		err = fmt.Errorf("%s has no %s; run make build", binDir, binary)
 	}
 	if err != nil {
 		return &corev1.ContainerStateWaiting{Reason: "CreateContainerError", Message: err.Error()}
 	}
-	c.process, c.started, c.wasReady, c.livenessFailures = started, time.Now(), false, 0
+	c.process, c.args, c.started, c.wasReady, c.livenessFailures = started, spec.Args, time.Now(), false, 0
 	c.starts++
 	go func() {
 		<-started.Done()

@@ -109,10 +109,11 @@ func inject[T client.Object](mgr ctrl.Manager, kind T, edit func(T) bool) error 
 }
 
 func (i *injector[T]) Reconcile(ctx context.Context, object T) (ctrl.Result, error) {
+	before := object.DeepCopyObject().(client.Object)
 	if !i.edit(object) {
 		return ctrl.Result{}, nil
 	}
-	return ctrl.Result{}, client.IgnoreNotFound(i.client.Update(ctx, object, fieldOwner))
+	return ctrl.Result{}, client.IgnoreNotFound(i.client.Patch(ctx, object, client.StrategicMergeFrom(before), fieldOwner))
 }
 
 func setKey(configMap *corev1.ConfigMap, key, value string) (changed bool) {
