@@ -242,6 +242,7 @@ spec:
           resources:
           - capibridges/status
           verbs:
+          - patch
           - update
         - apiGroups:
           - capibridge.openshift.io
@@ -272,6 +273,28 @@ spec:
           - handovers/status
           verbs:
           - patch
+        - apiGroups:
+          - certificates.k8s.io
+          resources:
+          - certificatesigningrequests
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - certificates.k8s.io
+          resources:
+          - certificatesigningrequests/approval
+          verbs:
+          - update
+        - apiGroups:
+          - certificates.k8s.io
+          resourceNames:
+          - kubernetes.io/kube-apiserver-client-kubelet
+          - kubernetes.io/kubelet-serving
+          resources:
+          - signers
+          verbs:
+          - approve
         - apiGroups:
           - cluster.x-k8s.io
           resources:

@@ -14,6 +14,14 @@ rules:
   - get
 - apiGroups:
   - ""
+  resourceNames:
+  - machine-approver-config
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resources:
   - namespaces
   verbs:
@@ -148,6 +156,7 @@ rules:
   resources:
   - capibridges/status
   verbs:
+  - patch
   - update
 - apiGroups:
   - capibridge.openshift.io
@@ -155,6 +164,28 @@ rules:
   - handovers
   verbs:
   - get
+- apiGroups:
+  - certificates.k8s.io
+  resources:
+  - certificatesigningrequests
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - certificates.k8s.io
+  resources:
+  - certificatesigningrequests/approval
+  verbs:
+  - update
+- apiGroups:
+  - certificates.k8s.io
+  resourceNames:
+  - kubernetes.io/kube-apiserver-client-kubelet
+  - kubernetes.io/kubelet-serving
+  resources:
+  - signers
+  verbs:
+  - approve
 - apiGroups:
   - cluster.x-k8s.io
   resources:

@@ -26,3 +26,5 @@ resources:
 - 10_servicemonitor-capibridge-operator.yaml
 - 10_servicemonitor-cluster-api-core.yaml
 - 10_servicemonitor-capibridge-provider.yaml
+- 10_alerts.yaml
+- 10_dashboard.yaml

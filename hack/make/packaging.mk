@@ -12,3 +12,19 @@ generate-manifests: generate-api generate-core
 .PHONY: install
 install: ## Install the oc-capi CLI in GOBIN, by default ~/go/bin.
 	go install -ldflags '$(LDFLAGS)' ./cmd/oc-capi
+
+# image-root lays out the files of the image, for the Dockerfile and for its test.
+.PHONY: image-root
+image-root:
+	$(if $(ROOT),,$(error set ROOT to the folder to fill))
+	mkdir -p '$(ROOT)/usr/bin' '$(ROOT)/manifests' '$(ROOT)/licenses/cluster-api'
+	go build -ldflags '$(LDFLAGS)' -o '$(ROOT)/usr/bin/' ./cmd/...
+	go build -ldflags '$(LDFLAGS)' -o '$(ROOT)/usr/bin/cluster-api-core' sigs.k8s.io/cluster-api/core
+	cp manifests/* '$(ROOT)/manifests/'
+	cp LICENSE '$(ROOT)/licenses/'
+	cp pkg/internal/components/upstream/LICENSE pkg/internal/components/upstream/NOTICE '$(ROOT)/licenses/cluster-api/'
+
+.PHONY: bundle
+bundle: ## Write a bundle and catalog to dist/, for IMAGE, BUNDLE_IMAGE and BUNDLE_VERSION.
+	$(if $(and $(IMAGE),$(BUNDLE_IMAGE),$(BUNDLE_VERSION)),,$(error set IMAGE, BUNDLE_IMAGE and BUNDLE_VERSION))
+	go run ./pkg/operator/internal/release/gen -image '$(IMAGE)' -bundle-image '$(BUNDLE_IMAGE)' -version '$(BUNDLE_VERSION)' dist

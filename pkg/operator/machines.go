@@ -17,10 +17,14 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/controller/approver"
 	"github.com/capibridge/capibridge/pkg/internal/controller/bridge"
 	"github.com/capibridge/capibridge/pkg/internal/controller/cluster"
 	"github.com/capibridge/capibridge/pkg/internal/controller/healthcheck"
 	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
+	"github.com/capibridge/capibridge/pkg/internal/controller/metrics"
+	"github.com/capibridge/capibridge/pkg/internal/controller/node"
+	"github.com/capibridge/capibridge/pkg/internal/controller/pools"
 )
 
 // machines runs the controllers that act on machines. They have a manager of
@@ -109,7 +113,7 @@ func (m *machines) newManager(machineAPI bool) (ctrl.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	errs := []error{cluster.Setup(mgr)}
+	errs := []error{cluster.Setup(mgr), pools.Setup(mgr), approver.Setup(mgr), node.Setup(mgr), metrics.Setup(mgr)}
 	if machineAPI {
 		errs = append(errs, bridge.Setup(mgr, bridge.Options{Ready: m.gate.Ready}), healthcheck.Setup(mgr))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"path"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,7 +53,7 @@ func refOf(object client.Object) ref {
 	return ref{APIVersion: apiVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-func (r ref) String() string { return r.Kind + " " + r.key().String() }
+func (r ref) String() string { return r.Kind + " " + path.Join(r.Namespace, r.Name) }
 
 func (r ref) key() client.ObjectKey { return client.ObjectKey{Namespace: r.Namespace, Name: r.Name} }
 

@@ -31,7 +31,7 @@ func monitoring() []manifest {
 	for _, service := range []string{names.OperatorServiceAccount, names.CoreServiceAccount, names.ProviderServiceAccount} {
 		all = append(all, manifest{monitoringStem + "servicemonitor-" + service, serviceMonitor(service)})
 	}
-	return all
+	return append(all, manifest{monitoringStem + "alerts", alerts()}, manifest{monitoringStem + "dashboard", dashboard()})
 }
 
 type serviceMonitorSpec struct {

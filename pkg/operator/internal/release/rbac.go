@@ -12,9 +12,12 @@ import (
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/components"
+	"github.com/capibridge/capibridge/pkg/internal/controller/approver"
 	"github.com/capibridge/capibridge/pkg/internal/controller/bridge"
 	"github.com/capibridge/capibridge/pkg/internal/controller/cluster"
 	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
+	"github.com/capibridge/capibridge/pkg/internal/controller/node"
+	"github.com/capibridge/capibridge/pkg/internal/controller/pools"
 )
 
 // grants returns the operator's permissions: what each of its parts asks for.
@@ -29,7 +32,7 @@ func grants() components.Grants {
 			components.Rule("", "pods", "get"),
 		},
 	}
-	g := process.Add(lifecycle.Grants()).Add(cluster.Grants()).
+	g := process.Add(lifecycle.Grants()).Add(cluster.Grants()).Add(pools.Grants()).Add(approver.Grants()).Add(node.Grants()).
 		Add(components.Grants{Cluster: bridge.ClusterRules(), MachineNamespace: bridge.NamespaceRules()})
 	return components.Grants{Cluster: tidy(g.Cluster), MachineNamespace: tidy(g.MachineNamespace), OperatorNamespace: tidy(g.OperatorNamespace)}
 }

@@ -1,0 +1,19 @@
+# One image runs the operator, Cluster API core and the provider, and carries the CLI.
+ARG BUILDER=docker.io/library/golang:1.26
+ARG BASE=registry.access.redhat.com/ubi9/ubi-minimal:latest
+
+FROM ${BUILDER} AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG VERSION=unknown
+RUN make image-root ROOT=/root-dir VERSION=${VERSION}
+
+FROM ${BASE}
+COPY --from=build /root-dir/ /
+LABEL io.openshift.release.operator=true \
+      io.k8s.display-name=capibridge \
+      io.k8s.description="Moves OpenShift on Nutanix from the Machine API to Cluster API."
+USER 65532:65532
+ENTRYPOINT ["/usr/bin/capibridge-operator"]

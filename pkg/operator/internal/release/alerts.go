@@ -1,0 +1,54 @@
+package release
+
+import "github.com/capibridge/capibridge/api/names"
+
+type prometheusRuleSpec struct {
+	Groups []alertGroup `json:"groups"`
+}
+
+type alertGroup struct {
+	Name  string  `json:"name"`
+	Rules []alert `json:"rules"`
+}
+
+type alert struct {
+	Name        string            `json:"alert"`
+	Expr        string            `json:"expr"`
+	For         string            `json:"for"`
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+}
+
+// warning returns an alert, whose runbook is docs/runbooks/NAME.md. Each
+// expression keeps the namespace label, by which OpenShift routes alerts.
+func warning(name, expr, wait, summary, description string) alert {
+	return alert{
+		Name: name, Expr: expr, For: wait,
+		Labels: map[string]string{"severity": "warning"},
+		Annotations: map[string]string{
+			"summary":     summary,
+			"description": description,
+			"runbook_url": repository + "/blob/main/docs/runbooks/" + name + ".md",
+		},
+	}
+}
+
+func alerts() *resource[prometheusRuleSpec] {
+	return newResource(monitoringVersion, "PrometheusRule", names.OperatorNamespace, "capibridge", prometheusRuleSpec{Groups: []alertGroup{{
+		Name: "capibridge",
+		Rules: []alert{
+			warning("CAPIBridgeHandoverStuck", `max by (namespace, kind, name) (capibridge_handover_age_seconds) > 1800`, "1m",
+				"A migration or rollback has not finished in 30 minutes.",
+				"{{ $labels.kind }} {{ $labels.name }} is between the Machine API and Cluster API, and neither may be scaling it. Run: oc capi status {{ $labels.name }}"),
+			warning("CAPIBridgeSetOutOfSync", `min by (namespace, kind, name) (capibridge_set_synchronized{authority="ClusterAPI"}) == 0`, "15m",
+				"A migrated set differs between the Machine API and Cluster API.",
+				"Changes to {{ $labels.kind }} {{ $labels.name }} are not reaching Cluster API. Run: oc capi status {{ $labels.name }}"),
+			warning("CAPIBridgeMachineStuck", `max by (namespace, reason) (capibridge_machines_stuck) > 0`, "5m",
+				"Machines have not been ready, or have been deleting, for over 15 minutes.",
+				"{{ $value }} machines are held up, with the reason {{ $labels.reason }}. Run: oc get nutanixmachines -n "+names.MachineNamespace),
+			warning("CAPIBridgeCredentialsRejected", `max by (namespace) (capibridge_prism_credentials_rejected) > 0`, "5m",
+				"Prism Central rejects the cluster's credentials.",
+				"No VM can be created or deleted with them. Correct the Secret, by default "+names.DefaultCredentialsSecret+" in "+names.MachineNamespace+"."),
+		},
+	}}})
+}
