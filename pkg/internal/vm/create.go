@@ -252,7 +252,7 @@ func (m *Machine) powerOn(ctx context.Context, vm prism.VM) error {
 		return err
 	}
 	m.startTask(powerTask, task, vm.UUID)
-	return m.polling(infrav1.VMCreatingReason, m.Account.Slot(0), creatingMessage)
+	return m.awaitPower(ctx)
 }
 
 // awaitPower watches the VM, which has to be polled for its address anyway. The task only tells of a failure.

@@ -1,0 +1,136 @@
+package nutanixmachine
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
+	. "github.com/onsi/gomega"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/test/prismsim"
+)
+
+var ignoreGPUNames = cmpopts.IgnoreFields(prismsim.GPU{}, "Name")
+
+// TestVMsEqualTheMachineAPIs sends Prism the requests that the Machine API's
+// provider was recorded making, and compares those VMs with ours.
+func TestVMsEqualTheMachineAPIs(t *testing.T) {
+	dir := os.Getenv("CAPIBRIDGE_REFERENCE")
+	if dir == "" {
+		t.Skip("CAPIBRIDGE_REFERENCE is not set")
+	}
+	dir = filepath.Join(dir, "mapi-output")
+	files, _ := filepath.Glob(filepath.Join(dir, "*.machine.yaml"))
+	NewWithT(t).Expect(files).NotTo(BeEmpty())
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			inBothDialects(t, func(w *world) {
+				read := func(name string) []byte {
+					data, err := os.ReadFile(name)
+					w.Expect(err).NotTo(HaveOccurred())
+					return data
+				}
+				stockAsRecorded(w)
+				w.setSecret("user-data", "userData", string(read(filepath.Join(dir, "worker-user-data.json"))))
+				theirs := replay(w, read(strings.Replace(file, ".machine.yaml", ".vm-create.json", 1)))
+
+				var recorded mapiv1beta1.Machine
+				w.Expect(yaml.Unmarshal(read(file), &recorded)).To(Succeed())
+				recorded.Spec.ProviderID = nil
+				pair, err := convert.Machine(&recorded, convert.Options{})
+				w.Expect(err).NotTo(HaveOccurred())
+				w.add(recorded.Name, func(s *spec) { *s = pair.NutanixMachine.Spec; s.ProviderID = "" })
+				edit(w, recorded.Name, func(m *clusterv1.Machine) { m.Labels = pair.Machine.Labels })
+				ours := w.awaitVM(recorded.Name)
+
+				// Where the Machine API contradicts Prism's specification, we follow the specification.
+				if theirs.Settings.BootType == "SECURE_BOOT" {
+					theirs.Settings.MachineType = "Q35"
+					for i, d := range theirs.Settings.Disks {
+						theirs.Settings.Disks[i].Adapter = strings.Replace(d.Adapter, "IDE", "SATA", 1)
+					}
+				}
+				w.Expect(ours.Name).To(Equal(theirs.Name))
+				w.Expect(ours.Settings).To(BeComparableTo(theirs.Settings, ignoreGPUNames))
+				w.Expect(withoutEmptyObjects(w, ours.UserData)).To(Equal(withoutEmptyObjects(w, theirs.UserData)))
+
+				status := w.machine(recorded.Name).Status
+				w.Expect([]string{status.Region, status.Zone, status.InstanceType, status.PowerState, status.InstanceState}).To(Equal([]string{
+					recorded.Labels[names.MAPIRegionLabel], recorded.Labels[names.MAPIZoneLabel], recorded.Labels[names.MAPIInstanceTypeLabel],
+					recorded.Annotations[names.MAPIPowerStateAnnotation], recorded.Annotations[names.MAPIInstanceStateAnnotation],
+				}))
+				w.Expect(status.Addresses).To(HaveLen(len(recorded.Status.Addresses)))
+				for i, want := range recorded.Status.Addresses {
+					w.Expect(string(status.Addresses[i].Type)).To(Equal(string(want.Type)))
+					w.Expect(status.Addresses[i].Address).To(BeElementOf(want.Address, ours.Addresses[0]))
+				}
+			})
+		})
+	}
+}
+
+func stockAsRecorded(w *world) {
+	const prefix = "00000000-0000-4000-8000-0000000000"
+	w.prism.Remove(w.element.UUID)
+	pe := w.prism.AddCluster(prismsim.Cluster{UUID: prefix + "e1", Name: "pe1"}).UUID
+	w.prism.AddSubnet(prismsim.Subnet{UUID: prefix + "b1", Name: "recorded", ClusterUUID: pe})
+	w.prism.AddImage(prismsim.Image{UUID: prefix + "a1", Name: "demo-rhcos"})
+	w.prism.AddImage(prismsim.Image{UUID: prefix + "a2", Name: "data-image"})
+	w.prism.AddImage(prismsim.Image{UUID: prefix + "a3", Name: "cd", Type: prismsim.ISOImage})
+	w.prism.AddProject(prismsim.Project{UUID: prefix + "d1", Name: "demo-project"})
+	w.prism.AddStorageContainer(prismsim.StorageContainer{UUID: prefix + "f1", Name: "container", ClusterUUID: pe})
+	w.prism.AddCategory("Environment", "Production")
+	w.prism.AddCategory("AppType", "Kubernetes")
+	w.prism.AddHost(prismsim.Host{Name: "h", ClusterUUID: pe, GPUs: []prismsim.GPU{{Name: "Tesla T4 compute", DeviceID: 7864}, {Name: "other", DeviceID: 8757}}})
+}
+
+// replay returns the VM that a recorded request makes, and removes it again.
+func replay(w *world, body []byte) prismsim.VM {
+	req, err := http.NewRequest(http.MethodPost, "https://prism.invalid/api/nutanix/v3/vms", bytes.NewReader(body))
+	w.Expect(err).NotTo(HaveOccurred())
+	req.SetBasicAuth(prismsim.Username, prismsim.Password)
+	req.Header.Set("User-Agent", "nutanix/v3")
+	req.Header.Set("Content-Type", "application/json")
+	reply, err := w.prism.Transport().RoundTrip(req)
+	w.Expect(err).NotTo(HaveOccurred())
+	defer reply.Body.Close()
+	w.Expect(reply).To(HaveHTTPStatus(http.StatusAccepted))
+	w.run(time.Minute)
+	vm := w.prism.VMs()[0]
+	w.prism.RemoveVM(vm.UUID)
+	return vm
+}
+
+// withoutEmptyObjects drops what the Machine API adds by passing Ignition through Go structs.
+func withoutEmptyObjects(w *world, data []byte) any {
+	var prune func(any) any
+	prune = func(v any) any {
+		switch v := v.(type) {
+		case []any:
+			for i := range v {
+				v[i] = prune(v[i])
+			}
+		case map[string]any:
+			for key := range v {
+				if object, ok := prune(v[key]).(map[string]any); ok && len(object) == 0 {
+					delete(v, key)
+				}
+			}
+		}
+		return v
+	}
+	var v any
+	w.Expect(json.Unmarshal(data, &v)).To(Succeed())
+	return prune(v)
+}
