@@ -115,6 +115,7 @@ func decodeInfrastructure(doc input.Document) (*configv1.Infrastructure, convert
 	unknown = slices.DeleteFunc(unknown, func(e convert.FieldError) bool {
 		return !strings.HasPrefix(e.Field, "spec.platformSpec.nutanix.failureDomain")
 	})
+	invalid = slices.DeleteFunc(invalid, func(e convert.FieldError) bool { return strings.HasPrefix(e.Field, "metadata.") })
 	return infra, append(unknown, invalid...)
 }
 
@@ -137,11 +138,15 @@ func (b *batch) infrastructure(doc input.Document) {
 	}
 }
 
-// decodeObject ignores status, which the server wrote and conversion drops.
+// serverFields are written by the API server and dropped here, so nothing in them is an error.
+var serverFields = convert.FieldErrors{
+	{Field: "status"}, {Field: "metadata.creationTimestamp"}, {Field: "metadata.deletionTimestamp"},
+	{Field: "metadata.generation"}, {Field: "metadata.managedFields"},
+}
+
 func decodeObject(doc input.Document, into client.Object) convert.FieldErrors {
 	unknown, invalid := convert.Decoder{}.Decode(doc.JSON, into, nil)
-	status := convert.FieldErrors{{Field: "status"}}
-	return slices.DeleteFunc(append(unknown, invalid...), func(e convert.FieldError) bool { return status.Covers(e.Field) })
+	return slices.DeleteFunc(append(unknown, invalid...), func(e convert.FieldError) bool { return serverFields.Covers(e.Field) })
 }
 
 func (b *batch) machineSet(doc input.Document) {

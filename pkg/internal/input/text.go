@@ -15,8 +15,12 @@ import (
 
 var (
 	byteOrderMark = []byte("\uFEFF")
+	noBreakSpace  = []byte("\u00a0")
 	// commentStart finds a comment on a line with no quotes before it.
 	commentStart = regexp.MustCompile(`^[^"']*?(^|\s)#`)
+	// layout is the part of a line before its value: indentation, list dashes and a key.
+	layout = regexp.MustCompile(`^[ \x{a0}]*(-[ \x{a0}]+)*([\w./-]+:[ \x{a0}]+)?`)
+	fence  = regexp.MustCompile("^```[a-z]*\\s*$")
 )
 
 // Text returns the content of a small text file, such as a token, as UTF-8 with Unix line ends.
@@ -62,14 +66,17 @@ func plainText(data []byte) ([]byte, error) {
 		}
 		content := bytes.TrimLeft(line, " \t")
 		switch {
-		case bytes.HasPrefix(content, []byte("\u00a0")):
-			// Text copied from a web page is often indented with no-break spaces.
-			indent := len(line) - len(bytes.TrimLeft(line, " \u00a0"))
-			out = append(out, bytes.ReplaceAll(line[:indent], []byte("\u00a0"), []byte(" "))...)
-			line = line[indent:]
 		case string(content) == "\n" || len(content) == 0:
 			// YAML refuses a tab even on a line that is otherwise empty.
 			line = bytes.ReplaceAll(line, []byte("\t"), nil)
+		case bytes.Contains(line, noBreakSpace):
+			// Text copied from a web page is often laid out with no-break spaces.
+			before := layout.Find(line)
+			out = append(out, bytes.ReplaceAll(before, noBreakSpace, []byte(" "))...)
+			line = line[len(before):]
+		case line[0] == '`' && fence.Match(line):
+			// The fences of a Markdown code block are often copied with it.
+			line = []byte("---\n")
 		}
 		out = append(out, line...)
 	}
