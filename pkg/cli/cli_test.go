@@ -60,7 +60,7 @@ func TestCompletionOffersSetsAlsoAsAPlugin(t *testing.T) {
 	c.addMachine("lone", "worker")
 	c.addMachine("master-0", "master")
 	c.Expect(c.run("__complete", "migrate", "web", "").out).To(Equal("worker\tMachineAPI\nmachine/lone\tMachineAPI\n:4\n"))
-	c.Expect(runWith(t.Context(), c.seen, "", &lockedBuffer{}, "/bin/kubectl_complete-capi", "status", "wo").out).To(Equal("worker\tMachineAPI\n:4\n"))
+	c.Expect(runWith(t.Context(), c.seen, "", &lockedBuffer{}, "/bin/oc_complete-capi", "status", "wo").out).To(Equal("worker\tMachineAPI\n:4\n"))
 	c.Expect(offline("", "completion", "bash").out).To(ContainSubstring("-F __start_oc-capi oc-capi"))
 }
 

@@ -18,10 +18,10 @@ func (a *app) completionCommand() *cobra.Command {
 		Short: "Print a shell completion script",
 		Long: `Print a script that completes the command oc-capi in a shell.
 
-For 'oc capi', oc looks on the PATH for a program named kubectl_complete-capi. This program does
+For 'oc capi', oc looks on the PATH for a program named oc_complete-capi. This program does
 that job when it is started under that name, so a link is enough.`,
 		Example: `  # Complete 'oc capi', given that oc's own completion is loaded
-  ln -s "$(command -v oc-capi)" ~/.local/bin/kubectl_complete-capi
+  ln -s "$(command -v oc-capi)" ~/.local/bin/oc_complete-capi
 
   # Complete 'oc-capi'
   source <(oc-capi completion bash)`,

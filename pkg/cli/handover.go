@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
@@ -130,20 +131,25 @@ func (m *move) arrived(s *subject) bool {
 }
 
 func (m *move) finished(s *subject) (string, error) {
-	progressing := s.condition(bridgev1.ProgressingCondition)
+	const notStarted = "waiting for the operator"
 	switch {
 	case m.direction == detach && s.handover == nil:
 		return "", nil
 	case m.direction != detach && s.object == nil:
 		return "", errors.New("it has been deleted")
-	case s.handover == nil || s.handover.Status.ObservedGeneration < s.handover.Generation && s.phase() == bridgev1.Phase(m.target):
+	case s.handover == nil:
+		return notStarted, nil
 	case m.direction != detach && !m.requested(s):
 		return "", errors.New("someone else changed the request; if that is a GitOps tool, see 'oc capi plan'")
-	case m.direction != detach && s.phase() == bridgev1.Phase(m.target) && s.handover.Spec.Target == m.target:
-		return "", nil
 	case s.handover.Spec.Target != m.target:
+		return notStarted, nil
 	case s.handover.Status.ObservedGeneration < s.handover.Generation:
+		// The conditions still speak of the phase before.
 		return string(s.phase()), nil
+	case m.direction != detach && s.phase() == bridgev1.Phase(m.target):
+		return "", nil
+	}
+	switch progressing := s.condition(bridgev1.ProgressingCondition); {
 	case progressing.Status == metav1.ConditionFalse && progressing.Reason == bridgev1.BlockedReason:
 		return "", fmt.Errorf("%w%s", errBlocked, cmp.Or(describeChecks(checksWith(s.handover.Status.Checks, bridgev1.CheckFailed)), ": "+progressing.Message))
 	case progressing.Status == metav1.ConditionTrue && progressing.Message != "":
@@ -151,7 +157,7 @@ func (m *move) finished(s *subject) (string, error) {
 	case s.phase().Authority() == bridgev1.AuthorityMigrating:
 		return string(s.phase()), nil
 	}
-	return "waiting for the operator", nil
+	return notStarted, nil
 }
 
 // requested says whether the request still stands, or the operator has taken it up and nothing says otherwise.
@@ -216,9 +222,7 @@ func (m *move) patch(ctx context.Context, s *subject, change func(object client.
 	// removing the last key would send null, and erase keys added since the read.
 	base := s.object.DeepCopyObject().(client.Object)
 	annotations := map[string]string{"": ""}
-	for key, value := range base.GetAnnotations() {
-		annotations[key] = value
-	}
+	maps.Copy(annotations, base.GetAnnotations())
 	base.SetAnnotations(annotations)
 	changed := base.DeepCopyObject().(client.Object)
 	change(changed, changed.GetAnnotations())

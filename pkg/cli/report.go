@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -45,6 +46,7 @@ type world struct {
 	deployments clusterv1.MachineDeploymentList
 	sets        clusterv1.MachineSetList
 	machines    clusterv1.MachineList
+	templates   infrav1.NutanixMachineTemplateList
 	vms         map[string]*infrav1.NutanixMachine
 }
 
@@ -63,6 +65,7 @@ func readWorld(ctx context.Context, c client.Client) (w *world, err error) {
 	err = cmp.Or(
 		list(ctx, c, "MachineDeployments", &w.deployments), list(ctx, c, "Cluster API MachineSets", &w.sets),
 		list(ctx, c, "Cluster API Machines", &w.machines), list(ctx, c, "NutanixMachines", &vms),
+		list(ctx, c, "NutanixMachineTemplates", &w.templates),
 	)
 	for i, vm := range vms.Items {
 		w.vms[vm.Name] = &vms.Items[i]
@@ -104,17 +107,17 @@ func (w *world) reports() []setReport {
 	}
 	for i, md := range w.deployments.Items {
 		if alone(&w.deployments.Items[i]) {
-			out = append(out, w.standaloneReport("MachineDeployment", md.Name, md.Spec.Replicas, md.Spec.Template.Spec.InfrastructureRef.Name))
+			out = append(out, w.standaloneReport("MachineDeployment", md.Name, md.Spec.Replicas, &md.Spec.Template.Spec))
 		}
 	}
 	for i, set := range w.sets.Items {
 		if alone(&w.sets.Items[i]) {
-			out = append(out, w.standaloneReport(bridgev1.SubjectMachineSet, set.Name, set.Spec.Replicas, set.Spec.Template.Spec.InfrastructureRef.Name))
+			out = append(out, w.standaloneReport(bridgev1.SubjectMachineSet, set.Name, set.Spec.Replicas, &set.Spec.Template.Spec))
 		}
 	}
 	for i, machine := range w.machines.Items {
 		if alone(&w.machines.Items[i]) && machine.Labels[clusterv1.MachineSetNameLabel] == "" {
-			out = append(out, w.standaloneReport(bridgev1.SubjectMachine, machine.Name, nil, ""))
+			out = append(out, w.standaloneReport(bridgev1.SubjectMachine, machine.Name, nil, nil))
 		}
 	}
 	return out
@@ -168,20 +171,33 @@ func (w *world) bridgedReport(s *subject) setReport {
 	return r.with(machines)
 }
 
-func (w *world) standaloneReport(kind, name string, replicas *int32, template string) setReport {
-	r := setReport{Kind: kind, Name: name, Authority: bridgev1.AuthorityClusterAPI, Desired: ptr.Deref(replicas, 1), Template: template}
+// standaloneReport takes no template for a single Machine.
+func (w *world) standaloneReport(kind, name string, replicas *int32, template *clusterv1.MachineSpec) setReport {
+	r := setReport{Kind: kind, Name: name, Authority: bridgev1.AuthorityClusterAPI, Desired: ptr.Deref(replicas, 1)}
+	if template != nil {
+		r.Template = template.InfrastructureRef.Name
+	}
 	var machines []machineReport
 	for _, machine := range clusterAPIMachines(bridgev1.Subject{Kind: kind, Name: name}, w.machines.Items) {
 		machines = append(machines, w.clusterAPIReport(machine))
-		var madeFrom string
-		if vm := w.vms[machine.Spec.InfrastructureRef.Name]; vm != nil {
-			madeFrom = vm.Annotations[clusterv1.TemplateClonedFromNameAnnotation]
-		}
-		if template != "" && cmp.Or(madeFrom, template) != template || meta.IsStatusConditionFalse(machine.Status.Conditions, clusterv1.MachineUpToDateCondition) {
+		if template != nil && machine.DeletionTimestamp == nil && w.differs(machine, template) {
 			r.Outdated = append(r.Outdated, machine.Name)
 		}
 	}
 	return r.with(machines)
+}
+
+// differs compares settings. Core's UpToDate condition cannot serve: it is false
+// on every Machine that names no Kubernetes version, as OpenShift's do not.
+func (w *world) differs(machine *clusterv1.Machine, template *clusterv1.MachineSpec) bool {
+	vm := w.vms[machine.Spec.InfrastructureRef.Name]
+	at := slices.IndexFunc(w.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == template.InfrastructureRef.Name })
+	if vm == nil || at < 0 {
+		return false
+	}
+	is, want := vm.Spec, w.templates.Items[at].Spec.Template.Spec
+	is.ProviderID, want.ProviderID = "", ""
+	return machine.Spec.FailureDomain != template.FailureDomain || !equality.Semantic.DeepEqual(is, want)
 }
 
 func (r setReport) with(machines []machineReport) setReport {

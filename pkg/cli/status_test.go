@@ -23,7 +23,7 @@ func (c *cluster) addClusterAPIMachine(name, deployment string, ready metav1.Con
 	machine.Spec.InfrastructureRef.Name = name
 	c.create(machine)
 	vm := &infrav1.NutanixMachine{ObjectMeta: inNamespace(name), Status: infrav1.NutanixMachineStatus{Conditions: []metav1.Condition{ready}}}
-	vm.Annotations = map[string]string{clusterv1.TemplateClonedFromNameAnnotation: "old"}
+	vm.Spec = infrav1.NutanixMachineSpec{ProviderID: "nutanix://" + name, VCPUSockets: 4}
 	c.create(vm)
 }
 
@@ -37,6 +37,9 @@ func TestStatusShowsEverySet(t *testing.T) {
 	md := &clusterv1.MachineDeployment{ObjectMeta: inNamespace("new")}
 	md.Spec.Template.Spec.InfrastructureRef.Name = "newer"
 	c.create(md)
+	template := &infrav1.NutanixMachineTemplate{ObjectMeta: inNamespace("newer")}
+	template.Spec.Template.Spec.VCPUSockets = 8
+	c.create(template)
 	c.addClusterAPIMachine("new-0", "new", metav1.Condition{Type: "Ready", Status: "False", Reason: "InvalidSpec", Message: "no image"})
 	c.create(&bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Status: bridgev1.CAPIBridgeStatus{
 		WorkerPools: []bridgev1.WorkerPoolStatus{{Name: "gpu", State: bridgev1.WorkerPoolWaiting, Message: "no credentials"}},
@@ -58,6 +61,8 @@ worker-1   Running   worker-1   no           vm-worker-1   -
 `))
 	c.Expect(c.run("status", "-o", "yaml").out).To(MatchYAML(c.run("status", "-o", "json").out))
 	c.Expect(itemsOf[setReport](c, c.run("status", "machine/old-1", "-o", "json"))).To(ConsistOf(HaveField("Machines", ConsistOf(HaveField("VM", "vm-old-1")))))
+	edit(c, "newer", func(t *infrav1.NutanixMachineTemplate) { t.Spec.Template.Spec.VCPUSockets = 4 })
+	c.Expect(itemsOf[setReport](c, c.run("status", "new", "-o", "json"))).To(ConsistOf(HaveField("Outdated", BeEmpty())))
 	c.Expect(c.run("status", "typo").code).To(Equal(exitFailed))
 	c.Expect(newCluster(t).run("status", "-o", "json").out).To(MatchJSON(`{"items": []}`))
 }
