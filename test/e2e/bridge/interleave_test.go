@@ -1,0 +1,152 @@
+package bridge_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/test/e2e"
+)
+
+func quickInterleavings(t *testing.T, c *e2e.Cluster) { interleave(t, c, 1, 16) }
+
+// model is what an admin may expect of a set after what they have done to it.
+type model struct {
+	set
+	random *rand.Rand
+	target bridgev1.Authority
+	// counts are the replicas that the set may end with. Writes to both sides that overlap can go either way.
+	counts []int32
+	// lastSide is the side last scaled since the two were known to agree.
+	lastSide string
+	memory   int64
+	// settled are the workers at the last rest, and mayLose how many of them the admin has since put at risk.
+	settled []string
+	lowest  int32
+	deleted []string
+}
+
+// interleave does things to a set at random, mostly without waiting for the
+// last to finish, while the cluster's invariants are watched. At each rest the
+// set must be as the model says.
+func interleave(t *testing.T, c *e2e.Cluster, seed uint64, steps int) {
+	s := newSet(t, c, fmt.Sprintf("seed%d", seed), 2)
+	m := &model{set: s, random: rand.New(rand.NewPCG(seed, 0)), target: toMAPI, counts: []int32{2}, memory: 16}
+	m.rest()
+	actions := []func() string{
+		m.turn, m.turn, m.turn, m.scaleFront, m.scaleFront, m.scaleDeployment, m.scaleDeployment,
+		m.editTemplate, m.deleteTwin, m.deleteMachine, m.restart,
+	}
+	for step := range steps {
+		t.Logf("%s step %d: %s", time.Now().Format(time.TimeOnly), step, actions[m.random.IntN(len(actions))]())
+		time.Sleep(time.Duration(m.random.IntN(1200)) * time.Millisecond)
+		if m.random.IntN(8) == 0 {
+			m.rest()
+		}
+	}
+	m.rest()
+	if m.counts[0] < 4 {
+		s.must(is("a new machine's memory", s.memoryOf(s.grow()), m.memory*1024))
+	}
+}
+
+func (m *model) rest() {
+	m.t.Helper()
+	m.waitFor(m.target)
+	var replicas int32
+	m.eventually("both sides agree", func() error {
+		replicas = *m.front().Spec.Replicas
+		if !slices.Contains(m.counts, replicas) {
+			return fmt.Errorf("%d replicas, want one of %v", replicas, m.counts)
+		}
+		return is("the MachineDeployment's replicas", *m.deployment().Spec.Replicas, replicas)
+	})
+	workers := m.workers(int(replicas))
+	m.waitFor(m.target)
+	m.synchronized(corev1.ConditionTrue, "")
+	if m.target == toCAPI {
+		m.eventually("each twin has its Machine", func() error { return is("Machines", len(m.machines()), len(workers)) })
+	}
+	// No machine goes unless it was deleted, or the set was scaled below its size.
+	kept := len(m.settled) - len(without(m.settled, workers...))
+	if least := min(len(m.settled), int(m.lowest)) - len(m.deleted); kept < least {
+		m.t.Fatalf("of %v, only %d are among %v; the set was never below %d, and only %v were deleted", m.settled, kept, workers, m.lowest, m.deleted)
+	}
+	m.must(is("deleted machines that remain", without(m.deleted, without(m.deleted, workers...)...), m.deleted[:0]))
+	m.counts, m.lastSide, m.settled, m.lowest, m.deleted = []int32{replicas}, "", workers, replicas, []string{}
+}
+
+func (m *model) turn() string {
+	m.target = map[bridgev1.Authority]bridgev1.Authority{toMAPI: toCAPI, toCAPI: toMAPI}[m.target]
+	m.ask(m.target)
+	return "ask for " + string(m.target)
+}
+
+func (m *model) scaleFront() string {
+	return m.scaleSide("MachineSet", &mapiv1beta1.MachineSet{ObjectMeta: named(m.name)})
+}
+
+func (m *model) scaleDeployment() string {
+	return m.scaleSide("MachineDeployment", &clusterv1.MachineDeployment{ObjectMeta: named(m.name)})
+}
+
+func (m *model) scaleSide(side string, o client.Object) string {
+	n := m.random.Int32N(5)
+	err := m.c.Client.Patch(background, o, client.RawPatch("application/merge-patch+json", fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, n)))
+	if side == "MachineDeployment" && apierrors.IsForbidden(err) {
+		return "scaling the mirror is refused"
+	}
+	m.must(err)
+	if m.lastSide == "" || m.lastSide == side {
+		m.counts, m.lastSide = []int32{n}, side
+	} else {
+		m.counts, m.lastSide = append(m.counts, n), "both"
+	}
+	m.lowest = min(m.lowest, n)
+	return fmt.Sprintf("scale the %s to %d", side, n)
+}
+
+func (m *model) editTemplate() string {
+	m.memory = 16 + 4*m.random.Int64N(4)
+	m.setMemory(fmt.Sprintf("%dGi", m.memory))
+	return fmt.Sprintf("set the memory to %dGi", m.memory)
+}
+
+func (m *model) deleteTwin() string {
+	return m.deleteOne("twin", func(name string) client.Object { return &mapiv1beta1.Machine{ObjectMeta: named(name)} })
+}
+
+func (m *model) deleteMachine() string {
+	return m.deleteOne("Cluster API Machine", func(name string) client.Object { return &clusterv1.Machine{ObjectMeta: named(name)} })
+}
+
+func (m *model) deleteOne(what string, object func(string) client.Object) string {
+	twins, pick := m.twins(), m.random.IntN(60)
+	if len(twins) == 0 {
+		return "nothing to delete"
+	}
+	name := twins[pick%len(twins)].Name
+	err := m.c.Client.Delete(background, object(name))
+	if apierrors.IsNotFound(err) || what != "twin" && apierrors.IsForbidden(err) {
+		return fmt.Sprintf("deleting the %s %s: %v", what, name, apierrors.ReasonForError(err))
+	}
+	m.must(err)
+	m.deleted = append(m.deleted, name)
+	return fmt.Sprintf("delete the %s %s", what, name)
+}
+
+func (m *model) restart() string {
+	components := []string{e2e.Operator, e2e.Operator, e2e.Provider, e2e.Core}
+	component := components[m.random.IntN(len(components))]
+	m.c.Kill(m.t, component)
+	return fmt.Sprintf("kill %v", component)
+}
