@@ -67,7 +67,7 @@ func (lasting) Context() context.Context { return background }
 func (s set) cleanUp() {
 	s.t = lasting{s.t}
 	if s.t.Failed() {
-		s.t.Log(s.c.Run(s.t, "oc", "get", "handover", convert.Name(s.name), "-n", names.MachineNamespace, "-o", "yaml").Stdout)
+
 		s.t.Log(s.c.Run(s.t, "oc", "capi", "status", s.name).Stdout)
 		return
 	}
