@@ -126,10 +126,9 @@ spec:
                 - message: target is MachineAPI or ClusterAPI
                   rule: self != 'Migrating'
               template:
-                description: template is the MachineSet's last template that converted.
-                  New machines follow it.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
+                description: template is the MachineSet's last template that converted,
+                  as JSON. New machines follow it.
+                type: string
             required:
             - clusterAPIName
             - phase

@@ -2,7 +2,6 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // Authority names the API that acts on a set's machines.
@@ -135,10 +134,9 @@ type HandoverSpec struct {
 	RequestedByField bool `json:"requestedByField,omitempty"`
 	// phase is how far the handover has come.
 	Phase Phase `json:"phase"`
-	// template is the MachineSet's last template that converted. New machines follow it.
+	// template is the MachineSet's last template that converted, as JSON. New machines follow it.
 	// +optional
-	// +kubebuilder:pruning:PreserveUnknownFields
-	Template *runtime.RawExtension `json:"template,omitempty"`
+	Template string `json:"template,omitempty"`
 }
 
 // Check is one finding about whether the subject can move.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	mapiv1 "github.com/openshift/api/machine/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -62,9 +63,9 @@ func autoscalerAfterTemplateEdit(t *testing.T, c *e2e.Cluster) {
 
 func deletePolicies(t *testing.T, c *e2e.Cluster) {
 	// The names run against the ages, so an order by name or by time of adoption gives itself away.
-	s := newSet(t, c, "aged", 0, func(ms *mapiv1beta1.MachineSet) { ms.Spec.DeletePolicy = "Oldest" })
-	s.oc("delete", "machineset", s.name)
-	s.waitUntilGone()
+	s := set{t, c, "aged"}
+	t.Cleanup(s.cleanUp)
+	e2e.EditProviderSpec(&e2e.MachineSet(s.name, 0).Spec.Template.Spec, func(p *mapiv1.NutanixMachineProviderConfig) { c.Stock(t, p) })
 	byAge := []string{"aged-ddddd", "aged-bbbbb", "aged-eeeee", "aged-aaaaa", "aged-ccccc"}
 	for _, name := range byAge {
 		m := e2e.Machine(name, "worker")
@@ -72,6 +73,10 @@ func deletePolicies(t *testing.T, c *e2e.Cluster) {
 		s.must(c.Client.Create(background, m))
 		time.Sleep(time.Until(m.CreationTimestamp.Add(time.Second)))
 	}
+	// A set that cannot adopt a busy Machine at once makes another.
+	s.eventually("the machines are Running", func() error {
+		return is("busy", slices.ContainsFunc(s.twins(), func(m mapiv1beta1.Machine) bool { return ptr.Deref(m.Status.Phase, "") != mapiv1beta1.PhaseRunning }), false)
+	})
 	ms := e2e.MachineSet(s.name, 5)
 	ms.Spec.DeletePolicy = "Oldest"
 	c.AddMachineSet(t, ms)

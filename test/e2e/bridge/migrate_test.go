@@ -48,7 +48,7 @@ func rollbackAndMigrateAgain(t *testing.T, c *e2e.Cluster) {
 	s.migrate()
 	s.scale("machinedeployment", 1)
 	s.workers(1)
-	s.must(is("replicas", *s.front().Spec.Replicas, 1))
+	s.eventually("the MachineSet follows", func() error { return is("replicas", *s.front().Spec.Replicas, 1) })
 }
 
 func planNamesWhatIsInTheWay(t *testing.T, c *e2e.Cluster) {

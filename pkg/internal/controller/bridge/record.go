@@ -7,9 +7,7 @@ import (
 	"slices"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -89,11 +87,11 @@ func (w *world) recordRequest(ctx context.Context) error {
 
 // template is the Machine API template in force: the last one that converted.
 func (w *world) template() (*mapiv1beta1.MachineTemplateSpec, error) {
-	if w.handover.Spec.Template == nil {
+	if w.handover.Spec.Template == "" {
 		return &w.set.Spec.Template, nil
 	}
 	template := &mapiv1beta1.MachineTemplateSpec{}
-	if err := json.Unmarshal(w.handover.Spec.Template.Raw, template); err != nil {
+	if err := json.Unmarshal([]byte(w.handover.Spec.Template), template); err != nil {
 		return nil, fmt.Errorf("the Handover's spec.template: %w", err)
 	}
 	return template, nil
@@ -101,15 +99,14 @@ func (w *world) template() (*mapiv1beta1.MachineTemplateSpec, error) {
 
 // recordTemplate puts the set's present template in force.
 func (w *world) recordTemplate(ctx context.Context) error {
-	stored, err := w.template()
-	if err != nil || w.desired == nil || w.handover.Spec.Template != nil && equality.Semantic.DeepEqual(stored, &w.set.Spec.Template) {
-		return err
+	if w.desired == nil {
+		return nil
 	}
 	raw, err := json.Marshal(w.set.Spec.Template)
 	if err != nil {
 		return err
 	}
-	return w.patch(ctx, w.handover, func() { w.handover.Spec.Template = &runtime.RawExtension{Raw: raw} })
+	return w.patch(ctx, w.handover, func() { w.handover.Spec.Template = string(raw) })
 }
 
 // inForce is what the template in force converts to.

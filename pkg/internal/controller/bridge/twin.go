@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -68,7 +67,7 @@ func (w *world) syncTwin(ctx context.Context, p *pair, victim bool) error {
 			return err
 		}
 	}
-	return w.syncDeletion(ctx, p)
+	return w.catchUpLater(w.syncDeletion(ctx, p))
 }
 
 // catchUpLater lets a pass go on when upkeep lost a race, whose winner's event
@@ -153,7 +152,9 @@ func (w *world) syncMachine(ctx context.Context, p *pair, victim bool) error {
 		return w.catchUpLater(w.upkeep(ctx, p.machine, apply))
 	}
 	// A stale read must not take away a hook or a mark.
-	if err := w.patch(ctx, p.machine, apply); err != nil {
+	if err := w.patch(ctx, p.machine, apply); deleting(next) {
+		return w.catchUpLater(err)
+	} else if err != nil {
 		return err
 	}
 	if hasAnnotation(before, clusterv1.DeleteMachineAnnotation) != hasAnnotation(next, clusterv1.DeleteMachineAnnotation) {
@@ -241,78 +242,4 @@ func fillTwinSpec(twin *mapiv1beta1.Machine, p *pair) {
 			setAnnotation(twin, key, value)
 		}
 	}
-}
-
-// syncDeletion deletes the other side of a pair when one is deleted.
-func (w *world) syncDeletion(ctx context.Context, p *pair) error {
-	if !p.deleting() {
-		return nil
-	}
-	if !deleting(p.machine) {
-		if err := w.resumeMachine(ctx, p); err != nil {
-			return err
-		}
-		if err := w.remove(ctx, p.machine); err != nil {
-			return err
-		}
-		w.event(corev1.EventTypeNormal, "MachineDeleted", "Cluster API is deleting Machine %s", p.name)
-		return nil
-	}
-	if held(p.machine) && p.twin != nil && !deleting(p.twin) {
-		// Its deletion was stored up behind our pause. It is thrown away, not released.
-		if err := w.giveBack(ctx, p); err != nil {
-			return err
-		}
-		return errReload
-	}
-	if err := w.resumeMachine(ctx, p); err != nil {
-		return err
-	}
-	if p.twin != nil {
-		if err := w.remove(ctx, p.twin); err != nil {
-			return err
-		}
-	}
-	if w.tearingDown() || w.handover.Spec.Phase != bridgev1.PhaseClusterAPI && w.handover.Spec.Phase != bridgev1.PhaseReleasing {
-		return nil
-	}
-	return w.leaveSet(ctx, p)
-}
-
-// leaveSet takes a Machine that is being deleted out of its set, which then
-// replaces it at once, as the Machine API does. Otherwise a drain held by a
-// disruption budget could wait for ever for room. A NutanixMachine that the set
-// still owns would be deleted as an orphan, so that has to change first.
-func (w *world) leaveSet(ctx context.Context, p *pair) error {
-	if owningSet(p.machine) == "" || !deleting(p.machine) || p.infra != nil && owningSet(p.infra) != "" {
-		return nil
-	}
-	return w.patch(ctx, p.machine, func() {
-		delete(p.machine.Labels, clusterv1.MachineDeploymentUniqueLabel)
-		setController(p.machine, nil)
-	})
-}
-
-// outliveMachine handles a twin whose Cluster API Machine is gone. Core deletes
-// the Node last, so one that remains means that the Machine was lost, not
-// deleted, and the twin stays for its VM to be adopted again.
-func (w *world) outliveMachine(ctx context.Context, p *pair) error {
-	if !w.live {
-		return errReload
-	}
-	if !deleting(p.twin) {
-		if hasNode, err := w.hasNode(ctx, p.twin); hasNode || err != nil {
-			return err
-		}
-	}
-	return w.dropTwin(ctx, p)
-}
-
-// dropTwin removes a twin and nothing else.
-func (w *world) dropTwin(ctx context.Context, p *pair) error {
-	if err := w.removeAndRelease(ctx, p.twin, names.Finalizer); err != nil {
-		return err
-	}
-	p.twin = nil
-	return nil
 }

@@ -90,7 +90,7 @@ func (w *world) loadSets(ctx context.Context) (err error) {
 		return err
 	}
 	// Behind the fence it is the bridge's even if a manifest has replaced its labels.
-	moved := w.handover != nil && w.handover.Spec.Phase.Fenced() && w.handover.Spec.Template != nil
+	moved := w.handover != nil && w.handover.Spec.Phase.Fenced() && w.handover.Spec.Template != ""
 	if w.deployment != nil && w.deployment.Labels[names.HandoverLabel] != w.name() && !moved {
 		w.deployment, w.nameTaken = nil, true
 	}
