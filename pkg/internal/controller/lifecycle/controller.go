@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -54,20 +53,6 @@ type Options struct {
 	Gate      *Gate
 }
 
-// Gate says whether a migration may start.
-type Gate struct{ obstacle atomic.Pointer[string] }
-
-// Ready returns why no migration may start, or nil.
-func (g *Gate) Ready(context.Context) error {
-	switch obstacle := g.obstacle.Load(); {
-	case obstacle == nil:
-		return errors.New("capibridge is starting")
-	case *obstacle != "":
-		return errors.New(*obstacle)
-	}
-	return nil
-}
-
 type reconciler struct {
 	Options
 	// client reads from the cache, and reader from the API server.
@@ -101,8 +86,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	if err := r.observe(ctx, s); err != nil {
 		return ctrl.Result{}, errors.Join(actErr, err)
 	}
-	obstacle := s.obstacle()
-	r.Gate.obstacle.Store(&obstacle)
+	r.Gate.obstacle.Store(s.obstacle())
 
 	recheck, err := r.report(ctx, s)
 	if err = errors.Join(actErr, err); err != nil {

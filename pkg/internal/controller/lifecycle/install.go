@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
@@ -58,6 +59,11 @@ func (r *reconciler) install(ctx context.Context, s *state, inv *inventory, sett
 	if s.waiting != "" {
 		return errors.Join(errs...)
 	}
+	if s.rollingOut {
+		if err := r.awaitOldPods(ctx, s); err != nil || s.waiting != "" {
+			return err
+		}
+	}
 	if err := r.pruneRetired(ctx, inv, wanted); err != nil {
 		return err
 	}
@@ -93,6 +99,20 @@ func rolloutPending(d *appsv1.Deployment) string {
 		return "deployment/" + d.Name + " has no available pod"
 	}
 	return ""
+}
+
+// awaitOldPods waits for those that are terminating, which a Deployment no longer counts.
+func (r *reconciler) awaitOldPods(ctx context.Context, s *state) error {
+	for operand := range components.Leases {
+		pods, err := r.pods(ctx, operand)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
+			s.waiting = "waiting for old pods to stop"
+		}
+	}
+	return nil
 }
 
 // pruneRetired deletes what an earlier release installed and this one does not.

@@ -101,19 +101,6 @@ func (r *reconciler) observe(ctx context.Context, s *state) error {
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return client.IgnoreNotFound(err) == nil || meta.IsNoMatchError(err) })...)
 }
 
-// obstacle says why no migration may start.
-func (s *state) obstacle() string {
-	switch {
-	case s.clash != nil:
-		return s.clash.message
-	case s.config.Spec.ManagementState == bridgev1.Removed:
-		return "spec.managementState is Removed in capibridge/cluster"
-	case s.rollingOut || !s.running:
-		return "capibridge is being installed or upgraded"
-	}
-	return s.starting()
-}
-
 // clusterObstacle says why core could not look after a machine of this Cluster.
 func clusterObstacle(cluster *clusterv1.Cluster) string {
 	switch {
