@@ -1,4 +1,4 @@
-generate: generate-manifests
+generate: generate-manifests generate-api-docs
 
 .PHONY: generate-core
 generate-core:
