@@ -3,6 +3,7 @@ package prismsim
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // Cluster is a Prism Element, or Prism Central itself.
@@ -61,6 +62,8 @@ type Image struct {
 	Categories  map[string][]string
 	// State is PENDING, COMPLETE (the default) or DELETE_PENDING.
 	State string
+	// Created defaults to the present. v3 reports it to the second.
+	Created time.Time
 	// CreatedBy is the user agent that asked for the image, if any did.
 	CreatedBy string
 }
@@ -139,6 +142,9 @@ func (s *Sim) AddSubnet(n Subnet) Subnet {
 // AddImage adds or replaces an image.
 func (s *Sim) AddImage(i Image) Image {
 	i.Type, i.State = cmp.Or(i.Type, DiskImage), cmp.Or(i.State, stateComplete)
+	if i.Created.IsZero() {
+		i.Created = s.now()
+	}
 	return stock(s, &s.images, i, func(i *Image) *string { return &i.UUID },
 		func(o *Image) bool { return o.Name == i.Name && o.Type == i.Type })
 }

@@ -260,7 +260,7 @@ func (s *Sim) createImage(c *call, spec Image) (*Image, *problem) {
 	if spec.UUID == "" {
 		spec.UUID = s.newUUID()
 	}
-	spec.Type, spec.State, spec.CreatedBy = cmp.Or(spec.Type, DiskImage), statePending, c.Client
+	spec.Type, spec.State, spec.CreatedBy, spec.Created = cmp.Or(spec.Type, DiskImage), statePending, c.Client, c.Time
 	image := s.images.put(spec.UUID, spec)
 	s.startTask(c, work{
 		kind: "image", entity: image.UUID, takes: s.opts.Profile.Create,

@@ -149,6 +149,7 @@ func v3RenderImage(i *Image) v3Simple[v3ImageResources] {
 	}
 	e := v3Render("image", i.UUID, v3Spec[v3ImageResources]{Name: i.Name, Description: i.Description, Resources: resources})
 	e.Metadata, e.Status.State = e.Metadata.withCategories(i.Categories), i.State
+	e.Metadata.CreationTime = v3Time(i.Created)
 	return e
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 )
 
 type v4Named struct {
@@ -160,6 +161,7 @@ func (s *Sim) v4ListProjects(c *call) (answer, *problem) {
 type v4Image struct {
 	v4Named
 	Description string         `json:"description,omitempty"`
+	CreateTime  time.Time      `json:"createTime,omitzero"`
 	ImageType   string         `json:"type"`
 	Source      *v4ImageSource `json:"source,omitempty"`
 	Checksum    *v4Checksum    `json:"checksum,omitempty"`
@@ -186,6 +188,7 @@ const content = "vmm.v4.content."
 
 func (s *Sim) v4RenderImage(i *Image) v4Image {
 	out := v4Image{v4Named: named(content+"Image", i.UUID, i.Name), Description: i.Description, ImageType: i.Type, Categories: s.categoryIDs(i.Categories)}
+	out.CreateTime = i.Created.UTC()
 	if i.SourceURL != "" {
 		out.Source = &v4ImageSource{v4Object: typed(content + "UrlSource"), URL: i.SourceURL}
 	}

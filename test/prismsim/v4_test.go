@@ -124,6 +124,8 @@ func TestV4CreatesCategoriesAndImages(t *testing.T) {
 		"source":{"$objectType":"vmm.v4.content.UrlSource","url":"https://images.invalid/rhcos.qcow2"}}`)
 	w.settle()
 	image := w.get(v3API + "images/" + w.v4Task(created).text("data.entitiesAffected.0.extId"))
+	g.Expect(image.text("metadata.creation_time")).To(Equal("2026-01-01T00:00:00Z"))
+	g.Expect(w.get("/api/vmm/v4.1/content/images").text("data.3.createTime")).To(Equal("2026-01-01T00:00:00Z"))
 	g.Expect(image.text("metadata.categories.Team")).To(Equal("a"))
 	g.Expect(image.text("status.resources.source_uri")).To(HaveSuffix("rhcos.qcow2"))
 }
