@@ -2,11 +2,13 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 
+	"github.com/capibridge/capibridge/test/sandbox/process"
 	"github.com/capibridge/capibridge/test/sandbox/tools"
 )
 
@@ -21,4 +23,19 @@ func (s *Sandbox) Command(ctx context.Context, program string, args ...string) *
 	// A home of its own keeps a developer's settings and plugins out.
 	cmd.Env = append(s.Env(), "HOME="+s.stateFile("home"), "PATH="+strings.Join(append(s.Path(), os.Getenv("PATH")), ":"))
 	return cmd
+}
+
+func (s *Sandbox) run(ctx context.Context, program string, args ...string) error {
+	var output strings.Builder
+	cmd := s.Command(ctx, program, args...)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	err := process.StartCommand(cmd)
+	if err == nil {
+		err = cmd.Wait()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, &output)
+	}
+	s.log.Info("Ran a command", "command", cmd.String(), "output", output.String())
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/test/sandbox/installer"
 )
 
 // What a sandbox has when its options name nothing else. They match the files in test/inputs.
@@ -52,10 +53,25 @@ func (s *Sandbox) infrastructure() *configv1.Infrastructure {
 		return infra
 	}
 
+	infra.Spec.PlatformSpec.Nutanix = s.prismSpec()
+	if s.options.Installation.Method == installer.Assisted {
+		infra.Spec.PlatformSpec.Nutanix = installer.Placeholders()
+	}
+	infra.Status.PlatformStatus.Nutanix = &configv1.NutanixPlatformStatus{
+		APIServerInternalIPs: []string{"198.51.100.2"}, IngressIPs: []string{"198.51.100.3"},
+	}
+	return infra
+}
+
+// prismSpec returns the settings that lead to the simulator.
+func (s *Sandbox) prismSpec() *configv1.NutanixPlatformSpec {
 	endpoint := configv1.NutanixPrismEndpoint{Address: s.PrismServer.Host, Port: s.PrismServer.Port}
 	nutanix := &configv1.NutanixPlatformSpec{PrismElements: []configv1.NutanixPrismElementEndpoint{{Name: DefaultElementName}}}
 	if given := s.options.Infrastructure; given != nil && given.Spec.PlatformSpec.Nutanix != nil {
-		nutanix = given.Spec.PlatformSpec.Nutanix.DeepCopy()
+		elements := nutanix.PrismElements
+		if nutanix = given.Spec.PlatformSpec.Nutanix.DeepCopy(); len(nutanix.PrismElements) == 0 {
+			nutanix.PrismElements = elements
+		}
 	}
 	nutanix.PrismCentral = endpoint
 	for i := range nutanix.PrismElements {
@@ -66,11 +82,7 @@ func (s *Sandbox) infrastructure() *configv1.Infrastructure {
 			nutanix.FailureDomains = withFailureDomain(nutanix.FailureDomains, config)
 		}
 	}
-	infra.Spec.PlatformSpec.Nutanix = nutanix
-	infra.Status.PlatformStatus.Nutanix = &configv1.NutanixPlatformStatus{
-		APIServerInternalIPs: []string{"198.51.100.2"}, IngressIPs: []string{"198.51.100.3"},
-	}
-	return infra
+	return nutanix
 }
 
 // withFailureDomain adds a domain that a machine names and the cluster lacks, from the machine's own placement.

@@ -31,7 +31,12 @@ func MachineSet(cluster, name string, replicas int32) *mapiv1beta1.MachineSet {
 			}}},
 		},
 	}
-	SetProviderSpec(&set.Spec.Template.Spec, &machinev1.NutanixMachineProviderConfig{
+	SetProviderSpec(&set.Spec.Template.Spec, defaultProviderSpec(cluster))
+	return set
+}
+
+func defaultProviderSpec(cluster string) *machinev1.NutanixMachineProviderConfig {
+	return &machinev1.NutanixMachineProviderConfig{
 		TypeMeta:    metav1.TypeMeta{APIVersion: machinev1.GroupVersion.String(), Kind: providerSpecKind},
 		Cluster:     byUUID(DefaultElementUUID),
 		Subnets:     []machinev1.NutanixResourceIdentifier{byUUID(DefaultSubnetUUID)},
@@ -39,8 +44,7 @@ func MachineSet(cluster, name string, replicas int32) *mapiv1beta1.MachineSet {
 		VCPUSockets: 4, VCPUsPerSocket: 1, MemorySize: resource.MustParse("16Gi"), SystemDiskSize: resource.MustParse("120Gi"),
 		UserDataSecret:    &corev1.LocalObjectReference{Name: names.DefaultUserDataSecret},
 		CredentialsSecret: &corev1.LocalObjectReference{Name: names.DefaultCredentialsSecret},
-	})
-	return set
+	}
 }
 
 func byUUID(uuid string) machinev1.NutanixResourceIdentifier {

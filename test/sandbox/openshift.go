@@ -160,6 +160,9 @@ func schemalessCRD(group, kind string) *apiextensionsv1.CustomResourceDefinition
 	}
 }
 
+// BootImageURL is the RHCOS image that the cluster's release names. Nothing downloads it.
+const BootImageURL = "https://mirror.sandbox.invalid/rhcos-9.6.20260801-0-nutanix.x86_64.qcow2"
+
 const userCABundle = "user-ca-bundle"
 
 func (s *Sandbox) namespacedObjects() (objects []client.Object) {
@@ -176,6 +179,11 @@ func (s *Sandbox) namespacedObjects() (objects []client.Object) {
 			ObjectMeta: metav1.ObjectMeta{Name: "system-bootstrap-node-bootstrapper"},
 			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:node-bootstrapper"},
 			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: guest.BootstrapNamespace, Name: guest.BootstrapAccount}},
+		},
+		&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: guest.BootstrapNamespace, Name: "coreos-bootimages"},
+			Data: map[string]string{"releaseVersion": DefaultVersion, "stream": `{"stream":"rhcos-4.22","architectures":{"x86_64":{"artifacts":{"nutanix":{` +
+				`"release":"9.6.20260801-0","formats":{"qcow2":{"disk":{"location":"` + BootImageURL + `","sha256":"` + strings.Repeat("ab", 32) + `"}}}}}}}}`},
 		},
 		// This is where the installer puts additionalTrustBundle.
 		&corev1.ConfigMap{

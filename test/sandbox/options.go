@@ -8,6 +8,7 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/capibridge/capibridge/test/prismsim"
+	"github.com/capibridge/capibridge/test/sandbox/installer"
 	"github.com/capibridge/capibridge/test/sandbox/manifest"
 	"github.com/capibridge/capibridge/test/sandbox/tools"
 )
@@ -70,6 +71,8 @@ type Options struct {
 	// Delivery and Release say how capibridge is installed, and which build.
 	Delivery Delivery
 	Release  Release
+	// Installation, if it has a Method, replaces Delivery and MachineSets.
+	Installation Installation
 	// Args adds arguments to the pods' binaries, by name.
 	Args map[string][]string
 	// InterceptWrites sends the operator's requests through a proxy, for OnOperatorWrite.
@@ -83,6 +86,9 @@ type Options struct {
 func (o Options) withDefaults() (Options, error) {
 	o.PrismProfile = cmp.Or(o.PrismProfile, prismsim.Fast)
 	o.Platform = cmp.Or(o.Platform, configv1.NutanixPlatformType)
+	if o.Installation.Method == installer.UPI {
+		o.Platform = configv1.NonePlatformType
+	}
 	if o.Bare {
 		o.Delivery, o.NoMachineAPI = NoOperator, true
 	}

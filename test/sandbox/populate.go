@@ -27,8 +27,12 @@ func (s *Sandbox) Populate(ctx context.Context) error {
 	if err := manifest.Apply(ctx, s.Client, "sandbox", s.options.Objects...); err != nil {
 		return err
 	}
+	if s.options.Installation.Method != "" {
+		return s.install(ctx)
+	}
 	if s.options.runsMachineAPI() {
-		if err := s.stockAsInstaller(ctx); err != nil {
+		s.stockTeardownCategory()
+		if err := s.Stock(ctx, defaultProviderSpec(s.Name), nil); err != nil {
 			return err
 		}
 	}
@@ -50,15 +54,9 @@ func (s *Sandbox) Populate(ctx context.Context) error {
 	})
 }
 
-// stockAsInstaller adds what an installer-provisioned cluster starts with: its category, image and Secrets.
-func (s *Sandbox) stockAsInstaller(ctx context.Context) error {
+func (s *Sandbox) stockTeardownCategory() {
 	s.Prism.AddCategory(s.TeardownCategory(), "owned")
 	s.Prism.AddCategory(s.TeardownCategory(), "shared")
-	config, err := ProviderSpec(&MachineSet(s.Name, "worker", 0).Spec.Template.Spec)
-	if err != nil {
-		return err
-	}
-	return s.Stock(ctx, config, nil)
 }
 
 // installFirst installs capibridge, and returns once the operator has installed its CRDs.

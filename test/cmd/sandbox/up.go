@@ -16,6 +16,7 @@ import (
 
 	"github.com/capibridge/capibridge/test/prismsim"
 	"github.com/capibridge/capibridge/test/sandbox"
+	"github.com/capibridge/capibridge/test/sandbox/installer"
 )
 
 // choice is a flag that takes one of a few values.
@@ -35,12 +36,13 @@ func (c *choice) Set(value string) error {
 }
 
 type upFlags struct {
-	dir, mapiProvider                           string
-	files                                       []string
-	workers                                     int32
-	workersGiven                                bool
-	featureSet, prismAPI, prismProfile, deliver choice
-	timeout                                     time.Duration
+	dir, mapiProvider                  string
+	files                              []string
+	workers                            int32
+	workersGiven                       bool
+	featureSet, prismAPI, prismProfile choice
+	deliver, install                   choice
+	timeout                            time.Duration
 }
 
 func upCommand() *cobra.Command {
@@ -49,6 +51,7 @@ func upCommand() *cobra.Command {
 		prismAPI:     choice{"both", []string{"v3", "v4", "both"}},
 		prismProfile: choice{"fast", []string{"fast", "standard"}},
 		deliver:      choice{"payload", []string{"payload", "bundle", "none"}},
+		install:      choice{"", []string{"ipi", "assisted", "agent", "upi"}},
 	}
 	cmd := &cobra.Command{
 		Use: "up --dir DIR", Short: "Run a cluster until interrupted", Args: cobra.NoArgs,
@@ -73,10 +76,12 @@ Then source DIR/env in another shell to use oc, oc capi and clusterctl.`,
 	flags.Int32Var(&f.workers, "workers", 3, "the number of workers; with -f, the replicas of each set, if given")
 	flags.Var(&f.featureSet, "feature-set", "the cluster's feature set")
 	flags.Var(&f.deliver, "delivery", "how capibridge is installed")
+	flags.Var(&f.install, "install", "start from that installer's cluster, where Cluster API makes every worker")
 	flags.Var(&f.prismAPI, "prism-api", "what capibridge's provider is served")
 	flags.Var(&f.prismProfile, "prism-profile", "how long Prism takes")
 	flags.StringVar(&f.mapiProvider, "mapi-provider", "", "a build of OpenShift's Nutanix machine controller, to run in place of the test actuator")
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Minute, "how long to wait for the cluster to be ready")
+	cmd.MarkFlagsMutuallyExclusive("install", "delivery")
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
 	return cmd
 }
@@ -112,6 +117,13 @@ func (f *upFlags) options() (options sandbox.Options, err error) {
 		}
 	}
 	if err := options.ReadFiles(f.files...); err != nil {
+		return options, err
+	}
+	if f.install.value != "" {
+		options.Installation = sandbox.Installation{Method: installer.Method(f.install.value), Workers: f.workers}
+		if len(options.MachineSets) > 0 {
+			err = errors.New("with --install, the installer's pool gives the workers: -f may not hold a MachineSet")
+		}
 		return options, err
 	}
 	for _, set := range options.MachineSets {

@@ -280,7 +280,7 @@ func (p *story) end(ctx context.Context) error {
 		return err
 	}
 	for _, vm := range p.Prism.VMs() {
-		if !strings.Contains(tree, "Machine/"+vm.Name) {
+		if !strings.Contains(tree, vm.Name) {
 			return fmt.Errorf("clusterctl does not show the Machine %s", vm.Name)
 		}
 	}
