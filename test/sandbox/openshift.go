@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/yaml"
 
 	"github.com/capibridge/capibridge/api/names"
@@ -85,7 +86,7 @@ func (s *Sandbox) configureOpenShift(ctx context.Context) error {
 		}
 	}
 	for _, object := range append(s.configObjects(), gates) {
-		if err := s.createWithStatus(ctx, object); err != nil {
+		if err := s.applyWithStatus(ctx, object); err != nil {
 			return fmt.Errorf("creating %T: %w", object, err)
 		}
 	}
@@ -217,11 +218,20 @@ func (s *Sandbox) configObjects() []client.Object {
 	}
 }
 
-func (s *Sandbox) createWithStatus(ctx context.Context, object client.Object) error {
-	created := object.DeepCopyObject().(client.Object)
-	if err := manifest.Retry(ctx, func() error { return s.Client.Create(ctx, created) }); err != nil {
+// applyWithStatus applies, since the API server holds each create back for two seconds while a CRD is new.
+func (s *Sandbox) applyWithStatus(ctx context.Context, typed client.Object) error {
+	kind, err := apiutil.GVKForObject(typed, Scheme)
+	if err != nil {
 		return err
 	}
-	object.SetResourceVersion(created.GetResourceVersion())
-	return s.Client.Status().Update(ctx, object)
+	typed.GetObjectKind().SetGroupVersionKind(kind)
+	object, err := manifest.From(typed)
+	if err != nil {
+		return err
+	}
+	if err := s.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("cluster-bootstrap")); err != nil {
+		return err
+	}
+	typed.SetResourceVersion(object.GetResourceVersion())
+	return s.Client.Status().Update(ctx, typed)
 }

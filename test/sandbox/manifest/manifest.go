@@ -113,7 +113,24 @@ func As[T any](object Object) (*T, error) {
 func From(typed client.Object) (Object, error) {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	delete(content, "status")
+	dropNulls(content)
 	return &unstructured.Unstructured{Object: content}, err
+}
+
+// dropNulls removes the fields that a Go type failed to omit. A create ignores them, but an apply is refused.
+func dropNulls(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, field := range value {
+			if dropNulls(field); field == nil {
+				delete(value, key)
+			}
+		}
+	case []any:
+		for _, item := range value {
+			dropNulls(item)
+		}
+	}
 }
 
 // Edit changes an object through its Go type.
