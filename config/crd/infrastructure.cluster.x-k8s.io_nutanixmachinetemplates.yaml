@@ -452,7 +452,6 @@ spec:
                           providerID is nutanix:// and the VM's UUID. The provider sets it once the
                           VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
                           never creates a VM. A template's value that holds no UUID is ignored.
-                        maxLength: 512
                         type: string
                       subnet:
                         description: |-

@@ -46,7 +46,6 @@ type NutanixMachineSpec struct {
 	// VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
 	// never creates a VM. A template's value that holds no UUID is ignored.
 	// +optional
-	// +kubebuilder:validation:MaxLength=512
 	ProviderID string `json:"providerID,omitempty"`
 
 	// vcpusPerSocket is the number of cores in each socket.
