@@ -127,6 +127,10 @@ func TestCategories(t *testing.T) {
 			f.Expect(f.CreateCategory(ctx, c[0], c[1])).To(Succeed())
 			f.Expect(f.Category(ctx, c[0], c[1])).To(And(HaveField("Key", c[0]), HaveField("Value", c[1])))
 		}
+
+		f.sim.Inject(prismsim.Fault{Status: 404, Body: []byte("no route"), Times: prismsim.Always})
+		_, err := f.Category(ctx, "plain", "a")
+		f.Expect(err).To(MatchError(prism.ErrNotServed), "a retired API says nothing of a category")
 	})
 }
 

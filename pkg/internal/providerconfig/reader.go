@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -61,6 +62,16 @@ func (r *Reader) Watch(b *builder.Builder, enqueue handler.MapFunc) *builder.Bui
 			_, wanted := r.wanted[source{kind, client.ObjectKeyFromObject(o)}]
 			return wanted
 		})
+		isWanted.DeleteFunc = func(e event.DeleteEvent) bool {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			// Each machine may have a user-data Secret of its own, so those are forgotten.
+			from := source{kind, client.ObjectKeyFromObject(e.Object)}
+			if r.wanted[from] == nil {
+				delete(r.wanted, from)
+			}
+			return r.wanted[from] != nil
+		}
 		b = b.WatchesMetadata(object, handler.EnqueueRequestsFromMapFunc(enqueue), builder.WithPredicates(isWanted, predicate.ResourceVersionChangedPredicate{}))
 	}
 	return b

@@ -21,10 +21,12 @@ const (
 )
 
 // Wait is an error that says why a machine cannot go on yet. It drives both the
-// Ready condition and the next look.
+// Ready condition and the next look. One with no reason is not worth reporting.
 type Wait struct {
 	Reason, Message string
 	After           time.Duration
+	// busy means that Prism answered, and asked us to come back.
+	busy bool
 }
 
 func (w *Wait) Error() string { return w.Message }
@@ -40,7 +42,7 @@ func Invalid(field, format string, args ...any) *Wait {
 }
 
 // Explain turns an error from Prism into a Wait, and returns a Wait as it is.
-// A Wait with no reason is not worth reporting. Other errors give nil.
+// Other errors give nil.
 func Explain(err error) *Wait {
 	var wait *Wait
 	if errors.As(err, &wait) {
@@ -53,7 +55,7 @@ func Explain(err error) *Wait {
 	wait = &Wait{Reason: infrav1.UnreachableReason, Message: err.Error(), After: recheckSoon}
 	switch {
 	case errors.Is(err, prism.ErrThrottled), errors.Is(err, prism.ErrConflict):
-		wait.Reason = ""
+		wait.busy = true
 	case errors.Is(err, prism.ErrUnauthorized):
 		wait.Reason, wait.After = infrav1.CredentialsRejectedReason, recheckAccess
 	case errors.Is(err, prism.ErrForbidden):
@@ -80,8 +82,11 @@ func (w *Wait) AboutAccess() bool {
 	return false
 }
 
-// patience is how long Prism can fail to answer before that is reported.
-const patience = 10 * time.Second
+// How long Prism can fail to answer, or say that it is busy, before that is reported.
+const (
+	patience     = 10 * time.Second
+	busyPatience = 2 * time.Minute
+)
 
 // Outage follows a run of failures to get an answer from Prism.
 type Outage struct{ since time.Time }
@@ -99,9 +104,11 @@ func (o *Outage) Temper(now time.Time, wait *Wait) *Wait {
 		o.since = now
 	}
 	lasted := now.Sub(o.since)
-	tempered := &Wait{Reason: wait.Reason, Message: wait.Message, After: max(wait.After, min(lasted/2, recheckAccess))}
-	if lasted < patience {
+	tempered := &Wait{Reason: wait.Reason, Message: wait.Message, After: wait.After}
+	if lasted < patience || wait.busy && lasted < busyPatience {
 		tempered.Reason = ""
+	} else {
+		tempered.After = max(wait.After, min(lasted/2, recheckAccess))
 	}
 	return tempered
 }

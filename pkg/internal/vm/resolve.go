@@ -26,8 +26,9 @@ type Request struct {
 	// FailureDomain, if named, replaces the spec's cluster and subnets with Placement.
 	FailureDomain string
 	Placement     infrav1.NutanixFailureDomainSpec
-	// ClusterID completes the ownership category's key.
+	// ClusterID completes the ownership category's key. OpenShift means that the category is expected to exist.
 	ClusterID       string
+	OpenShift       bool
 	CreateIfMissing infrav1.NutanixPrerequisites
 	// KubernetesVersion is for imageLookup.
 	KubernetesVersion string
@@ -219,15 +220,15 @@ func (r *resolver) categories(ctx context.Context) []prism.Category {
 
 // ownership returns the ownership category, or nil if it does not exist and may not be created.
 func (r *resolver) ownership(ctx context.Context) *prism.Category {
-	if !r.mayAct() {
+	if r.err != nil || len(r.messages) > 0 {
 		return nil
 	}
 	key := ownershipKeyPrefix + r.req.ClusterID
 	var found *prism.Category
-	if r.req.CreateIfMissing.OwnershipCategory {
+	if r.req.CreateIfMissing.OwnershipCategory && !r.dry {
 		found = &prism.Category{}
 		*found, r.err = r.acct.EnsureCategory(ctx, key, ownershipValue)
-	} else if found, r.err = r.acct.Category(ctx, key, ownershipValue); r.err == nil && found == nil {
+	} else if found, r.err = r.acct.Category(ctx, key, ownershipValue); r.err == nil && found == nil && r.req.OpenShift {
 		r.warnings = append(r.warnings, fmt.Sprintf("the category %s=%s does not exist, so destroying the cluster with the OpenShift installer will not remove this VM", key, ownershipValue))
 	}
 	if r.err != nil {

@@ -390,7 +390,7 @@ func TestAWrongPasswordDoesNotLockTheAccount(t *testing.T) {
 	})
 }
 
-func TestADialectChangeInMidCreateMakesOneVM(t *testing.T) {
+func TestADialectChangeInMidTaskIsHarmless(t *testing.T) {
 	inBothDialects(t, func(w *world) {
 		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, SlowTask: time.Minute})
 		w.add("a")
@@ -401,5 +401,21 @@ func TestADialectChangeInMidCreateMakesOneVM(t *testing.T) {
 		w.awaitVM("a")
 		w.run(time.Hour)
 		w.Expect(w.prism.VMs()).To(HaveLen(1))
+
+		w.delete("a")
+		w.awaitRequest(prismsim.DeleteVM)
+		w.prism.Configure(func(o *prismsim.Options) { o.API = w.api })
+		w.awaitGone("a")
+		w.Expect(w.prism.VMs()).To(BeEmpty())
+	})
+}
+
+func TestAVMThatStaysBusyIsReported(t *testing.T) {
+	inBothDialects(t, func(w *world) {
+		w.adopt("a")
+		w.awaitVM("a")
+		w.prism.Inject(prismsim.Fault{Op: prismsim.DeleteVM, Status: 409, Times: prismsim.Always})
+		w.delete("a")
+		w.Expect(w.await("a", infrav1.UnreachableReason, 3*time.Minute)).To(ContainSubstring("delete VM: conflict"))
 	})
 }

@@ -134,6 +134,8 @@ func runSchedule(t *testing.T, r *rand.Rand) {
 			w.restart()
 		case action == 4:
 			w.store.frozen = true
+		case action == 5 && r.IntN(4) == 0:
+			w.prism.Configure(func(o *prismsim.Options) { o.API = pick(r, prismsim.V3, prismsim.V4, prismsim.Both) })
 		}
 		w.run(upTo(r, pick(r, time.Second, 6*time.Second, 30*time.Second)))
 	}

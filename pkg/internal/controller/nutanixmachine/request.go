@@ -20,6 +20,7 @@ func (p *pass) Request(ctx context.Context) (vm.Request, error) {
 		Spec:              &p.object.Spec,
 		FailureDomain:     p.machine.Spec.FailureDomain,
 		ClusterID:         cmp.Or(p.machine.Labels[names.MAPIClusterLabel], p.cluster.Name),
+		OpenShift:         p.machine.Labels[names.MAPIClusterLabel] != "",
 		CreateIfMissing:   p.infra.Spec.CreateIfMissing,
 		KubernetesVersion: p.machine.Spec.Version,
 		UserDataSecret:    ptr.Deref(p.machine.Spec.Bootstrap.DataSecretName, ""),

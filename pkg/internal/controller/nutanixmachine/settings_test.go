@@ -165,7 +165,7 @@ func TestImagesMatchByExactNameAndType(t *testing.T) {
 func TestImageLookupTakesTheNewestMatch(t *testing.T) {
 	inBothDialects(t, func(w *world) {
 		var images []prismsim.Image
-		for _, name := range []string{"capx-rocky-1.34.1-a", "capx-rocky-1.34.1-b", "capx-rocky-1.35.0-c"} {
+		for _, name := range []string{"capx-rocky-1.34.1-z", "capx-rocky-1.34.1-b", "capx-rocky-1.35.0-c"} {
 			images = append(images, w.prism.AddImage(prismsim.Image{Name: name}))
 			w.run(time.Hour)
 		}

@@ -109,7 +109,7 @@ func (a *Account) Category(ctx context.Context, key, value string) (*prism.Categ
 	fetch := func() (*prism.Category, error) {
 		// One false "not found" would make a VM that the cluster's teardown misses.
 		for range 3 {
-			found, err := api.Category(ctx, key, value)
+			found, err := Call(ctx, a, func(api prism.API) (prism.Category, error) { return api.Category(ctx, key, value) })
 			if err == nil {
 				return &found, nil
 			}

@@ -218,8 +218,11 @@ func (c *Client) Category(ctx context.Context, key, value string) (prism.Categor
 	var reply categoryValue
 	err := c.call(ctx, operation, http.MethodGet, "/categories/"+rest.Segment(key)+"/"+rest.Segment(value), nil, &reply)
 	var failure *prism.Error
-	if errors.As(err, &failure) && failure.Status == http.StatusNotFound {
-		// No recording shows which reason Prism gives for a missing category.
+	if errors.As(err, &failure) && failure.Status == http.StatusNotFound && errors.Is(err, prism.ErrNotServed) {
+		// No recording shows how Prism words a missing category, so any 404 counts, as long as v3 is being served.
+		if _, err := c.Clusters(ctx); err != nil {
+			return prism.Category{}, err
+		}
 		failure.Class = prism.ErrNotFound
 	}
 	if err != nil {

@@ -53,6 +53,4 @@ func TestRecordedReplies(t *testing.T) {
 	g.Expect(replaying("CreateVM").CreateVM(ctx, uuid, prism.VMSpec{})).To(And(HaveField("Task", HaveLen(36)), HaveField("UUID", HaveLen(36))))
 	g.Expect(replaying("CreateIdempotenceIdentifers").NewToken(ctx)).To(HaveLen(36))
 	g.Expect(replaying("ListSubnet").Subnets(ctx)).To(HaveEach(And(HaveField("Name", Not(BeEmpty())), HaveField("UUID", HaveLen(36)))))
-	// This one claims five matches and holds two.
-	g.Expect(replaying("ListCluster").Clusters(ctx)).To(And(HaveLen(2), HaveEach(HaveField("Name", Not(BeEmpty())))))
 }

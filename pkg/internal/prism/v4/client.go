@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -191,7 +192,12 @@ func (c *Client) convertTask(in task) prism.Task {
 func (c *Client) Task(ctx context.Context, id string) (prism.Task, error) {
 	const operation = "get task"
 	var reply envelope[task]
-	if _, err := c.call(ctx, rest.Request{Operation: operation, Method: http.MethodGet, Path: tasksPath + "/" + rest.Segment(id), Result: &reply}); err != nil {
+	_, err := c.call(ctx, rest.Request{Operation: operation, Method: http.MethodGet, Path: tasksPath + "/" + rest.Segment(id), Result: &reply})
+	if errors.Is(err, prism.ErrInvalid) {
+		// The ID is all that can be wrong, as when it came from v3.
+		return prism.Task{}, &prism.Error{Class: prism.ErrNotFound, Operation: operation}
+	}
+	if err != nil {
 		return prism.Task{}, err
 	}
 	if reply.Data.Status == "" {
