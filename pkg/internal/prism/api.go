@@ -50,6 +50,6 @@ type API interface {
 	DeleteVM(ctx context.Context, vm VM) (string, error)
 
 	Task(ctx context.Context, id string) (Task, error)
-	// Tasks lists up to BatchSize tasks, or fails with ErrNotServed.
+	// Tasks lists up to BatchSize tasks, or none if the dialect cannot.
 	Tasks(ctx context.Context, ids []string) ([]Task, error)
 }

@@ -213,7 +213,7 @@ func TestAFullBatch(t *testing.T) {
 		f.Expect(f.VMs(ctx, refs)).To(HaveLen(prism.BatchSize))
 		f.Expect(f.sim.RequestCount()).To(Equal(before + 1))
 		if listed, err := f.Tasks(ctx, tasks); f.Version() == prism.V3 {
-			f.Expect(err).To(MatchError(prism.ErrNotServed))
+			f.Expect(listed, err).To(BeEmpty())
 		} else {
 			f.Expect(listed).To(And(HaveLen(prism.BatchSize), HaveEach(HaveField("State", prism.TaskSucceeded))))
 		}

@@ -48,10 +48,7 @@ func (m *Machine) Create(ctx context.Context) error {
 		return m.polling(infrav1.VMCreatingReason, m.slotSince(m.Intent.Sent), creatingMessage)
 	}
 	if failure := failureOf(s); failure != "" && m.Intent.Failure == "" {
-		// The VM that carries the message is about to go.
-		failed := *m.Intent
-		failed.Failure = failure
-		if err := m.save(ctx, Record{Intent: &failed}); err != nil {
+		if err := m.recordFailure(ctx, failure); err != nil {
 			return err
 		}
 	}
@@ -74,6 +71,13 @@ func failureOf(s sighting) string {
 		return cmp.Or(s.task.Message, "the task failed")
 	}
 	return ""
+}
+
+// recordFailure keeps Prism's message, since the VM that carries it is about to go.
+func (m *Machine) recordFailure(ctx context.Context, message string) error {
+	failed := *m.Intent
+	failed.Failure = message
+	return m.save(ctx, Record{Intent: &failed})
 }
 
 func (m *Machine) failureMessage() string {
@@ -237,14 +241,22 @@ func (m *Machine) discard(ctx context.Context, uuid string) error {
 }
 
 func (m *Machine) powerOn(ctx context.Context, vm prism.VM) error {
+	var viaV3 bool
 	task, err := account.Call(ctx, m.Account, func(api prism.API) (task string, err error) {
-		if api.Version() == prism.V4 && vm.ETag == "" {
+		if viaV3 = api.Version() == prism.V3; !viaV3 && vm.ETag == "" {
 			if vm, err = m.Account.ReadVM(ctx, vm.UUID); err != nil {
 				return "", err
 			}
 		}
 		return api.PowerOn(ctx, vm)
 	})
+	if errors.Is(err, prism.ErrForbidden) && m.Intent.API == prism.V4 && viaV3 {
+		// v3 needs no such permission for a VM that it creates itself.
+		if err := m.recordFailure(ctx, err.Error()); err != nil {
+			return err
+		}
+		return m.discard(ctx, vm.UUID)
+	}
 	if errors.Is(err, prism.ErrInvalid) {
 		return m.fail(infrav1.VMCreateFailedReason, "Prism Central failed to power on the VM: "+err.Error())
 	}

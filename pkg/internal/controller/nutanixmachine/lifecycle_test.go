@@ -292,3 +292,27 @@ func TestATroubledMachineCausesNoWritesWhileNothingChanges(t *testing.T) {
 		w.Expect(w.events).To(HaveLen(events))
 	})
 }
+
+// The role that OpenShift documents can create and delete VMs, and not change them.
+func TestARoleThatCannotPowerOnFallsBackOnV3(t *testing.T) {
+	w := newWorld(t, prismsim.Both)
+	for _, op := range []prismsim.Op{prismsim.PowerOnVM, prismsim.UpdateVM} {
+		w.prism.Inject(prismsim.Fault{Op: op, Status: 403, Times: prismsim.Always})
+	}
+	w.add("a")
+	w.await("a", infrav1.ReadyReason, time.Minute)
+	w.run(2 * time.Hour)
+	w.add("b")
+	w.await("b", infrav1.ReadyReason, 6*time.Second)
+	w.Expect(w.prism.VMs()).To(HaveLen(2))
+}
+
+func TestAMissingPermissionIsNamed(t *testing.T) {
+	inBothDialects(t, func(w *world) {
+		restore := w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, Status: 403, Times: prismsim.Always})
+		w.add("a")
+		w.Expect(w.await("a", infrav1.PermissionDeniedReason, 0)).To(HavePrefix("create VM: permission denied"))
+		restore()
+		w.await("a", infrav1.ReadyReason, time.Minute)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -23,6 +24,9 @@ type Account struct {
 	forced prism.Version
 	v3     *v3.Client
 	v4     *v4.Client
+
+	// v4Denied means that the account lacks a permission that only v4 may need.
+	v4Denied atomic.Bool
 
 	detected   lookup[prism.API]
 	clusters   lookup[[]prism.Cluster]
@@ -66,6 +70,9 @@ func (a *Account) API(ctx context.Context) (prism.API, error) {
 	case prism.V4:
 		return a.v4, nil
 	}
+	if a.v4Denied.Load() {
+		return a.v3, nil
+	}
 	return a.detected.get(a.clock, redetect, func() (prism.API, error) {
 		err := a.v4.Probe(ctx)
 		if err == nil {
@@ -89,7 +96,8 @@ func (a *Account) API(ctx context.Context) (prism.API, error) {
 }
 
 // Call runs f with the current dialect. If that turns out not to be served,
-// the next call detects it afresh.
+// the next call detects it afresh. If v4 denies the call, later ones use v3:
+// the role that OpenShift documents was drawn up for v3, and cannot power on a VM.
 func Call[T any](ctx context.Context, a *Account, f func(prism.API) (T, error)) (T, error) {
 	api, err := a.API(ctx)
 	if err != nil {
@@ -97,8 +105,15 @@ func Call[T any](ctx context.Context, a *Account, f func(prism.API) (T, error)) 
 		return zero, err
 	}
 	result, err := f(api)
-	if errors.Is(err, prism.ErrNotServed) {
+	switch {
+	case errors.Is(err, prism.ErrNotServed):
+		a.v4Denied.Store(false)
 		a.detected.expire()
+	case errors.Is(err, prism.ErrForbidden) && a.forced == "" && api.Version() == prism.V4:
+		if _, v3Err := a.v3.Clusters(ctx); v3Err == nil {
+			a.v4Denied.Store(true)
+			err = &prism.Error{Class: prism.ErrConflict, Message: "changing to API v3 after " + err.Error()}
+		}
 	}
 	return result, err
 }

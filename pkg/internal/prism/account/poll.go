@@ -145,16 +145,12 @@ func (a *Account) listTask(ctx context.Context, e *watched[prism.Task]) error {
 	if e.value != nil && e.value.State != prism.TaskRunning || !e.stale(a.Now()) {
 		return nil
 	}
-	api, err := a.API(ctx)
-	if err != nil {
-		return err
-	}
 	list := func(refs []prism.VMRef) ([]prism.Task, error) {
 		ids := make([]string, len(refs))
 		for i, ref := range refs {
 			ids[i] = ref.UUID
 		}
-		return api.Tasks(ctx, ids)
+		return Call(ctx, a, func(api prism.API) ([]prism.Task, error) { return api.Tasks(ctx, ids) })
 	}
 	return a.tasks.refresh(a, e, list, func(ref prism.VMRef, t prism.Task) bool { return ref.UUID == t.ID })
 }

@@ -68,7 +68,7 @@ func (a *Account) DownloadImage(ctx context.Context, spec prism.ImageSpec) (fail
 	switch {
 	case !d.ended.IsZero():
 	case d.task == "":
-		accepted, err := api.CreateImage(ctx, d.token, spec)
+		accepted, err := Call(ctx, a, func(prism.API) (prism.Accepted, error) { return api.CreateImage(ctx, d.token, spec) })
 		if isAny(err, prism.ErrInvalid, prism.ErrConflict) {
 			d.ended, d.failure = a.Now(), err.Error()
 		} else if err != nil {

@@ -218,5 +218,5 @@ func (c *Client) Task(ctx context.Context, id string) (prism.Task, error) {
 
 // Tasks implements prism.API. v3 marks its list of tasks as internal, so it is not used.
 func (*Client) Tasks(context.Context, []string) ([]prism.Task, error) {
-	return nil, &prism.Error{Class: prism.ErrNotServed, Operation: "list tasks", Unsent: true}
+	return nil, nil
 }
