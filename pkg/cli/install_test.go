@@ -136,6 +136,8 @@ func TestInstallIPIRefusesWhatItWouldLose(t *testing.T) {
 		"dataDisk: unknown field":                        {"manifests/typo.yaml": read(t, inputs+"refused/misspelt-field.yaml")},
 		"must hold a NutanixMachineProviderConfig":       {"openshift/aws.yaml": read(t, inputs+"refused/other-platform.yaml")},
 		"has the name of a file that belongs in openshi": {"manifests/99_capibridge_zz_config.yaml": "kind: Other"},
+		"kind: must be MachineSet":                       {"openshift/win.yaml": strings.Replace(read(t, inputs+"windows.yaml"), "kind: MachineSet", "kind: Machineset", 1)},
+		"apiVersion: must be":                            {"openshift/win.yaml": strings.Replace(read(t, inputs+"windows.yaml"), "openshift.io/v1beta1", "openshift.com/v1beta1", 1)},
 		// This one fails only when most files are written already.
 		"is a directory": {configFile + "/in-the-way": ""},
 	} {

@@ -13,6 +13,7 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -49,6 +50,10 @@ func (p *preparation) fromManifests() {
 			seen[doc.Name] = true
 			p.addPool(doc, config)
 			p.setAside(doc, docs)
+		case doc.APIVersion == mapiv1beta1.GroupVersion.String() && doc.Kind != "Machine" && doc.Kind != "MachineHealthCheck":
+			p.fail("%s: kind: must be MachineSet, Machine or MachineHealthCheck", doc)
+		case doc.Kind == "MachineSet" && doc.Group() != clusterv1.GroupVersion.Group:
+			p.fail("%s: apiVersion: must be %s, not %q", doc, mapiv1beta1.GroupVersion, doc.APIVersion)
 		case doc.Kind == "MachineAutoscaler":
 			p.warn("%s: will find no MachineSet, and OpenShift's autoscaler cannot scale a MachineDeployment", doc)
 		}
@@ -159,10 +164,16 @@ func (p *preparation) addPool(doc input.Document, config *installConfig) {
 		unknown, invalid = convert.Decoder{FoldCase: true}.Decode(template.Spec.ProviderSpec.Value.Raw, &vm, valuePath)
 		faults = slices.Concat(faults, unknown, invalid)
 	} else if !faults.Covers(valuePath.String()) {
-		p.fail("%s: %s: must hold a NutanixMachineProviderConfig", doc, valuePath)
+		faults = append(faults, convert.FieldError{Field: valuePath.String(), Detail: "must hold a NutanixMachineProviderConfig"})
+	}
+	if set.Name == "" {
+		faults = append(faults, convert.FieldError{Field: "metadata.name", Detail: "is required"})
 	}
 	for _, fault := range faults {
 		p.fail("%s: %w", doc, fault)
+	}
+	if len(faults) > 0 {
+		return
 	}
 	p.checkFitsPool(doc, &set, &vm)
 
