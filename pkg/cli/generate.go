@@ -181,7 +181,8 @@ func typicalWorker(sets []mapiv1beta1.MachineSet, cluster string) mapiv1.Nutanix
 	})
 	if len(sets) > 0 {
 		chosen := sets[max(0, slices.IndexFunc(sets, rank))]
-		convert.Decoder{FoldCase: true}.Decode(chosen.Spec.Template.Spec.ProviderSpec.Value.Raw, &out, nil)
+		// Whatever is used from it is checked with the pool.
+		_, _ = convert.Decoder{FoldCase: true}.Decode(chosen.Spec.Template.Spec.ProviderSpec.Value.Raw, &out, nil)
 	}
 	return out
 }

@@ -91,7 +91,7 @@ func isMachineSet(doc input.Document) bool {
 
 func (p *preparation) belongsHere(doc input.Document) bool {
 	var set mapiv1beta1.MachineSet
-	convert.Decoder{}.Decode(doc.JSON, &set, nil)
+	_, _ = convert.Decoder{}.Decode(doc.JSON, &set, nil) // addPool reports the faults.
 	cluster := p.infrastructure.Status.InfrastructureName
 	return cmp.Or(set.Spec.Template.Labels[names.MAPIClusterLabel], cluster) == cluster
 }
