@@ -13,6 +13,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,6 +78,13 @@ func serving() *scene {
 
 func (s *scene) madeAfter(d time.Duration) { s.csr.CreationTimestamp = metav1.NewTime(born.Add(d)) }
 
+func (s *scene) twinAfter(d time.Duration) {
+	s.machine.Labels = map[string]string{names.HandoverLabel: "worker"}
+	twin := &mapiv1beta1.Machine{}
+	twin.Namespace, twin.Name, twin.CreationTimestamp = s.machine.Namespace, s.machine.Name, metav1.NewTime(born.Add(d))
+	s.others = append(s.others, twin)
+}
+
 func (s *scene) strays(n int, age time.Duration) {
 	for i := range n {
 		stray := s.csr.DeepCopy()
@@ -95,6 +103,7 @@ func (s *scene) start(g *WithT) (*reconciler, *events.FakeRecorder) {
 	}
 	scheme := runtime.NewScheme()
 	g.Expect(clientgoscheme.AddToScheme(scheme)).To(Succeed())
+	g.Expect(mapiv1beta1.Install(scheme)).To(Succeed())
 	g.Expect(clusterv1.AddToScheme(scheme)).To(Succeed())
 	c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(append(s.others, s.csr, s.machine)...).
 		WithIndex(&clusterv1.Machine{}, nameIndex, nodeNames).
@@ -129,7 +138,13 @@ func TestRules(t *testing.T) {
 		{"a client certificate that can serve", joining, func(s *scene) { s.csr.Spec.Usages = append(s.csr.Spec.Usages, "server auth") }, ignored},
 		{"another signer", joining, func(s *scene) { s.csr.Spec.SignerName = certificatesv1.KubeAPIServerClientSignerName }, ignored},
 		{"no PEM", joining, func(s *scene) { s.csr.Spec.Request = []byte("nonsense") }, ignored},
-		{"a Machine with a twin", joining, func(s *scene) { s.machine.Labels = map[string]string{names.HandoverLabel: "worker"} }, ignored},
+		{"a Machine with a twin", joining, func(s *scene) { s.twinAfter(time.Second) }, ignored},
+		{"a Machine whose twin came late", joining, func(s *scene) { s.twinAfter(time.Hour) }, approved},
+		{"a Machine whose twin is still to come", joining, func(s *scene) { s.twinAfter(0); s.others = nil }, approved},
+		{"a Machine that is being handed over", joining, func(s *scene) {
+			s.twinAfter(time.Hour)
+			s.machine.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
+		}, ignored},
 		{"a Node that exists", joining, func(s *scene) { s.others = serving().others }, "exists already"},
 		{"a Machine that has had a Node", joining, func(s *scene) { s.machine.Status.NodeRef.Name = "other" }, "has the Node other"},
 		{"a deleting Machine", joining, func(s *scene) {
@@ -146,6 +161,7 @@ func TestRules(t *testing.T) {
 		{"an old flood", joining, func(s *scene) { s.strays(101, time.Hour) }, approved},
 
 		{"serving", serving, func(*scene) {}, approved},
+		{"serving, with a twin", serving, func(s *scene) { s.twinAfter(time.Hour) }, ignored},
 		{"serving, renewed a month later", serving, func(s *scene) { s.madeAfter(720 * time.Hour) }, approved},
 		{"serving, asked for by another Node", serving, func(s *scene) { s.csr.Spec.Username = "system:node:worker-b" }, ignored},
 		{"serving, asked for outside system:nodes", serving, func(s *scene) { s.csr.Spec.Groups = s.csr.Spec.Groups[1:] }, ignored},

@@ -7,9 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -57,6 +59,7 @@ func Grants() components.Grants {
 		},
 		MachineNamespace: []rbacv1.PolicyRule{
 			rule(clusterv1.GroupVersion.Group, "machines", "list watch"),
+			rule(mapiv1beta1.GroupName, "machines", "list watch"),
 			rule("events.k8s.io", "events", "create patch"),
 		},
 	}
@@ -85,12 +88,8 @@ func Setup(mgr ctrl.Manager) error {
 		Complete(r)
 }
 
-// nodeNames leaves out a Machine with a twin, which is machine-approver's to vouch for.
 func nodeNames(object client.Object) (found []string) {
 	machine := object.(*clusterv1.Machine)
-	if _, twinned := machine.Labels[names.HandoverLabel]; twinned {
-		return nil
-	}
 	if machine.Status.NodeRef.IsDefined() {
 		found = append(found, canonical(machine.Status.NodeRef.Name))
 	}
@@ -111,7 +110,8 @@ func pending(object client.Object) []string {
 
 func identityChanged(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*clusterv1.Machine), e.ObjectNew.(*clusterv1.Machine)
-	return !slices.Equal(nodeNames(before), nodeNames(after)) || !slices.Equal(before.Status.Addresses, after.Status.Addresses)
+	return before.Status.NodeRef != after.Status.NodeRef || !slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
+		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations)
 }
 
 // pendingFor finds the requests that came before their Machine had its addresses or its Node.
@@ -151,6 +151,9 @@ func (r *reconciler) Reconcile(ctx context.Context, key ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, nil
 	}
 	machine := &machines.Items[i]
+	if theirs, err := r.machineApproverDecides(ctx, request, machine); theirs || err != nil {
+		return ctrl.Result{}, err
+	}
 
 	refusal, err := r.refusal(ctx, request, machine)
 	if err != nil {
@@ -173,6 +176,22 @@ func (r *reconciler) Reconcile(ctx context.Context, key ctrl.Request) (ctrl.Resu
 	}
 	r.events.Eventf(machine, nil, corev1.EventTypeNormal, "CertificateApproved", "Approve", "Approved csr/%s", csr.Name)
 	return ctrl.Result{}, nil
+}
+
+// machineApproverDecides is true for a Machine with a twin, unless the twin came
+// too late: machine-approver never admits a Node that asked before its Machine existed.
+func (r *reconciler) machineApproverDecides(ctx context.Context, request *request, machine *clusterv1.Machine) (bool, error) {
+	if _, bridged := machine.Labels[names.HandoverLabel]; !bridged {
+		return false, nil
+	}
+	if _, paused := machine.Annotations[clusterv1.PausedAnnotation]; paused || request.serving {
+		return true, nil
+	}
+	twin := &mapiv1beta1.Machine{}
+	if err := r.client.Get(ctx, client.ObjectKeyFromObject(machine), twin); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	return !twin.CreationTimestamp.After(request.created), nil
 }
 
 // refusal says why a request that claims to be from the Machine is not approved.
