@@ -61,6 +61,7 @@ func localize(object manifest.Object) error {
 		return manifest.Edit(object, func(d *appsv1.Deployment) {
 			c := &d.Spec.Template.Spec.Containers[0]
 			c.Command = []string{"/usr/bin/" + Core}
+			c.Env = nil // With POD_UID, core sees when it manages its own cluster, and looks for the CA among a pod's files.
 			c.Args = append(c.Args, "--health-addr=:9440", "--webhook-port=9443", "--webhook-cert-dir="+c.VolumeMounts[0].MountPath)
 		})
 	case "Service":

@@ -131,7 +131,7 @@ func (p *story) settle(ctx context.Context, n int) (machines []clusterv1.Machine
 		}
 		for what, count := range map[string]*int32{
 			"VMs": new(int32(len(vms))), "Nodes": new(int32(len(nodes))),
-			"the MachineSet's replicas": front.Spec.Replicas, "the MachineSet's ready replicas": &front.Status.ReadyReplicas,
+			"the MachineSet's replicas": front.Spec.Replicas, "the MachineSet's current replicas": &front.Status.Replicas,
 			"the MachineDeployment's replicas": deployment.Spec.Replicas, "the MachineDeployment's ready replicas": deployment.Status.ReadyReplicas,
 		} {
 			if count == nil || int(*count) != n {

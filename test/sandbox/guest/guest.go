@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,11 @@ const (
 	BootstrapAccount   = "node-bootstrapper"
 	BootstrapUser      = "system:serviceaccount:" + BootstrapNamespace + ":" + BootstrapAccount
 )
+
+// readinessGap is how long after its last change a Node waits to turn Ready. The
+// Machine API learns of readiness by a timestamp in whole seconds, so it misses
+// a second change within one, which a real kubelet is too slow to make.
+const readinessGap = 1100 * time.Millisecond
 
 const vmLabel = "sandbox.capibridge.openshift.io/vm"
 
@@ -65,6 +71,7 @@ type guest struct {
 	// Only the guest's own reconcile uses these.
 	registered, serving bool
 	reported            corev1.ConditionStatus
+	changed             time.Time
 }
 
 // Setup adds the guests to a manager. Pods for which isProcess is true are left to the runner.
@@ -161,7 +168,10 @@ func (g *Guests) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		if issued, err := g.certificate(ctx, guest, certificatesv1.KubeletServingSignerName); !issued {
 			return ctrl.Result{}, err
 		}
-		guest.serving = true
+		guest.serving, guest.changed = true, time.Now()
+	}
+	if wait := time.Until(guest.changed.Add(readinessGap)); wait > 0 {
+		return ctrl.Result{RequeueAfter: wait}, nil
 	}
 	return ctrl.Result{}, g.report(ctx, guest, corev1.ConditionTrue)
 }

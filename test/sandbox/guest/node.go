@@ -3,6 +3,7 @@ package guest
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -114,6 +115,6 @@ func (g *Guests) report(ctx context.Context, guest *guest, ready corev1.Conditio
 	if err := client.IgnoreNotFound(err); err != nil {
 		return err
 	}
-	guest.reported = ready
+	guest.reported, guest.changed = ready, time.Now()
 	return nil
 }
