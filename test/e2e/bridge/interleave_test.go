@@ -29,7 +29,7 @@ type model struct {
 	// lastSide is the side last scaled since the two were known to agree.
 	lastSide string
 	memory   int64
-	// settled are the workers at the last rest, and mayLose how many of them the admin has since put at risk.
+	// settled are the workers at the last rest. lowest and deleted are what the admin has done since to lose some.
 	settled []string
 	lowest  int32
 	deleted []string
@@ -42,6 +42,7 @@ func interleave(t *testing.T, c *e2e.Cluster, seed uint64, steps int) {
 	s := newSet(t, c, fmt.Sprintf("seed%d", seed), 2)
 	m := &model{set: s, random: rand.New(rand.NewPCG(seed, 0)), target: toMAPI, counts: []int32{2}, memory: 16}
 	m.rest()
+	m.turn()
 	actions := []func() string{
 		m.turn, m.turn, m.turn, m.scaleFront, m.scaleFront, m.scaleDeployment, m.scaleDeployment,
 		m.editTemplate, m.deleteTwin, m.deleteMachine, m.restart,

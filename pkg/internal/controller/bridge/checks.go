@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,7 +34,11 @@ const (
 // runChecks finds out whether an unmigrated subject could move.
 func (w *world) runChecks(ctx context.Context) error {
 	if err := w.ready(ctx); err != nil {
-		w.note(checkComponents, bridgev1.CheckFailed, err.Error(), "See oc get clusteroperator "+names.ClusterOperator+" -o yaml.")
+		result := bridgev1.CheckFailed
+		if passing := interface{ Temporary() bool }(nil); errors.As(err, &passing) && passing.Temporary() {
+			result = bridgev1.CheckPending
+		}
+		w.note(checkComponents, result, err.Error(), "See oc get clusteroperator "+names.ClusterOperator+" -o yaml.")
 	}
 	w.otherwisePassed(checkComponents, "Cluster API and the provider are running")
 	desired := w.checkConversion()

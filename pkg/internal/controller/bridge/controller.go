@@ -37,7 +37,8 @@ const (
 
 // Options connect the bridge to the rest of the operator.
 type Options struct {
-	// Ready returns why no migration may start, or nil.
+	// Ready returns why no migration may start, or nil. An error whose
+	// Temporary method returns true makes a request wait instead of failing.
 	Ready func(context.Context) error
 }
 

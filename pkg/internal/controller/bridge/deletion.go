@@ -62,7 +62,7 @@ func (w *world) leaveSet(ctx context.Context, p *pair) error {
 	before := client.MergeFrom(p.machine.DeepCopy())
 	delete(p.machine.Labels, clusterv1.MachineDeploymentUniqueLabel)
 	setController(p.machine, nil)
-	return client.IgnoreNotFound(w.client.Patch(ctx, p.machine, before))
+	return client.IgnoreNotFound(w.client.Patch(ctx, p.machine.DeepCopy(), before))
 }
 
 // outliveMachine handles a twin whose Cluster API Machine is gone. Core deletes

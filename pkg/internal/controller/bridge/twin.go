@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capilabels "sigs.k8s.io/cluster-api/util/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -23,7 +24,11 @@ import (
 // syncTwins keeps both sides of each machine that Cluster API controls in step, in every fenced phase.
 func (w *world) syncTwins(ctx context.Context) error {
 	victims := w.victims()
-	problems, err := each(w.pairs, func(p *pair) (string, error) {
+	// Missing twins come first: machine-approver refuses a certificate request that is much older than its Machine.
+	queue := slices.Concat(
+		slices.DeleteFunc(slices.Clone(w.pairs), func(p *pair) bool { return p.twin != nil }),
+		slices.DeleteFunc(slices.Clone(w.pairs), func(p *pair) bool { return p.twin == nil }))
+	problems, err := each(queue, func(p *pair) (string, error) {
 		err := w.syncTwin(ctx, p, slices.Contains(victims, p.name))
 		// One machine that the API server turns down must not stop its set from scaling.
 		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || isUnconvertible(err) {
@@ -149,7 +154,14 @@ func (w *world) syncMachine(ctx context.Context, p *pair, victim bool) error {
 		setAnnotation(before, names.MirroredAnnotation, mirrored)
 	}
 	if maps.Equal(before.Annotations, next.Annotations) {
-		return w.catchUpLater(w.upkeep(ctx, p.machine, apply))
+		if maps.Equal(p.machine.Labels, next.Labels) && maps.Equal(p.machine.Annotations, next.Annotations) {
+			return nil
+		}
+		// Only labels, which merge key by key, so there is no need to race core for the resourceVersion.
+		labels := client.MergeFrom(p.machine.DeepCopy())
+		apply()
+		// The reply goes elsewhere, so that later writes still rest on what this pass read.
+		return client.IgnoreNotFound(w.client.Patch(ctx, p.machine.DeepCopy(), labels))
 	}
 	// A stale read must not take away a hook or a mark.
 	if err := w.patch(ctx, p.machine, apply); deleting(next) {
