@@ -9,6 +9,10 @@ generate-core:
 generate-manifests: generate-api generate-core
 	go run ./pkg/operator/internal/release/gen .
 
+.PHONY: generate-api-docs
+generate-api-docs: generate-api
+	go run ./hack/apidocs > docs/api.md
+
 .PHONY: install
 install: ## Install the oc-capi CLI in GOBIN, by default ~/go/bin.
 	go install -ldflags '$(LDFLAGS)' ./cmd/oc-capi
@@ -28,3 +32,8 @@ image-root:
 bundle: ## Write a bundle and catalog to dist/, for IMAGE, BUNDLE_IMAGE and BUNDLE_VERSION.
 	$(if $(and $(IMAGE),$(BUNDLE_IMAGE),$(BUNDLE_VERSION)),,$(error set IMAGE, BUNDLE_IMAGE and BUNDLE_VERSION))
 	go run ./pkg/operator/internal/release/gen -image '$(IMAGE)' -bundle-image '$(BUNDLE_IMAGE)' -version '$(BUNDLE_VERSION)' dist
+
+.PHONY: test-upgrade
+test-upgrade: build ## Upgrade to this tree from FROM, by default the ref in hack/oldest-supported-ref.
+	assets=$$(bin/sandbox tools) && KUBEBUILDER_ASSETS=$$assets CAPIBRIDGE_BUILT=true UPGRADE_FROM='$(FROM)' \
+		$(GOTEST) -count=1 -v ./test/e2e/upgrade
