@@ -48,6 +48,8 @@ func (o *Options) add(object manifest.Object) (err error) {
 	case mapiv1beta1.GroupVersion.WithKind("MachineSet"):
 		unstructured.RemoveNestedField(object.Object, "status")
 		return o.addMachineSet(object)
+	case mapiv1beta1.GroupVersion.WithKind("Machine"):
+		return fmt.Errorf("the Machine %s has no VM here: leave Machines out, and their MachineSet will make new ones", object.GetName())
 	default:
 		o.Objects = append(o.Objects, object)
 		return nil

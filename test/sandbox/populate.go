@@ -24,7 +24,7 @@ func (s *Sandbox) Populate(ctx context.Context) error {
 	if s.options.Bare {
 		return s.installUpstreamCore(ctx)
 	}
-	if err := manifest.Apply(ctx, s.Client, "sandbox", s.options.Objects...); err != nil {
+	if err := s.applyObjects(ctx); err != nil {
 		return err
 	}
 	if s.options.Installation.Method != "" {
@@ -52,6 +52,19 @@ func (s *Sandbox) Populate(ctx context.Context) error {
 		}
 		return errors.Join(errs...)
 	})
+}
+
+// applyObjects refuses at once a kind that no CRD among the objects can be about to add.
+func (s *Sandbox) applyObjects(ctx context.Context) error {
+	for _, object := range s.options.Objects {
+		if object.GetKind() == "CustomResourceDefinition" {
+			break
+		}
+		if _, err := s.Client.IsObjectNamespaced(object); err != nil {
+			return fmt.Errorf("%s %s: a new sandbox has no such kind: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return manifest.Apply(ctx, s.Client, "sandbox", s.options.Objects...)
 }
 
 func (s *Sandbox) stockTeardownCategory() {

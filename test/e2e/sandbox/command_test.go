@@ -111,13 +111,15 @@ func TestUpWithFilesThenSIGTERM(t *testing.T) {
 	g.Expect(processesIn(dir)).To(BeEmpty())
 }
 
-func TestSIGKILLLeavesNoProcess(t *testing.T) {
+func TestUpWithAnotherProviderThenSIGKILL(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	dir := t.TempDir()
-	cmd := up(t, dir, "--workers=0", "--delivery=none")
+	cmd := up(t, dir, "--workers=0", "--delivery=none", "--mapi-provider", linkStandIn(t))
+	g.Expect(os.ReadFile(filepath.Join(dir, "logs", "mapi-provider.log"))).To(BeEquivalentTo(
+		"openshift-machine-api MachineAPIMigration=false system:serviceaccount:openshift-machine-api:machine-api-controllers 401\n"))
 
-	g.Expect(processesIn(dir)).To(ContainElements("etcd.log", "kube-apiserver.log", sandbox.MachineAPI+".log"))
+	g.Expect(processesIn(dir)).To(ContainElements("etcd.log", "kube-apiserver.log", sandbox.MachineAPI+".log", "mapi-provider.log"))
 	g.Expect(cmd.Process.Kill()).To(Succeed())
 	g.Eventually(processesIn, time.Minute).WithArguments(dir).Should(BeEmpty())
 
