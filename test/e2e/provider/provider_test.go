@@ -4,6 +4,7 @@ package provider_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -34,6 +35,12 @@ func TestProvider(t *testing.T) {
 		MachineSets: []*mapiv1beta1.MachineSet{e2e.MachineSet("worker", 0)},
 		Args:        map[string][]string{e2e.Provider: {"--v=10"}},
 	})
+	c.Eventually(t, "the set can move", func() error {
+		if plan := c.Run(t, "oc", "capi", "plan", "worker"); plan.ExitCode != 0 {
+			return errors.New(plan.Stdout + plan.Stderr)
+		}
+		return nil
+	})
 	c.OC(t, "capi", "migrate", "worker")
 	scale := func(t *testing.T, n int) {
 		c.OC(t, "scale", "machinedeployment", "worker", "-n", ns, fmt.Sprint("--replicas=", n))
@@ -52,7 +59,7 @@ func TestProvider(t *testing.T) {
 		scale(t, 2)
 		c.Eventually(t, "Prism has the request", func() error {
 			if c.Prism.PendingFaults() > 0 {
-				return fmt.Errorf("not yet")
+				return errors.New("not yet")
 			}
 			return nil
 		})
@@ -141,7 +148,7 @@ func awaitMachine(t *testing.T, c *e2e.Cluster, reason string) {
 		if err := c.Client.List(t.Context(), &machines); err != nil {
 			return err
 		}
-		err := fmt.Errorf("there is none")
+		err := errors.New("there is none")
 		for _, m := range machines.Items {
 			if err = hasReason(m.Status.Conditions, infrav1.ReadyCondition, reason); err == nil {
 				break

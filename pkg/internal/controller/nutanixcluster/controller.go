@@ -40,7 +40,7 @@ type Reconciler struct {
 // Setup adds the controller to a manager.
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).
-		For(&infrav1.NutanixCluster{}, builder.WithPredicates(predicate.ResourceVersionChangedPredicate{})).
+		For(&infrav1.NutanixCluster{}, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.beside), builder.WithPredicates(providerconfig.ClusterChanged())).
 		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.beside))
 	return r.Config.Watch(b, r.beside).Complete(r)
