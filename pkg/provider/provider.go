@@ -71,7 +71,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	defer metrics.Registry.Unregister(observed)
 
 	accounts := account.NewPool(account.Options{
-		Clock: now, UserAgent: name + "/" + version.Version, RequestsPerSecond: o.PrismRequestsPerSecond,
+		Clock: now, Slots: account.StartingAt(now.Now()), UserAgent: name + "/" + version.Version, RequestsPerSecond: o.PrismRequestsPerSecond,
 		Proxy: http.ProxyFromEnvironment, Observe: observed.ObserveRequest,
 	})
 	c, recorder := mgr.GetClient(), mgr.GetEventRecorder(name)

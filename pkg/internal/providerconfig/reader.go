@@ -7,6 +7,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,6 +53,9 @@ type contents struct {
 func NewReader(cache, live client.Reader, accounts *account.Pool) *Reader {
 	return &Reader{cache: cache, live: live, accounts: accounts, wanted: map[source]*contents{}}
 }
+
+// UntilIdlePoll returns when to look again at an object that is settled.
+func (r *Reader) UntilIdlePoll() time.Duration { return r.accounts.UntilIdlePoll() }
 
 // Watch has a controller run enqueue when a Secret or ConfigMap that has been asked for changes.
 func (r *Reader) Watch(b *builder.Builder, enqueue handler.MapFunc) *builder.Builder {

@@ -23,8 +23,9 @@ type absence struct {
 	last   time.Time
 }
 
-func (a *absence) miss(now time.Time) {
-	if a.last.Before(now.Truncate(probeSlot)) {
+func (m *Machine) miss() {
+	a, now := &m.Memory.absence, m.Account.Now()
+	if a.last.Before(m.Account.Slots.Start(now, probeSlot)) {
 		a.misses, a.last = a.misses+1, now
 	}
 }
@@ -38,14 +39,15 @@ func (m *Machine) named(ctx context.Context) ([]prism.VM, error) {
 }
 
 // elementReachable fails while Prism Central has lost touch with the VM's
-// Element, because it cannot then know whether the VM exists.
+// Element, or with any if we never saw the VM. It cannot then know whether the VM exists.
 func (m *Machine) elementReachable(ctx context.Context, reason string) error {
 	clusters, err := m.Account.RecentClusters(ctx, probeSlot)
 	if err != nil {
 		return err
 	}
+	anywhere := m.Zone == "" && m.Intent == nil
 	for _, c := range clusters {
-		if c.Disconnected && (c.Name == m.Zone || m.Intent != nil && c.UUID == m.Intent.Element) {
+		if c.Disconnected && !c.Central && (anywhere || c.Name == m.Zone || m.Intent != nil && c.UUID == m.Intent.Element) {
 			m.Memory.absence = absence{}
 			return Waiting(reason, recheckAccess, "Prism Central has lost touch with Prism Element %s, and cannot tell whether the VM exists", c.Name)
 		}
@@ -59,7 +61,7 @@ func (m *Machine) confirmAbsent(ctx context.Context, reason, message string) err
 	if err := m.elementReachable(ctx, reason); err != nil {
 		return err
 	}
-	m.Memory.absence.miss(m.Account.Now())
+	m.miss()
 	if m.Memory.absence.misses < missesToAct {
 		return m.polling(reason, probeSlot, message)
 	}

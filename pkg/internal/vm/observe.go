@@ -79,7 +79,7 @@ func (m *Machine) missing(ctx context.Context) error {
 	if err := m.elementReachable(ctx, infrav1.UnreachableReason); err != nil {
 		return err
 	}
-	m.Memory.absence.miss(m.Account.Now())
+	m.miss()
 	if m.Memory.absence.misses < missesToReport {
 		return m.polling("", probeSlot, "Prism Central does not show the VM")
 	}

@@ -130,7 +130,7 @@ func (m *Machine) heldBack() error {
 
 // polling returns a Wait that ends with the current slot.
 func (m *Machine) polling(reason string, slot time.Duration, message string) error {
-	return Waiting(reason, account.UntilNext(m.Account.Now(), slot), "%s", message)
+	return Waiting(reason, m.Account.Slots.UntilNext(m.Account.Now(), slot), "%s", message)
 }
 
 func (m *Machine) slotSince(start time.Time) time.Duration {

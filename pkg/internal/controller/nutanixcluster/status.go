@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
-	"github.com/capibridge/capibridge/pkg/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/internal/vm"
 )
 
@@ -24,7 +23,7 @@ func (r *Reconciler) probe(ctx context.Context, object *infrav1.NutanixCluster) 
 	now := r.Clock.Now()
 	available := metav1.Condition{Type: infrav1.PrismCentralAvailableCondition, Status: metav1.ConditionTrue, Reason: infrav1.AvailableReason}
 	ready := metav1.Condition{Type: infrav1.ReadyCondition, Status: metav1.ConditionTrue, Reason: infrav1.ReadyReason}
-	after := account.UntilNext(now, account.IdleSlot)
+	after := r.Config.UntilIdlePoll()
 	if wait = r.outages.Temper(client.ObjectKeyFromObject(object).String(), now, wait); wait != nil {
 		if after = wait.After; wait.Reason == "" {
 			return after, nil

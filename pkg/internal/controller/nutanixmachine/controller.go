@@ -113,7 +113,7 @@ func (p *pass) run(ctx context.Context) (ctrl.Result, error) {
 
 	now := p.Clock.Now()
 	wait = p.memory.outage.Temper(now, wait)
-	after := account.UntilNext(now, account.IdleSlot)
+	after := p.Config.UntilIdlePoll()
 	if wait != nil {
 		after = wait.After
 		ctrl.LoggerFrom(ctx).V(3).Info("Waiting", "reason", wait.Reason, "message", wait.Message, "for", after)

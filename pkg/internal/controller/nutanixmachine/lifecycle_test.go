@@ -249,19 +249,28 @@ func TestAMoveTouchesNoVM(t *testing.T) {
 	})
 }
 
-func TestRequestBudgets(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		for i := range 20 {
-			w.add(fmt.Sprint("new-", i))
-			w.run(100 * time.Millisecond)
-		}
-		for i := range 20 {
-			w.awaitVM(fmt.Sprint("new-", i))
-		}
-		w.t.Logf("%d requests to create 20", w.prism.RequestCount())
-		w.Expect(w.prism.RequestCount()).To(BeNumerically("<=", 5*20))
+func TestRequestsToCreateTwenty(t *testing.T) {
+	for _, apart := range []time.Duration{0, 100 * time.Millisecond, 500 * time.Millisecond} {
+		t.Run(apart.String()+" apart", func(t *testing.T) {
+			inBothDialects(t, func(w *world) {
+				start := w.clock.Now()
+				for i := range 20 {
+					w.add(fmt.Sprint("new-", i))
+					w.run(apart)
+				}
+				for i := range 20 {
+					w.awaitVM(fmt.Sprint("new-", i))
+				}
+				w.t.Logf("%d requests in %s", w.prism.RequestCount(), w.clock.Since(start))
+				w.Expect(w.prism.RequestCount()).To(BeNumerically("<=", 5*20))
+			})
+		})
+	}
+}
 
-		for i := range 180 {
+func TestRequestsOnARestartAndWhenIdle(t *testing.T) {
+	inBothDialects(t, func(w *world) {
+		for i := range 200 {
 			w.adopt(fmt.Sprint("old-", i))
 		}
 		w.run(time.Minute)

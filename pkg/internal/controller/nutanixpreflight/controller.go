@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
-	"github.com/capibridge/capibridge/pkg/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/internal/providerconfig"
 	"github.com/capibridge/capibridge/pkg/internal/vm"
 )
@@ -77,7 +76,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 
 	now := r.Clock.Now()
-	after := account.UntilNext(now, account.IdleSlot)
+	after := r.Config.UntilIdlePoll()
 	if wait = r.outages.Temper(req.String(), now, wait); wait != nil {
 		if wait.Reason == "" {
 			return ctrl.Result{RequeueAfter: wait.After}, nil

@@ -20,6 +20,8 @@ const redetect = time.Hour
 
 // Account is one set of credentials on one Prism Central. It is safe for concurrent use.
 type Account struct {
+	Slots Slots
+
 	clock  clock.PassiveClock
 	forced prism.Version
 	v3     *v3.Client
@@ -51,10 +53,10 @@ type Account struct {
 	tasks watch[prism.Task]
 }
 
-func newAccount(client *rest.Client, forced prism.Version, c clock.PassiveClock) *Account {
+func newAccount(client *rest.Client, forced prism.Version, c clock.PassiveClock, slots Slots) *Account {
 	old := v3.New(client, c)
 	return &Account{
-		clock: c, forced: forced, v3: old, v4: v4.New(client, old),
+		Slots: slots, clock: c, forced: forced, v3: old, v4: v4.New(client, old),
 		claims: map[string]claim{}, downloads: map[string]*download{},
 	}
 }

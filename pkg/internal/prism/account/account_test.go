@@ -104,3 +104,11 @@ func TestSlotsNest(t *testing.T) {
 		last = slot
 	}
 }
+
+func TestSlotsStartWhereAsked(t *testing.T) {
+	g := NewWithT(t)
+	start := time.Date(2026, 1, 1, 0, 0, 7, 123, time.UTC)
+	slots := StartingAt(start)
+	g.Expect(slots.UntilNext(start, IdleSlot)).To(Equal(IdleSlot))
+	g.Expect(slots.UntilNext(start.Add(IdleSlot+time.Millisecond), FastSlot)).To(Equal(FastSlot - time.Millisecond))
+}

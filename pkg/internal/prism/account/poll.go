@@ -8,19 +8,17 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/prism"
 )
 
-// The shortest and longest slots. Every slot is the shortest doubled some
-// number of times, so that their edges coincide.
-const (
-	FastSlot = 500 * time.Millisecond
-	IdleSlot = 128 * FastSlot
-)
+// fewWaiting is how many can be waiting for each to be worth the fastest polling.
+const fewWaiting = 2
 
 // Slot returns how often to poll for something that has been awaited for so
-// long. It grows with the wait, and with the number of batches being polled.
+// long. It grows with the wait, and with the number that are waiting.
 func (a *Account) Slot(waited time.Duration) time.Duration {
-	slot := FastSlot
-	crowd := FastSlot * time.Duration(max(a.vms.crowd(a.Now()), a.tasks.crowd(a.Now()))/prism.BatchSize)
-	for slot < IdleSlot/4 && (slot < waited/16 || slot <= crowd) {
+	slot, crowd := FastSlot, max(a.vms.crowd(a.Now()), a.tasks.crowd(a.Now()))
+	if crowd > fewWaiting {
+		slot *= 2
+	}
+	for slot < IdleSlot/4 && (slot < waited/16 || slot <= FastSlot*time.Duration(crowd/prism.BatchSize)) {
 		slot *= 2
 	}
 	return slot
@@ -77,7 +75,7 @@ func (a *Account) listVM(ctx context.Context, e *watched[prism.VM], ref prism.VM
 	if e.ref.Name == "" {
 		e.ref = ref
 	}
-	if !e.stale(a.Now()) {
+	if !e.stale(a.Slots, a.Now()) {
 		return nil
 	}
 	list := func(refs []prism.VMRef) ([]prism.VM, error) {
@@ -142,7 +140,7 @@ func (a *Account) Task(ctx context.Context, id string, slot time.Duration) (pris
 }
 
 func (a *Account) listTask(ctx context.Context, e *watched[prism.Task]) error {
-	if e.value != nil && e.value.State != prism.TaskRunning || !e.stale(a.Now()) {
+	if e.value != nil && e.value.State != prism.TaskRunning || !e.stale(a.Slots, a.Now()) {
 		return nil
 	}
 	list := func(refs []prism.VMRef) ([]prism.Task, error) {

@@ -36,6 +36,7 @@ type Config struct {
 // Options apply to every account in a Pool. Only Clock is required.
 type Options struct {
 	Clock     clock.PassiveClock
+	Slots     Slots
 	UserAgent string
 	// RequestsPerSecond limits each account. 0 is no limit.
 	RequestsPerSecond float64
@@ -65,6 +66,11 @@ type identity struct {
 // NewPool returns an empty pool.
 func NewPool(options Options) *Pool { return &Pool{options: options} }
 
+// UntilIdlePoll returns the time until everything that is settled is looked at again.
+func (p *Pool) UntilIdlePoll() time.Duration {
+	return p.options.Slots.UntilNext(p.options.Clock.Now(), IdleSlot)
+}
+
 // Get returns the account. It makes no request.
 func (p *Pool) Get(config Config) (*Account, error) {
 	p.mu.Lock()
@@ -93,7 +99,7 @@ func (p *Pool) Get(config Config) (*Account, error) {
 			Host: login.host, UserAgent: o.UserAgent, Transport: transport,
 			Session: session, Limiter: limiter, Observe: o.Observe,
 		})
-		return newAccount(client, config.API, o.Clock), nil
+		return newAccount(client, config.API, o.Clock, o.Slots), nil
 	})
 }
 

@@ -13,15 +13,6 @@ import (
 // watchLife is how long an entity is polled for others after its own last use.
 const watchLife = 3 * time.Minute
 
-// Time is cut into slots, and an answer is fresh for the rest of the slot in
-// which it came. Callers that wait for the next slot therefore wake together,
-// and one request serves them all.
-
-// UntilNext returns the time left in the current slot of the given length.
-func UntilNext(now time.Time, slot time.Duration) time.Duration {
-	return now.Truncate(slot).Add(slot).Sub(now)
-}
-
 // watched is the last that was heard of one VM or task.
 type watched[T any] struct {
 	ref  prism.VMRef
@@ -39,11 +30,11 @@ type watched[T any] struct {
 	final bool
 }
 
-func (w *watched[T]) stale(now time.Time) bool {
+func (w *watched[T]) stale(slots Slots, now time.Time) bool {
 	if w.err != nil && now.Sub(w.asked) >= errorLife {
 		return true
 	}
-	return !w.final && w.asked.Before(now.Truncate(w.slot))
+	return !w.final && w.asked.Before(slots.Start(now, w.slot))
 }
 
 // watch polls many entities of one kind in batches. Its lock is held during a
@@ -97,7 +88,7 @@ func (w *watch[T]) entry(now time.Time, key string, slot time.Duration) (*watche
 
 // batch returns first, and as many other stale entries as one request can take.
 // It leaves out those whose owners have stopped coming back for them.
-func (w *watch[T]) batch(now time.Time, first *watched[T]) []*watched[T] {
+func (w *watch[T]) batch(slots Slots, now time.Time, first *watched[T]) []*watched[T] {
 	var others []*watched[T]
 	busy := &census{at: now}
 	for _, e := range w.entries {
@@ -107,7 +98,7 @@ func (w *watch[T]) batch(now time.Time, first *watched[T]) []*watched[T] {
 		if e.slot < IdleSlot {
 			busy.count++
 		}
-		if e != first && e.stale(now) {
+		if e != first && e.stale(slots, now) {
 			others = append(others, e)
 		}
 	}
@@ -124,7 +115,7 @@ func (w *watch[T]) refresh(a *Account, first *watched[T], list func([]prism.VMRe
 	if w.failure != nil && now.Sub(w.failedAt) < errorLife {
 		return w.failure
 	}
-	batch := w.batch(now, first)
+	batch := w.batch(a.Slots, now, first)
 	refs := make([]prism.VMRef, len(batch))
 	for i, e := range batch {
 		refs[i] = e.ref
