@@ -1,0 +1,35 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/capibridge/capibridge/test/prismsim"
+)
+
+// A floor below the simulator's own delays would flatter nothing, and one that
+// stopped waiting early would make every ratio look worse.
+func TestFloorWaitsForAddressesAndDeletion(t *testing.T) {
+	g, p := NewWithT(t), prismsim.Fast
+	create, remove, err := measureFloor(t.Context(), p, 5, 100)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(create).To(BeNumerically(">=", p.Create+p.Address))
+	g.Expect(remove).To(BeNumerically(">=", p.Delete))
+}
+
+func TestTableJudgesOnlyWhatWasMeasured(t *testing.T) {
+	g := NewWithT(t)
+	o, err := parse([]string{"--rows", "one, twenty,limited,idle"})
+	g.Expect(err).NotTo(HaveOccurred())
+	failed := timed(time.Second, time.Second)
+	failed.spoiled = true
+	r := results{capibridge: figures{rowOne: timed(6*time.Second, 4*time.Second), rowTwenty: timed(11*time.Second, 4*time.Second), rowLimited: failed}}
+	g.Expect(r.table(o)).To(MatchRegexp(`by 1,.* not measured +6.0 s, 1.5 × floor .* yes\nBy 20 .* no\nBy 200.* no\nAPI server.* not measured +not measured .* -\n$`))
+	o.shrink = 2
+	g.Expect(r.table(o)).NotTo(ContainSubstring("yes"))
+
+	_, err = parse([]string{"--rows", "ten"})
+	g.Expect(err).To(MatchError(ContainSubstring(`--rows: "ten"`)))
+}
