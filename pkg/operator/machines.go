@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -128,6 +129,10 @@ func trim(in any) (any, error) {
 	switch object := in.(type) {
 	case *corev1.Node:
 		object.Status.Images, object.Status.VolumesAttached, object.Status.VolumesInUse = nil, nil, nil
+	case *certificatesv1.CertificateSigningRequest:
+		if len(object.Status.Conditions) > 0 {
+			object.Spec.Request, object.Status.Certificate = nil, nil
+		}
 	case *metav1.PartialObjectMetadata:
 		// On a Secret, this annotation repeats the data.
 		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)

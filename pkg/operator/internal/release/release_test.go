@@ -240,3 +240,15 @@ func TestAlertsAndPanelsUseRealMetricsAndHaveRunbooks(t *testing.T) {
 		g.Expect(metric != "" && strings.Contains(source.String(), `"`+metric+`"`)).To(BeTrue(), "nothing exports the metric in %s", query)
 	}
 }
+
+func TestMakeInstallGivesACLIThatNeedsNoCheckout(t *testing.T) {
+	g, bin, elsewhere := NewWithT(t), t.TempDir(), t.TempDir()
+	install := exec.CommandContext(t.Context(), "make", "-C", root, "install")
+	install.Env = append(os.Environ(), "GOBIN="+bin)
+	output, err := install.CombinedOutput()
+	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
+
+	convert := exec.CommandContext(t.Context(), filepath.Join(bin, "oc-capi"), "convert", "-f", "-")
+	convert.Dir, convert.Stdin = elsewhere, strings.NewReader(read(g, "test/inputs/storage.yaml"))
+	g.Expect(convert.Output()).To(ContainSubstring("kind: MachineDeployment"))
+}
