@@ -1,6 +1,7 @@
 # One image runs the operator, Cluster API core and the provider, and carries the CLI.
-ARG BUILDER=docker.io/library/golang:1.26
-ARG BASE=registry.access.redhat.com/ubi9/ubi-minimal:latest
+ARG BUILDER=golang:1.26
+# The binaries are static, and take their certificate authorities from the cluster.
+ARG BASE=scratch
 
 FROM ${BUILDER} AS build
 WORKDIR /src

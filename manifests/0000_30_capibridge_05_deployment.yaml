@@ -40,7 +40,7 @@ spec:
         - name: RELEASE_VERSION
           value: 0.0.1-snapshot
         - name: RELATED_IMAGE_CAPIBRIDGE
-          value: quay.io/capibridge/capibridge:latest
+          value: registry.example.com/capibridge:latest
         - name: POD_NAME
           valueFrom:
             fieldRef:
@@ -51,7 +51,7 @@ spec:
               fieldPath: metadata.namespace
         - name: SSL_CERT_FILE
           value: /etc/capibridge/trust/ca-bundle.crt
-        image: quay.io/capibridge/capibridge:latest
+        image: registry.example.com/capibridge:latest
         livenessProbe:
           failureThreshold: 6
           httpGet:

@@ -6,7 +6,7 @@ metadata:
     alm-examples: '[{"kind":"CAPIBridge","apiVersion":"capibridge.openshift.io/v1alpha1","metadata":{"name":"cluster"},"spec":{"managementState":"Managed"}}]'
     capabilities: Seamless Upgrades
     categories: Cloud Provider
-    containerImage: quay.io/capibridge/capibridge:latest
+    containerImage: registry.example.com/capibridge:latest
     description: Moves the workers of an OpenShift cluster on Nutanix from the Machine
       API to Cluster API, with no VM touched.
     features.operators.openshift.io/cnf: "false"
@@ -531,7 +531,7 @@ spec:
                 - name: RELEASE_VERSION
                   value: 0.1.0
                 - name: RELATED_IMAGE_CAPIBRIDGE
-                  value: quay.io/capibridge/capibridge:latest
+                  value: registry.example.com/capibridge:latest
                 - name: POD_NAME
                   valueFrom:
                     fieldRef:
@@ -542,7 +542,7 @@ spec:
                       fieldPath: metadata.namespace
                 - name: SSL_CERT_FILE
                   value: /etc/capibridge/trust/ca-bundle.crt
-                image: quay.io/capibridge/capibridge:latest
+                image: registry.example.com/capibridge:latest
                 livenessProbe:
                   failureThreshold: 6
                   httpGet:
@@ -723,6 +723,6 @@ spec:
     name: capibridge
     url: https://github.com/capibridge/capibridge
   relatedImages:
-  - image: quay.io/capibridge/capibridge:latest
+  - image: registry.example.com/capibridge:latest
     name: capibridge
   version: 0.1.0

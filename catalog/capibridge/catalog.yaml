@@ -12,7 +12,7 @@ name: tech-preview
 package: capibridge
 schema: olm.channel
 ---
-image: quay.io/capibridge/capibridge-bundle:latest
+image: registry.example.com/capibridge-bundle:latest
 name: capibridge.v0.1.0
 package: capibridge
 properties:
@@ -31,7 +31,7 @@ properties:
       alm-examples: '[{"kind":"CAPIBridge","apiVersion":"capibridge.openshift.io/v1alpha1","metadata":{"name":"cluster"},"spec":{"managementState":"Managed"}}]'
       capabilities: Seamless Upgrades
       categories: Cloud Provider
-      containerImage: quay.io/capibridge/capibridge:latest
+      containerImage: registry.example.com/capibridge:latest
       description: Moves the workers of an OpenShift cluster on Nutanix from the Machine
         API to Cluster API, with no VM touched.
       features.operators.openshift.io/cnf: "false"
@@ -79,8 +79,8 @@ properties:
       name: capibridge
       url: https://github.com/capibridge/capibridge
 relatedImages:
-- image: quay.io/capibridge/capibridge-bundle:latest
+- image: registry.example.com/capibridge-bundle:latest
   name: bundle
-- image: quay.io/capibridge/capibridge:latest
+- image: registry.example.com/capibridge:latest
   name: capibridge
 schema: olm.bundle

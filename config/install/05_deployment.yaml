@@ -33,7 +33,7 @@ spec:
         - /usr/bin/capibridge-operator
         env:
         - name: RELATED_IMAGE_CAPIBRIDGE
-          value: quay.io/capibridge/capibridge:latest
+          value: registry.example.com/capibridge:latest
         - name: POD_NAME
           valueFrom:
             fieldRef:
@@ -44,7 +44,7 @@ spec:
               fieldPath: metadata.namespace
         - name: SSL_CERT_FILE
           value: /etc/capibridge/trust/ca-bundle.crt
-        image: quay.io/capibridge/capibridge:latest
+        image: registry.example.com/capibridge:latest
         livenessProbe:
           failureThreshold: 6
           httpGet:

@@ -3,8 +3,8 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 configurations:
 - kustomizeconfig.yaml
 images:
-- name: quay.io/capibridge/capibridge
-  newName: quay.io/capibridge/capibridge
+- name: registry.example.com/capibridge
+  newName: registry.example.com/capibridge
   newTag: latest
 kind: Kustomization
 resources:

@@ -66,17 +66,20 @@ func (l *lock) Get(ctx context.Context) (record *resourcelock.LeaderElectionReco
 		return l.LeaseLock.Get(ctx)
 	}
 	_ = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, retryPeriod, true, func(context.Context) (bool, error) {
-		if err = l.eligible(ctx); err != nil {
-			return false, nil //nolint:nilerr // The last error is Get's result.
-		}
-		if record, raw, err = l.LeaseLock.Get(ctx); err != nil {
-			return apierrors.IsNotFound(err), nil
-		}
-		if holder := record.HolderIdentity; holder != l.Identity() && l.podIsGone(ctx, holder) {
-			record.HolderIdentity, raw = "", nil
-		}
-		return record.HolderIdentity == "" || record.HolderIdentity == l.Identity(), nil
+		record, raw, err = l.look(ctx)
+		return apierrors.IsNotFound(err) || record != nil && (record.HolderIdentity == "" || record.HolderIdentity == l.Identity()), nil
 	})
+	return record, raw, err
+}
+
+func (l *lock) look(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	if err := l.eligible(ctx); err != nil {
+		return nil, nil, err
+	}
+	record, raw, err := l.LeaseLock.Get(ctx)
+	if err == nil && record.HolderIdentity != l.Identity() && l.podIsGone(ctx, record.HolderIdentity) {
+		record.HolderIdentity, raw = "", nil
+	}
 	return record, raw, err
 }
 
@@ -122,13 +125,16 @@ func (l *lock) giveWay(ctx context.Context) error {
 	if !l.options.OLM {
 		return nil
 	}
-	_ = wait.PollUntilContextCancel(ctx, 5*time.Second, false, func(ctx context.Context) (bool, error) {
-		return errors.Is(l.eligible(ctx), errStandingBy), nil
-	})
-	if ctx.Err() != nil {
-		return nil
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(5 * time.Second):
+			if err := l.eligible(ctx); errors.Is(err, errStandingBy) {
+				return err
+			}
+		}
 	}
-	return errStandingBy
 }
 
 // healthy fails for a leader that has outlived its lease and not exited.

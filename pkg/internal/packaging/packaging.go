@@ -11,8 +11,9 @@ import (
 	"github.com/capibridge/capibridge/config"
 )
 
-// DefaultImage stands for the image in the manifests that are checked in.
-const DefaultImage = "quay.io/capibridge/capibridge:latest"
+// DefaultImage stands for the image in the manifests that are checked in. Its
+// host is reserved, so an unedited manifest can pull nobody's image.
+const DefaultImage = "registry.example.com/capibridge:latest"
 
 // File is one object, as YAML.
 type File struct {

@@ -43,7 +43,7 @@ type BundleOptions struct {
 var DefaultBundle = BundleOptions{
 	Version:     semver.Version{Minor: 1},
 	Image:       packaging.DefaultImage,
-	BundleImage: "quay.io/capibridge/capibridge-bundle:latest",
+	BundleImage: "registry.example.com/capibridge-bundle:latest",
 }
 
 func (o BundleOptions) name() string { return packageName + ".v" + o.Version.String() }

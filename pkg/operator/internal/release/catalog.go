@@ -46,7 +46,9 @@ type propertyValue struct {
 	Provider        olmv1alpha1.AppLink                   `json:"provider,omitzero"`
 }
 
-const catalogDockerfile = header + `FROM quay.io/operator-framework/opm:latest
+const catalogDockerfile = header + `# OPM_IMAGE is an image with /bin/opm, such as the operator registry of your OpenShift release.
+ARG OPM_IMAGE
+FROM ${OPM_IMAGE}
 COPY capibridge /configs/capibridge
 RUN ["/bin/opm", "serve", "/configs", "--cache-dir=/tmp/cache", "--cache-only"]
 LABEL operators.operatorframework.io.index.configs.v1=/configs

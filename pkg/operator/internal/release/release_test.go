@@ -118,7 +118,7 @@ func TestAReleasedBundleNamesOnlyItsOwnImages(t *testing.T) {
 	o := BundleOptions{Version: semver.MustParse("1.2.3"), Image: "mirror.example/op@sha256:aa", BundleImage: "mirror.example/bundle@sha256:bb"}
 	files := bundle(o)
 	for name, data := range files {
-		g.Expect(string(data)).NotTo(ContainSubstring("quay.io/capibridge"), name)
+		g.Expect(string(data)).NotTo(ContainSubstring("registry.example.com"), name)
 	}
 	var blobs []catalogBlob
 	for _, document := range strings.Split(string(files["catalog/capibridge/catalog.yaml"]), "\n---\n") {
@@ -137,17 +137,17 @@ func TestAnOverlaySetsTheImageOfTheOperatorAndItsOperands(t *testing.T) {
 	for name, data := range plain() {
 		g.Expect(memory.WriteFile("/"+name, data)).To(Succeed())
 	}
-	overlay := "resources: [../config/install]\nimages: [{name: quay.io/capibridge/capibridge, newName: mirror.example/mine, newTag: v7}]\n"
+	overlay := "resources: [../config/install]\nimages: [{name: registry.example.com/capibridge, newName: mirror.example/mine, newTag: v7}]\n"
 	g.Expect(memory.WriteFile("/overlay/kustomization.yaml", []byte(overlay))).To(Succeed())
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(memory, "/overlay")
 	g.Expect(err).NotTo(HaveOccurred())
 	text, err := built.AsYaml()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(string(text)).To(And(ContainSubstring("image: mirror.example/mine:v7"), ContainSubstring("value: mirror.example/mine:v7"), Not(ContainSubstring("quay.io"))))
+	g.Expect(string(text)).To(And(ContainSubstring("image: mirror.example/mine:v7"), ContainSubstring("value: mirror.example/mine:v7"), Not(ContainSubstring("registry.example.com"))))
 
 	forCLI := packaging.Plain("mirror.example/mine:v7")
 	g.Expect(forCLI).To(HaveLen(built.Size()))
-	g.Expect(forCLI).NotTo(ContainElement(HaveField("Data", ContainSubstring("quay.io"))))
+	g.Expect(forCLI).NotTo(ContainElement(HaveField("Data", ContainSubstring("registry.example.com"))))
 }
 
 func TestNoPermissionIsAWildcardOrAnEscalation(t *testing.T) {
