@@ -46,7 +46,7 @@ func (s *Sandbox) infrastructure() *configv1.Infrastructure {
 			ControlPlaneTopology: configv1.HighlyAvailableTopologyMode, InfrastructureTopology: configv1.HighlyAvailableTopologyMode,
 			CPUPartitioning: configv1.CPUPartitioningNone,
 			PlatformStatus:  &configv1.PlatformStatus{Type: platform},
-			Platform:        platform, //nolint:staticcheck // The installer still sets it.
+			Platform:        platform,
 		},
 	}
 	if platform != configv1.NutanixPlatformType {

@@ -142,10 +142,12 @@ func up(ctx context.Context, options sandbox.Options, timeout time.Duration, std
 	starting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	unlessInterrupted := func(err error) error {
-		if ctx.Err() != nil {
+		select {
+		case <-ctx.Done():
 			return nil
+		default:
+			return err
 		}
-		return err
 	}
 
 	fmt.Fprintf(stderr, "Starting a cluster. Its logs are in %s.\n", filepath.Join(options.Dir, "logs"))

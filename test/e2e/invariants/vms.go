@@ -93,10 +93,10 @@ func (w *Watcher) suspectUnlessCondemned(invariant Invariant, event prismsim.Eve
 // The guest is off by now, so pods that were running are still there.
 func (w *Watcher) checkDrained(vm prismsim.VM) {
 	var (
-		front   mapiv1beta1.Machine
-		back    clusterv1.Machine
-		pods    corev1.PodList
-		held    []string
+		front mapiv1beta1.Machine
+		back  clusterv1.Machine
+		pods  corev1.PodList
+		held  []string
 	)
 	// Whatever cannot be read is taken to be gone.
 	key := client.ObjectKey{Namespace: names.MachineNamespace, Name: vm.Name}

@@ -15,7 +15,7 @@ import (
 // The working tree may be the very commit that it upgrades from, so the overlay names a version.
 const overlay = `resources: [install]
 images:
-- {name: quay.io/capibridge/capibridge, newName: sandbox.invalid/capibridge, newTag: 4.22.1}
+- {name: registry.example.com/capibridge, newName: sandbox.invalid/capibridge, newTag: 4.22.1}
 patches:
 - target: {kind: Deployment}
   patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": {"name": "RELEASE_VERSION", "value": "4.22.1"}}]'

@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -207,10 +208,10 @@ func (r *Runner) podsBeside(_ context.Context, object client.Object) (requests [
 func (r *Runner) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	object := &corev1.Pod{}
 	err := r.client.Get(ctx, req.NamespacedName, object)
-	if client.IgnoreNotFound(err) != nil {
+	gone := apierrors.IsNotFound(err)
+	if err != nil && !gone {
 		return ctrl.Result{}, err
 	}
-	gone := err != nil
 
 	r.mu.Lock()
 	p := r.pods[req.NamespacedName]
