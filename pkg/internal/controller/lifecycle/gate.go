@@ -3,6 +3,9 @@ package lifecycle
 import (
 	"context"
 	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 )
@@ -10,8 +13,12 @@ import (
 // Gate says whether a migration may start.
 type Gate struct{ obstacle atomic.Pointer[obstacle] }
 
-// Ready returns why no migration may start, or nil.
-func (g *Gate) Ready(context.Context) error {
+// Ready returns why no migration may start, or nil. It waits a little for the
+// first verdict, so that a restart does not show in every set's status.
+func (g *Gate) Ready(ctx context.Context) error {
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
+		return g.obstacle.Load() != nil, nil
+	})
 	switch o := g.obstacle.Load(); {
 	case o == nil:
 		return &obstacle{"capibridge is starting", true}
