@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,7 +49,8 @@ func interleave(t *testing.T, c *e2e.Cluster, seed uint64, steps int) {
 		m.editTemplate, m.deleteTwin, m.deleteMachine, m.restart,
 	}
 	for step := range steps {
-		t.Logf("%s step %d: %s", time.Now().Format(time.TimeOnly), step, actions[m.random.IntN(len(actions))]())
+		done := actions[m.random.IntN(len(actions))]()
+		t.Logf("%s step %d: %s", time.Now().Format(time.TimeOnly), step, done)
 		time.Sleep(time.Duration(m.random.IntN(1200)) * time.Millisecond)
 		if m.random.IntN(8) == 0 {
 			m.rest()
@@ -86,6 +88,17 @@ func (m *model) rest() {
 	m.counts, m.lastSide, m.settled, m.lowest, m.deleted = []int32{replicas}, "", workers, replicas, []string{}
 }
 
+// write tries again while core, which may just have been killed, is not serving its webhooks.
+func (m *model) write(do func() error) (err error) {
+	m.eventually("core's webhooks answer", func() error {
+		if err = do(); err != nil && strings.Contains(err.Error(), "failed calling webhook") {
+			return err
+		}
+		return nil
+	})
+	return err
+}
+
 func (m *model) turn() string {
 	m.target = map[bridgev1.Authority]bridgev1.Authority{toMAPI: toCAPI, toCAPI: toMAPI}[m.target]
 	m.ask(m.target)
@@ -102,7 +115,9 @@ func (m *model) scaleDeployment() string {
 
 func (m *model) scaleSide(side string, o client.Object) string {
 	n := m.random.Int32N(5)
-	err := m.c.Client.Patch(background, o, client.RawPatch("application/merge-patch+json", fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, n)))
+	err := m.write(func() error {
+		return m.c.Client.Patch(background, o, client.RawPatch("application/merge-patch+json", fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, n)))
+	})
 	if side == "MachineDeployment" && apierrors.IsForbidden(err) {
 		return "scaling the mirror is refused"
 	}
@@ -136,7 +151,7 @@ func (m *model) deleteOne(what string, object func(string) client.Object) string
 		return "nothing to delete"
 	}
 	name := twins[pick%len(twins)].Name
-	err := m.c.Client.Delete(background, object(name))
+	err := m.write(func() error { return m.c.Client.Delete(background, object(name)) })
 	if apierrors.IsNotFound(err) || what != "twin" && apierrors.IsForbidden(err) {
 		return fmt.Sprintf("deleting the %s %s: %v", what, name, apierrors.ReasonForError(err))
 	}
