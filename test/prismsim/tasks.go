@@ -141,11 +141,11 @@ func (s *Sim) updateVM(c *call, v *vm, change func(at time.Time) string) (*task,
 }
 
 func (s *Sim) setPower(v *vm, state string, at time.Time, client string) string {
-	switch {
-	case state == v.PowerState:
-	case state == PowerOn:
+	switch state {
+	case v.PowerState:
+	case PowerOn:
 		return s.powerOn(v, at, client)
-	case state == PowerOff:
+	case PowerOff:
 		v.PowerState, v.addressed = PowerOff, false
 		s.emit(VMPoweredOff, v, client)
 	}
