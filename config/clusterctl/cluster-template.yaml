@@ -16,7 +16,7 @@ metadata:
   labels:
     clusterctl.cluster.x-k8s.io/move: ""
 binaryData:
-  ca.crt: "${NUTANIX_TRUST_BUNDLE_B64:=}"
+  ca.crt: ${NUTANIX_TRUST_BUNDLE_B64:=""}
 ---
 apiVersion: v1
 kind: Secret

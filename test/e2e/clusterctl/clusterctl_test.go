@@ -72,15 +72,22 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 	})
 
 	step("the cluster template makes its VMs", func(t *testing.T, g *WithT) {
-		temporary.connect(t, generatedNamespace, generated, permanent)
-		temporary.Apply(t, temporary.clusterctl(t, map[string]any{
-			"NUTANIX_ENDPOINT": temporary.PrismServer.Host, "NUTANIX_PORT": temporary.PrismServer.Port,
-			"NUTANIX_CREDENTIALS_B64": credentials(), "NUTANIX_TRUST_BUNDLE_B64": encode(temporary.PrismServer.CAPEM),
+		variables := map[string]any{
+			"NUTANIX_ENDPOINT": temporary.PrismServer.Host, "NUTANIX_CREDENTIALS_B64": credentials(),
 			"NUTANIX_PRISM_ELEMENT_NAME": sandbox.DefaultElementName, "NUTANIX_SUBNET_NAME": sandbox.DefaultSubnetName,
 			"NUTANIX_IMAGE_NAME": installed + "-rhcos", "NUTANIX_BOOTSTRAP_ISO_NAME": installed + "-bootstrap-ign.iso",
 			"MASTER_IGNITION_B64": encode(sandbox.IgnitionUserData("master")), "WORKER_IGNITION_B64": encode(sandbox.IgnitionUserData("worker")),
 			"CONTROL_PLANE_ENDPOINT_HOST": "api.example.com",
-		}, "generate", "cluster", generated, "--target-namespace", generatedNamespace, "--worker-machine-count", "1"))
+		}
+		generate := func() string {
+			return temporary.clusterctl(t, variables, "generate", "cluster", generated, "--target-namespace", generatedNamespace, "--worker-machine-count", "1")
+		}
+		// Every other variable has a default.
+		temporary.Apply(t, generate(), "--dry-run=server")
+
+		variables["NUTANIX_PORT"], variables["NUTANIX_TRUST_BUNDLE_B64"] = temporary.PrismServer.Port, encode(temporary.PrismServer.CAPEM)
+		temporary.connect(t, generatedNamespace, generated, permanent)
+		temporary.Apply(t, generate())
 		temporary.waitForMachines(t, generatedNamespace, 5, clusterv1.MachinePhaseProvisioned)
 		g.Expect(temporary.vms(generated)).To(HaveEach(HaveField("Settings.Categories", HaveKey("kubernetes-io-cluster-"+generated))))
 		g.Expect(string(temporary.vm(t, generated+"-worker").UserData)).To(ContainSubstring("/config/worker"))
