@@ -26,6 +26,7 @@ var together = []story{
 	{"SecondMachineSet", secondMachineSet},
 	{"GitOps", gitOps},
 	{"PlanNamesWhatIsInTheWay", planNamesWhatIsInTheWay},
+	{"SeveralSetsAndAnInterruption", severalSetsAndAnInterruption},
 	{"MachineWithNoSet", machineWithNoSet},
 	{"LongNameFromZero", longNameFromZero},
 	{"BornAskingForClusterAPI", bornAskingForClusterAPI},

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -147,9 +149,18 @@ func bothSidesScaledAtOnce(t *testing.T, c *e2e.Cluster) {
 	s := newSet(t, c, "both", 1)
 	s.workers(1)
 	s.migrate()
+	stopped := time.Now().Add(-time.Second)
 	c.Stop(t, e2e.Operator)
 	s.scale("machineset", 3)
 	s.scale("machinedeployment", 2)
+	// The new Node asks to join so long before its twin exists that machine-approver will not have it.
+	s.eventually("the new Node has waited", func() error {
+		var requests certificatesv1.CertificateSigningRequestList
+		s.must(c.Client.List(background, &requests))
+		return is("waiting", slices.ContainsFunc(requests.Items, func(r certificatesv1.CertificateSigningRequest) bool {
+			return len(r.Status.Conditions) == 0 && r.CreationTimestamp.After(stopped) && time.Since(r.CreationTimestamp.Time) > 11*time.Second
+		}), true)
+	})
 	c.Resume(t, e2e.Operator)
 	s.workers(2)
 	s.must(is("replicas", *s.front().Spec.Replicas, 2))

@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -91,6 +92,28 @@ func planNamesWhatIsInTheWay(t *testing.T, c *e2e.Cluster) {
 	s.must(c.Client.Create(background, &corev1.Secret{ObjectMeta: named("not-created-yet"), Data: userData.Data}))
 	s.waitFor(toCAPI)
 	s.must(is("workers", s.workers(1), []string{machine}))
+}
+
+func severalSetsAndAnInterruption(t *testing.T, c *e2e.Cluster) {
+	inWave := func(ms *mapiv1beta1.MachineSet) { metav1.SetMetaDataLabel(&ms.ObjectMeta, "example.com/wave", "one") }
+	first, broken, last := newSet(t, c, "wave-a", 0, inWave), newSet(t, c, "wave-b", 0, inWave), newSet(t, c, "wave-c", 1, inWave)
+	broken.oc("patch", "machineset", broken.name, "--type=merge", "-p", `{"spec":{"template":{"spec":{"providerSpec":{"value":{"memory":"8Gi"}}}}}}`)
+	broken.synchronized(corev1.ConditionFalse, "providerSpec.value.memory")
+
+	first.refused("not started: machineset/wave-c", "capi", "migrate", "-l", "example.com/wave=one")
+	first.waitFor(toCAPI)
+	broken.waitFor(toMAPI)
+	last.waitFor(toMAPI)
+
+	last.workers(1)
+	last.untouchedBy(func() {
+		cli := c.Command(t.Context(), "oc-capi", "migrate", last.name)
+		last.must(cli.Start())
+		last.eventually("the handover has started", func() error { return is("fenced", last.handover().Spec.Phase.Fenced(), true) })
+		_ = cli.Process.Signal(os.Interrupt) // It may have finished.
+		_ = cli.Wait()
+		last.waitFor(toCAPI)
+	})
 }
 
 func reason(h *bridgev1.Handover, condition string) string {
