@@ -12,7 +12,6 @@ import (
 	mapiv1 "github.com/openshift/api/machine/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -169,10 +168,10 @@ func update[T any, P interface {
 }
 
 func (s set) gone(o client.Object) error {
-	if err := s.c.Client.Get(background, client.ObjectKeyFromObject(o), o); !apierrors.IsNotFound(err) {
-		return fmt.Errorf("%T %s is still there (%w)", o, o.GetName(), err)
+	if err := s.c.Client.Get(background, client.ObjectKeyFromObject(o), o); err != nil {
+		return client.IgnoreNotFound(err)
 	}
-	return nil
+	return fmt.Errorf("%T %s is still there", o, o.GetName())
 }
 
 func (s set) front() *mapiv1beta1.MachineSet { return get[mapiv1beta1.MachineSet](s, s.name) }

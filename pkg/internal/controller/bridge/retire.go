@@ -18,10 +18,11 @@ func (w *world) followDeletion(ctx context.Context) error {
 	if !w.tearingDown() {
 		return nil
 	}
-	if err := w.resume(ctx, w.deployment); err != nil {
-		return err
-	}
 	if slices.ContainsFunc(w.pairs, (*pair).onClusterAPI) || len(w.capiSets) > 0 {
+		// It may have been deleted in the middle of a template edit.
+		if err := w.resume(ctx, w.deployment); err != nil {
+			return err
+		}
 		return waitFor(reasonDeleting, "MachineDeployment %s is being deleted, with its machines", w.deployment.Name)
 	}
 	if w.set != nil && !deleting(w.set) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,38 +18,73 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 )
 
-// edit applies a change and, if that altered the object, sends it on condition
-// that nobody else has written the object since it was read.
-func edit(o client.Object, change func(), send func(client.Patch) error) error {
+// edit applies a change and, if that altered the object, has it sent.
+func edit(o client.Object, change func(), send func(before client.Object) error) error {
 	before := o.DeepCopyObject().(client.Object)
 	change()
 	if equality.Semantic.DeepEqual(before, o) {
 		return nil
 	}
-	err := send(client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	err := send(before)
 	if apierrors.IsNotFound(err) {
 		return &goneError{err}
 	}
 	return err
 }
 
+// since is a patch that fails if anyone else has written the object after it was read.
+func since(before client.Object) client.Patch {
+	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+}
+
 // patch is for a write that rests on other objects, so it needs uncached reads.
 func (w *world) patch(ctx context.Context, o client.Object, change func()) error {
-	return edit(o, change, func(p client.Patch) error {
-		if !w.live {
-			return errReload
-		}
-		return w.client.Patch(ctx, o, p)
+	return edit(o, change, func(before client.Object) error {
+		return w.despiteStatus(ctx, before, func() error { return w.client.Patch(ctx, o, since(before)) })
 	})
 }
 
 // upkeep is for a write that a later pass can put right.
 func (w *world) upkeep(ctx context.Context, o client.Object, change func()) error {
-	return edit(o, change, func(p client.Patch) error { return w.client.Patch(ctx, o, p) })
+	return edit(o, change, func(before client.Object) error { return w.client.Patch(ctx, o, since(before)) })
 }
 
 func (w *world) patchStatus(ctx context.Context, o client.Object, change func()) error {
-	return edit(o, change, func(p client.Patch) error { return w.client.Status().Patch(ctx, o, p) })
+	return edit(o, change, func(before client.Object) error { return w.client.Status().Patch(ctx, o, since(before)) })
+}
+
+// despiteStatus makes a write that is conditional on read's resourceVersion. If
+// that fails, and only the status has changed, it moves the resourceVersion on
+// and writes again. A controller that keeps rewriting a status would otherwise
+// win every race against a whole pass. A twin gets no second try, because its
+// status decides whether it may change hands.
+func (w *world) despiteStatus(ctx context.Context, read client.Object, write func() error) error {
+	if !w.live {
+		return errReload
+	}
+	const retries = 5
+	_, twin := read.(*mapiv1beta1.Machine)
+	err := write()
+	for try := 0; try < retries && !twin && apierrors.IsConflict(err); try++ {
+		now := read.DeepCopyObject().(client.Object)
+		if err := w.api.Get(ctx, client.ObjectKeyFromObject(read), now); err != nil {
+			return err
+		}
+		if !equality.Semantic.DeepEqual(allButStatus(read), allButStatus(now)) {
+			break
+		}
+		read.SetResourceVersion(now.GetResourceVersion())
+		err = write()
+	}
+	return err
+}
+
+// allButStatus has the generation stand for the spec.
+func allButStatus(o client.Object) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		UID: o.GetUID(), Generation: o.GetGeneration(), DeletionTimestamp: o.GetDeletionTimestamp(),
+		Labels: o.GetLabels(), Annotations: o.GetAnnotations(), Finalizers: o.GetFinalizers(), OwnerReferences: o.GetOwnerReferences(),
+	}
 }
 
 // create makes a Cluster API object, labelled as this handover's.
@@ -69,11 +105,8 @@ func (w *world) remove(ctx context.Context, o client.Object) error {
 	if deleting(o) {
 		return nil
 	}
-	if !w.live {
-		return errReload
-	}
-	return client.IgnoreNotFound(w.client.Delete(ctx, o, client.Preconditions{
-		UID: ptr.To(o.GetUID()), ResourceVersion: ptr.To(o.GetResourceVersion()),
+	return client.IgnoreNotFound(w.despiteStatus(ctx, o, func() error {
+		return w.client.Delete(ctx, o, client.Preconditions{UID: ptr.To(o.GetUID()), ResourceVersion: ptr.To(o.GetResourceVersion())})
 	}))
 }
 
