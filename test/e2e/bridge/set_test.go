@@ -365,7 +365,7 @@ func (s set) untouchedBy(do func()) {
 		for _, vm := range s.vms() {
 			node := s.node(vm.Name)
 			writes := slices.DeleteFunc(s.c.Prism.Writes(), func(r prismsim.Request) bool { return !strings.Contains(r.Path, vm.UUID) })
-			seen[vm.UUID] = footprint{string(vm.PowerState), len(writes), string(node.UID), node.Labels, node.Spec.Taints, node.Spec.Unschedulable}
+			seen[vm.UUID] = footprint{vm.PowerState, len(writes), string(node.UID), node.Labels, node.Spec.Taints, node.Spec.Unschedulable}
 		}
 		return seen
 	}
