@@ -8,7 +8,7 @@ LDFLAGS := -s -w -X github.com/capibridge/capibridge/pkg/internal/version.Versio
 
 .PHONY: help
 help: ## List the targets.
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F':.*## ' '{printf "  %-14s %s\n", $$1, $$2}'
 
 .PHONY: generate
 generate: generate-api ## Regenerate code, CRDs and manifests.
