@@ -28,6 +28,7 @@ linters:
             - {pkg: github.com/capibridge/capibridge/pkg/internal/controller, desc: only wiring imports a controller}
             - {pkg: github.com/capibridge/capibridge/pkg/operator, desc: wiring is above the internal packages}
             - {pkg: github.com/capibridge/capibridge/pkg/provider, desc: wiring is above the internal packages}
+            - {pkg: github.com/capibridge/capibridge/pkg/core, desc: wiring is above the internal packages}
             - {pkg: github.com/capibridge/capibridge/pkg/cli, desc: wiring is above the internal packages}
         product:
           files: ["${base-path}/api/**", "${base-path}/pkg/**", "${base-path}/cmd/**", "!$test"]

@@ -21,6 +21,9 @@ const (
 	ProviderServiceAccount = "capibridge-provider"
 )
 
+// CoreLease is the Lease of Cluster API core's leader, in OperatorNamespace. The name is upstream's.
+const CoreLease = "controller-leader-election-capi"
+
 // The Secrets that the Machine API falls back on, in MachineNamespace.
 const (
 	DefaultCredentialsSecret = "nutanix-credentials"

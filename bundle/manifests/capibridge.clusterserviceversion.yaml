@@ -523,7 +523,7 @@ spec:
               - args:
                 - --health-addr=:9440
                 - --metrics-addr=:8443
-                - --metrics-cert-dir=/etc/capibridge/tls/k8s-metrics-server/serving-certs
+                - --metrics-cert-dir=/etc/capibridge/tls
                 - --olm
                 command:
                 - /usr/bin/capibridge-operator
@@ -609,11 +609,6 @@ spec:
               volumes:
               - name: tls
                 secret:
-                  items:
-                  - key: tls.crt
-                    path: k8s-metrics-server/serving-certs/tls.crt
-                  - key: tls.key
-                    path: k8s-metrics-server/serving-certs/tls.key
                   secretName: capibridge-operator-tls
               - configMap:
                   name: capibridge-trusted-ca

@@ -2,11 +2,12 @@
 GOBUILD := go build -buildvcs=false
 
 .PHONY: build
-build: bin/cluster-api-core bin/clusterctl bin/machine-api ## Build every binary in bin/.
+build: bin/upstream/cluster-api-core bin/clusterctl bin/machine-api ## Build every binary in bin/.
 	$(GOBUILD) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 	$(GOBUILD) -ldflags '-s -w' -o bin/ ./test/cmd/...
 
-bin/cluster-api-core: go.mod go.sum
+# Core as upstream ships it, for the tests of a plain management cluster.
+bin/upstream/cluster-api-core: go.mod go.sum
 	$(GOBUILD) -ldflags '-s -w' -o $@ sigs.k8s.io/cluster-api/core
 	@touch $@
 

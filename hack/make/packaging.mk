@@ -23,7 +23,6 @@ image-root:
 	$(if $(ROOT),,$(error set ROOT to the folder to fill))
 	mkdir -p '$(ROOT)/usr/bin' '$(ROOT)/manifests' '$(ROOT)/licenses/cluster-api'
 	go build -ldflags '$(LDFLAGS)' -o '$(ROOT)/usr/bin/' ./cmd/...
-	go build -ldflags '$(LDFLAGS)' -o '$(ROOT)/usr/bin/cluster-api-core' sigs.k8s.io/cluster-api/core
 	cp manifests/* '$(ROOT)/manifests/'
 	cp LICENSE '$(ROOT)/licenses/'
 	cp pkg/internal/components/upstream/LICENSE pkg/internal/components/upstream/NOTICE '$(ROOT)/licenses/cluster-api/'

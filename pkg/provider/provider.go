@@ -8,12 +8,12 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -26,6 +26,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixmachine"
 	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixpreflight"
 	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixtemplate"
+	"github.com/capibridge/capibridge/pkg/internal/operand"
 	"github.com/capibridge/capibridge/pkg/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/internal/providerconfig"
 	"github.com/capibridge/capibridge/pkg/internal/providermetrics"
@@ -34,29 +35,21 @@ import (
 
 const name = names.ProviderServiceAccount
 
-// Options are the provider's settings.
+// Options are the provider's settings, which come from flags.
 type Options struct {
-	// Namespace is the one to watch. Empty means all.
-	Namespace string
+	operand                operand.Options
+	prismRequestsPerSecond float64
+}
 
-	LeaderElect          bool
-	LeaderElectNamespace string
-
-	// HealthAddr serves /healthz and /readyz, and MetricsAddr serves /metrics
-	// over HTTPS to authorized callers. Empty or "0" turns either off.
-	HealthAddr, MetricsAddr string
-	// MetricsCertDir holds tls.crt and tls.key. Without it the certificate is self-signed.
-	MetricsCertDir  string
-	TLSMinVersion   string
-	TLSCipherSuites []string
-
-	// PrismRequestsPerSecond limits each Prism account.
-	PrismRequestsPerSecond float64
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	o.operand.AddFlags(flags)
+	flags.Float64Var(&o.prismRequestsPerSecond, "prism-requests-per-second", 25, "The limit on requests by each Prism account. The smallest Prism Central allows 30.")
 }
 
 // Run runs the provider until the context ends.
 func Run(ctx context.Context, config *rest.Config, o Options) error {
-	if o.PrismRequestsPerSecond <= 0 {
+	if o.prismRequestsPerSecond <= 0 {
 		return errors.New("the limit on Prism requests must be above 0")
 	}
 	mgr, err := newManager(config, o)
@@ -71,7 +64,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	defer metrics.Registry.Unregister(observed)
 
 	accounts := account.NewPool(account.Options{
-		Clock: now, Slots: account.StartingAt(now.Now()), UserAgent: name + "/" + version.Version, RequestsPerSecond: o.PrismRequestsPerSecond,
+		Clock: now, Slots: account.StartingAt(now.Now()), UserAgent: name + "/" + version.Version, RequestsPerSecond: o.prismRequestsPerSecond,
 		Proxy: http.ProxyFromEnvironment, Observe: observed.ObserveRequest,
 	})
 	c, recorder := mgr.GetClient(), mgr.GetEventRecorder(name)
@@ -91,7 +84,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", cacheSynced(mgr))); err != nil {
 		return err
 	}
-	ctrl.Log.Info("Starting the provider", "version", version.Version, "namespace", o.Namespace)
+	ctrl.Log.Info("Starting the provider", "version", version.Version, "namespace", o.operand.Namespace)
 	return mgr.Start(ctx)
 }
 
@@ -100,28 +93,13 @@ func newManager(config *rest.Config, o Options) (ctrl.Manager, error) {
 	if err := errors.Join(corev1.AddToScheme(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	server, err := metricsServer(o)
+	options, err := o.operand.Manager(name)
 	if err != nil {
 		return nil, err
 	}
-	options := ctrl.Options{
-		Scheme:                 scheme,
-		Cache:                  cache.Options{DefaultTransform: trim},
-		Metrics:                server,
-		HealthProbeBindAddress: o.HealthAddr,
-
-		// OpenShift's timings ride out a restart of the API server. The short
-		// retry lets a successor take a released lease at once.
-		LeaderElection:                o.LeaderElect,
-		LeaderElectionNamespace:       o.LeaderElectNamespace,
-		LeaderElectionID:              name,
-		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 ptr.To(137 * time.Second),
-		RenewDeadline:                 ptr.To(107 * time.Second),
-		RetryPeriod:                   ptr.To(5 * time.Second),
-	}
-	if o.Namespace != "" {
-		options.Cache.DefaultNamespaces = map[string]cache.Config{o.Namespace: {}}
+	options.Scheme, options.Cache.DefaultTransform = scheme, trim
+	if o.operand.Namespace != "" {
+		options.Cache.DefaultNamespaces = map[string]cache.Config{o.operand.Namespace: {}}
 	}
 	config = rest.CopyConfig(config)
 	config.UserAgent = name + "/" + version.Version

@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/test/sandbox"
@@ -71,11 +72,20 @@ func (c *Cluster) Writes(t testing.TB) (writes []sandbox.APIRequest) {
 	return writes
 }
 
-// OnOperatorWrite is the sandbox's, for the rest of a test. It needs the option InterceptWrites.
+// OnOperatorWrite is the sandbox's, for the rest of a test. It needs the option Intercept.
 func (c *Cluster) OnOperatorWrite(t testing.TB, hook func(sandbox.Write) (kill bool)) {
 	t.Helper()
 	must(t, c.Sandbox.OnOperatorWrite(hook))
 	t.Cleanup(func() { must(t, c.Sandbox.OnOperatorWrite(nil)) })
+}
+
+// HoldWatch is the sandbox's, until release is called or the test ends. It needs the option Intercept.
+func (c *Cluster) HoldWatch(t testing.TB, component string, resource schema.GroupResource) (release func()) {
+	t.Helper()
+	release, err := c.Sandbox.HoldWatch(component, resource)
+	must(t, err)
+	t.Cleanup(release)
+	return release
 }
 
 // KillOperatorAfter kills the operator right after its nth write from now. The

@@ -48,26 +48,27 @@ func (s *Sandbox) UpstreamCore(ctx context.Context) ([]manifest.Object, error) {
 	var objects []manifest.Object
 	for _, object := range all {
 		if object.GroupVersionKind().Group != "cert-manager.io" {
-			objects, err = append(objects, object), errors.Join(err, localize(object))
+			objects, err = append(objects, object), errors.Join(err, s.localize(object))
 		}
 	}
 	return objects, err
 }
 
-func localize(object manifest.Object) error {
+func (s *Sandbox) localize(object manifest.Object) error {
 	inject := func(meta *metav1.ObjectMeta) { metav1.SetMetaDataAnnotation(meta, serviceca.InjectAnnotation, "true") }
 	switch object.GetKind() {
 	case "Deployment":
 		return manifest.Edit(object, func(d *appsv1.Deployment) {
 			c := &d.Spec.Template.Spec.Containers[0]
+			s.AddImage(c.Image, filepath.Join(s.BinDir(), "upstream"))
 			c.Command = []string{"/usr/bin/" + Core}
 			c.Env = nil // With POD_UID, core sees when it manages its own cluster, and looks for the CA among a pod's files.
 			c.Args = append(c.Args, "--health-addr=:9440", "--webhook-port=9443", "--webhook-cert-dir="+c.VolumeMounts[0].MountPath)
 		})
 	case "Service":
-		return manifest.Edit(object, func(s *corev1.Service) {
-			metav1.SetMetaDataAnnotation(&s.ObjectMeta, serviceca.SecretAnnotation, s.Name+"-cert")
-			s.Spec.Ports[0].Port = coreWebhookPort
+		return manifest.Edit(object, func(service *corev1.Service) {
+			metav1.SetMetaDataAnnotation(&service.ObjectMeta, serviceca.SecretAnnotation, service.Name+"-cert")
+			service.Spec.Ports[0].Port = coreWebhookPort
 		})
 	case "CustomResourceDefinition":
 		return manifest.Edit(object, func(crd *apiextensionsv1.CustomResourceDefinition) {

@@ -26,12 +26,13 @@ type Write struct {
 
 func (w Write) String() string { return w.Method + " " + w.Path }
 
-// interceptor is a proxy between the operator and the API server.
+// interceptor is a proxy between the pods and the API server.
 type interceptor struct {
 	url   string
 	proxy *httputil.ReverseProxy
-	// tokens is the set of the operator's Authorization headers. The operator can pass the proxy's address on to others.
-	tokens sync.Map
+	// senders names the component behind each pod's Authorization header.
+	senders sync.Map
+	lags    lags
 	// kill returns once the operator is dead and free to restart.
 	kill func()
 
@@ -49,7 +50,7 @@ type interceptor struct {
 // do not count. A nil hook ends this.
 func (s *Sandbox) OnOperatorWrite(hook func(Write) (kill bool)) error {
 	if s.interceptor == nil {
-		return errors.New("watching the operator's writes needs the option InterceptWrites")
+		return errors.New("watching the operator's writes needs the option Intercept")
 	}
 	s.interceptor.mu.Lock()
 	defer s.interceptor.mu.Unlock()
@@ -65,9 +66,9 @@ func (s *Sandbox) connectPod(ctx context.Context, pod *corev1.Pod) (*rest.Config
 	}
 	component := runner.Binary(&pod.Spec.Containers[0])
 	s.podAccounts.Store(podAccount{component, "system:serviceaccount:" + pod.Namespace + ":" + pod.Spec.ServiceAccountName}, nil)
-	if component == Operator && s.interceptor != nil {
+	if s.interceptor != nil {
 		config.Host = s.interceptor.url
-		s.interceptor.tokens.Store("Bearer "+config.BearerToken, nil)
+		s.interceptor.senders.Store("Bearer "+config.BearerToken, component)
 	}
 	return config, nil
 }
@@ -114,7 +115,12 @@ func (i *interceptor) state() (hook func(Write) bool, kills int) {
 
 func (i *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	hook, killsOnArrival := i.state()
-	if _, ours := i.tokens.Load(r.Header.Get("Authorization")); hook == nil || !ours || !counts(r) {
+	stored, _ := i.senders.Load(r.Header.Get("Authorization"))
+	sender, _ := stored.(string)
+	if r.URL.Query().Get("watch") == "true" {
+		w = i.lags.around(w, r, sender)
+	}
+	if hook == nil || sender != Operator || !counts(r) {
 		i.proxy.ServeHTTP(w, r)
 		return
 	}

@@ -75,8 +75,8 @@ type Options struct {
 	Installation Installation
 	// Args adds arguments to the pods' binaries, by name.
 	Args map[string][]string
-	// InterceptWrites sends the operator's requests through a proxy, for OnOperatorWrite.
-	InterceptWrites bool
+	// Intercept sends the pods' requests through a proxy, for OnOperatorWrite and HoldWatch.
+	Intercept bool
 
 	// Bare makes a management cluster with Cluster API core, as upstream ships
 	// it, and with nothing of OpenShift's but service-ca. No VM joins it.

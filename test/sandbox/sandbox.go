@@ -211,7 +211,7 @@ func (s *Sandbox) startControlPlane(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.options.InterceptWrites {
+	if s.options.Intercept {
 		return s.startInterceptor()
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,7 +41,7 @@ const (
 
 // Leases maps each operand's Deployment to the Lease that its leader holds.
 var Leases = map[string]string{
-	names.CoreServiceAccount:     "controller-leader-election-capi",
+	names.CoreServiceAccount:     names.CoreLease,
 	names.ProviderServiceAccount: "capibridge-provider",
 }
 
@@ -143,8 +144,12 @@ func trustedCA(namespace string) *corev1.ConfigMap {
 func operand(s Settings, w Workload) Workload {
 	w.Image = s.Image
 	w.Env = append(w.Env, s.Proxy...)
-	w.Args = append(w.Args, fmt.Sprintf("--v=%d", s.Verbosity))
-	w.Args = append(w.Args, s.TLS.args()...)
+	w.Args = slices.Concat(ServerArgs(), w.Args, s.TLS.args(), []string{
+		"--namespace=" + names.MachineNamespace,
+		"--leader-elect",
+		"--leader-elect-namespace=" + names.OperatorNamespace,
+		fmt.Sprintf("--v=%d", s.Verbosity),
+	})
 	w.PodAnnotations = map[string]string{
 		"capibridge.openshift.io/release":    s.Version,
 		"capibridge.openshift.io/trusted-ca": digest([]byte(s.TrustedCA)),

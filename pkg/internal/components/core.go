@@ -20,28 +20,7 @@ func core(s Settings) Workload {
 	return operand(s, Workload{
 		Name:     names.CoreServiceAccount,
 		Webhooks: true,
-		Args: []string{
-			"--namespace=" + names.MachineNamespace,
-			// Rate limiting allows an object one reconcile a second, which would pace every handover.
-			"--feature-gates=MachinePool=false,MachineTaintPropagation=true,ReconcilerRateLimiting=false",
-			// The stored version has only ever been v1beta2, and a CRD may be someone else's.
-			"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
-			"--leader-elect",
-			"--leader-elect-lease-duration=137s",
-			"--leader-elect-renew-deadline=107s",
-			"--leader-elect-retry-period=5s",
-			// Creating a machine takes core some twenty requests, so the defaults would pace a large scale-up.
-			"--kube-api-qps=300",
-			"--kube-api-burst=600",
-			"--clustercache-client-qps=150",
-			"--clustercache-client-burst=300",
-			portFlag("--health-addr=:", healthPort),
-			portFlag("--diagnostics-address=:", MetricsPort),
-			portFlag("--webhook-port=", webhookPort),
-			"--webhook-cert-dir=" + CertDir,
-		},
-		// Core has no flag for its metrics certificate, and looks for it under TMPDIR.
-		Env: []corev1.EnvVar{{Name: "TMPDIR", Value: certMount}},
+		Args:     []string{portFlag("--webhook-addr=:", webhookPort), "--webhook-cert-dir=" + CertDir},
 	})
 }
 

@@ -7,10 +7,5 @@ func provider(s Settings) Workload {
 		Name: names.ProviderServiceAccount,
 		// Prism Central, a proxy and the name servers can be on any port.
 		AnyEgress: true,
-		Args: append(ServerArgs(),
-			"--namespace="+names.MachineNamespace,
-			"--leader-elect",
-			"--leader-elect-namespace="+names.OperatorNamespace,
-		),
 	})
 }

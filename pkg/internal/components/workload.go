@@ -26,10 +26,8 @@ const (
 	webhookPort   = 9443
 	apiServerPort = 6443
 
-	certMount  = "/etc/capibridge/tls"
-	certSubdir = "k8s-metrics-server/serving-certs"
 	// CertDir holds a pod's tls.crt and tls.key, which service-ca issues and rotates.
-	CertDir    = certMount + "/" + certSubdir
+	CertDir    = "/etc/capibridge/tls"
 	trustMount = "/etc/capibridge/trust"
 )
 
@@ -161,13 +159,7 @@ func (w Workload) pod() corev1.PodSpec {
 		},
 		Containers: []corev1.Container{w.container()},
 		Volumes: []corev1.Volume{
-			{Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-				SecretName: w.Name + "-tls",
-				Items: []corev1.KeyToPath{
-					{Key: corev1.TLSCertKey, Path: path.Join(certSubdir, corev1.TLSCertKey)},
-					{Key: corev1.TLSPrivateKeyKey, Path: path.Join(certSubdir, corev1.TLSPrivateKeyKey)},
-				},
-			}}},
+			{Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: w.Name + "-tls"}}},
 			{Name: "trust", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
 				LocalObjectReference: corev1.LocalObjectReference{Name: TrustedCA},
 				Optional:             ptr.To(true),
@@ -205,7 +197,7 @@ func (w Workload) container() corev1.Container {
 		},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		VolumeMounts: []corev1.VolumeMount{
-			{Name: "tls", MountPath: certMount, ReadOnly: true},
+			{Name: "tls", MountPath: CertDir, ReadOnly: true},
 			{Name: "trust", MountPath: trustMount, ReadOnly: true},
 		},
 	}

@@ -39,6 +39,8 @@ var together = []story{
 // alone are stories that stop components or count every write.
 var alone = []story{
 	{"BothSidesScaledAtOnce", bothSidesScaledAtOnce},
+	{"ScaleUpWhileCoreLags", scaleUpWhileCoreLags},
+	{"ScaleDownWhileCoreLags", scaleDownWhileCoreLags},
 	{"Restore", restore},
 	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade},
 	{"KilledAfterEveryWrite", killedAfterEveryWrite},
@@ -49,7 +51,7 @@ func TestDefault(t *testing.T)     { tellAll(t, configv1.Default) }
 func TestTechPreview(t *testing.T) { tellAll(t, configv1.TechPreviewNoUpgrade) }
 
 func start(t *testing.T, featureSet configv1.FeatureSet) *e2e.Cluster {
-	return e2e.Start(t, e2e.Options{FeatureSet: featureSet, InterceptWrites: true})
+	return e2e.Start(t, e2e.Options{FeatureSet: featureSet, Intercept: true})
 }
 
 func tellAll(t *testing.T, featureSet configv1.FeatureSet) {

@@ -11,6 +11,7 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,7 +47,7 @@ func interleave(t *testing.T, c *e2e.Cluster, seed uint64, steps int) {
 	m.turn()
 	actions := []func() string{
 		m.turn, m.turn, m.turn, m.scaleFront, m.scaleFront, m.scaleDeployment, m.scaleDeployment,
-		m.editTemplate, m.deleteTwin, m.deleteMachine, m.restart,
+		m.editTemplate, m.deleteTwin, m.deleteMachine, m.restart, m.lag, m.lag,
 	}
 	for step := range steps {
 		done := actions[m.random.IntN(len(actions))]()
@@ -165,4 +166,23 @@ func (m *model) restart() string {
 	component := components[m.random.IntN(len(components))]
 	m.c.Kill(m.t, component)
 	return fmt.Sprintf("kill %v", component)
+}
+
+// lag holds back one component's view of one resource for up to four seconds, while the run goes on.
+func (m *model) lag() string {
+	watches := []struct{ component, resource string }{
+		{e2e.Core, "machines.cluster.x-k8s.io"},
+		{e2e.Core, "machinesets.cluster.x-k8s.io"},
+		{e2e.Core, "machinedeployments.cluster.x-k8s.io"},
+		{e2e.Core, "nutanixmachines.infrastructure.cluster.x-k8s.io"},
+		{e2e.Operator, "machines.cluster.x-k8s.io"},
+		{e2e.Operator, "machines.machine.openshift.io"},
+		{e2e.Operator, "machinedeployments.cluster.x-k8s.io"},
+		{e2e.Operator, "handovers.capibridge.openshift.io"},
+		{e2e.Provider, "machines.cluster.x-k8s.io"},
+		{e2e.Provider, "nutanixmachines.infrastructure.cluster.x-k8s.io"},
+	}
+	w, span := watches[m.random.IntN(len(watches))], time.Duration(m.random.IntN(4000))*time.Millisecond
+	time.AfterFunc(span, m.c.HoldWatch(m.t, w.component, schema.ParseGroupResource(w.resource)))
+	return fmt.Sprintf("keep %s from %s for %s", w.resource, w.component, span)
 }

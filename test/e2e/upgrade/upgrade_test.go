@@ -28,9 +28,9 @@ const inMachines = "--namespace=" + names.MachineNamespace
 
 func TestUpgrade(t *testing.T) {
 	c := e2e.Start(t, e2e.Options{
-		Release:         oldRelease(t, "4.22.0"),
-		MachineSets:     []*mapiv1beta1.MachineSet{e2e.MachineSet("worker", 2)},
-		InterceptWrites: true,
+		Release:     oldRelease(t, "4.22.0"),
+		MachineSets: []*mapiv1beta1.MachineSet{e2e.MachineSet("worker", 2)},
+		Intercept:   true,
 	})
 	c.OC(t, "wait", "handover/worker", inMachines, "--for=condition=Migratable", "--timeout="+c.Timeout.String())
 	c.OC(t, "capi", "migrate", "worker")

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -169,7 +170,7 @@ func (r *Runner) ensureStarted(ctx context.Context, p *pod, c *container, mountE
 	}
 	spec := process.Spec{Path: filepath.Join(binDir, binary), Args: append(args, r.args[binary]...), Env: env, Log: filepath.Join(r.options.Logs, binary+".log")}
 	switch {
-	case binary != r.options.InClusterOnly:
+	case binary != r.options.InClusterOnly || slices.Contains(args, "--leader-elect-namespace="+p.object.Namespace):
 	case process.CanFakePod():
 		spec.PodNamespace = p.object.Namespace
 	default:

@@ -43,8 +43,8 @@ type Options struct {
 	// BinDir stands for every image that AddImage has not named.
 	BinDir string
 	Ports  *loopback.Block
-	// InClusterOnly names a binary that can elect a leader only if it finds its
-	// namespace in a pod's files. Where those cannot be faked, it elects none.
+	// InClusterOnly names a binary that, unless a flag gives its namespace, elects a
+	// leader only if it finds that in a pod's files. Where those cannot be faked, it elects none.
 	InClusterOnly string
 	// Connect returns the connection that a pod is given.
 	Connect func(context.Context, *corev1.Pod) (*rest.Config, error)

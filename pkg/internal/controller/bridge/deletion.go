@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -58,11 +57,11 @@ func (w *world) leaveSet(ctx context.Context, p *pair) error {
 	if !w.live {
 		return errReload
 	}
-	// A deletion cannot be taken back, so there is no need to race core's many writes for the resourceVersion.
-	before := client.MergeFrom(p.machine.DeepCopy())
-	delete(p.machine.Labels, clusterv1.MachineDeploymentUniqueLabel)
-	setController(p.machine, nil)
-	return client.IgnoreNotFound(w.client.Patch(ctx, p.machine.DeepCopy(), before))
+	// A deletion cannot be taken back.
+	return w.merge(ctx, p.machine, func() {
+		delete(p.machine.Labels, clusterv1.MachineDeploymentUniqueLabel)
+		setController(p.machine, nil)
+	})
 }
 
 // outliveMachine handles a twin whose Cluster API Machine is gone. Core deletes

@@ -3,7 +3,6 @@ package bridge
 import (
 	"context"
 	"strconv"
-	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -32,15 +31,11 @@ func (w *world) replicas() (want int32, overruled bool) {
 	return handover.Replicas(mapi, capi, int32(synced))
 }
 
-// syncReplicas carries a scaling from either API to the other.
+// syncReplicas carries a scaling from either API to the other. It follows
+// syncTwins, so core finds the marks in place when it sees a lower count.
 func (w *world) syncReplicas(ctx context.Context) error {
 	if w.deployment == nil {
 		return nil
-	}
-	if w.marksChanged.Load() {
-		// Core reads the marks from its cache. Coming back on their own watch
-		// event gives them a start on the count.
-		return &waiting{reason: reasonClusterAPI, message: "marking the machines to delete", after: 200 * time.Millisecond}
 	}
 	want, overruled := w.replicas()
 	asked := ptr.Deref(w.set.Spec.Replicas, 1)
@@ -67,6 +62,10 @@ func (w *world) victims() []string {
 	if w.set == nil || w.deployment == nil {
 		return nil
 	}
+	want, _ := w.replicas()
+	if want == 0 {
+		return nil // There is nothing to choose.
+	}
 	var candidates []handover.Candidate
 	for _, p := range w.pairs {
 		if !p.onClusterAPI() || p.machine == nil || p.deleting() {
@@ -81,7 +80,6 @@ func (w *world) victims() []string {
 			Ready:   conditions.IsTrue(p.machine, clusterv1.MachineNodeReadyCondition),
 		})
 	}
-	want, _ := w.replicas()
 	return handover.Victims(candidates, want, mapiv1beta1.MachineSetDeletePolicy(w.set.Spec.DeletePolicy))
 }
 

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capilabels "sigs.k8s.io/cluster-api/util/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -93,7 +93,7 @@ func (w *world) orphaned(twin *mapiv1beta1.Machine) bool {
 type unconvertibleError struct{ error }
 
 func isUnconvertible(err error) bool {
-	_, ok := err.(unconvertibleError) //nolint:errorlint // It is never wrapped.
+	_, ok := errors.AsType[unconvertibleError](err)
 	return ok
 }
 
@@ -141,7 +141,6 @@ func (w *world) describes(twin *mapiv1beta1.Machine, p *pair) bool {
 
 // syncMachine copies what admins and their tools write on the twin to the Cluster API Machine.
 func (w *world) syncMachine(ctx context.Context, p *pair, victim bool) error {
-	before := p.machine.DeepCopy()
 	next := p.machine.DeepCopy()
 	if p.twin != nil {
 		w.mirrorTwin(p.twin, next)
@@ -149,30 +148,27 @@ func (w *world) syncMachine(ctx context.Context, p *pair, victim bool) error {
 	if !deleting(next) {
 		mark(next, clusterv1.DeleteMachineAnnotation, victim || p.twin != nil && marked(p.twin))
 	}
-	apply := func() { p.machine.Labels, p.machine.Annotations = next.Labels, next.Annotations }
-	if mirrored, ok := next.Annotations[names.MirroredAnnotation]; ok {
-		setAnnotation(before, names.MirroredAnnotation, mirrored)
+	if maps.Equal(p.machine.Labels, next.Labels) && maps.Equal(p.machine.Annotations, next.Annotations) {
+		return nil
 	}
-	if maps.Equal(before.Annotations, next.Annotations) {
-		if maps.Equal(p.machine.Labels, next.Labels) && maps.Equal(p.machine.Annotations, next.Annotations) {
-			return nil
-		}
-		// Only labels, which merge key by key, so there is no need to race core for the resourceVersion.
-		labels := client.MergeFrom(p.machine.DeepCopy())
-		apply()
-		// The reply goes elsewhere, so that later writes still rest on what this pass read.
-		return client.IgnoreNotFound(w.client.Patch(ctx, p.machine.DeepCopy(), labels))
+	apply := func() { p.machine.Labels, p.machine.Annotations = next.Labels, next.Annotations }
+	if maps.Equal(instructions(p.machine), instructions(next)) {
+		// Only labels, which merge key by key.
+		return w.merge(ctx, p.machine, apply)
 	}
 	// A stale read must not take away a hook or a mark.
-	if err := w.patch(ctx, p.machine, apply); deleting(next) {
+	err := w.patch(ctx, p.machine, apply)
+	if deleting(next) {
 		return w.catchUpLater(err)
-	} else if err != nil {
-		return err
 	}
-	if hasAnnotation(before, clusterv1.DeleteMachineAnnotation) != hasAnnotation(next, clusterv1.DeleteMachineAnnotation) {
-		w.marksChanged.Store(true)
-	}
-	return nil
+	return err
+}
+
+// instructions are a Machine's annotations, less the bridge's own list of what it mirrored.
+func instructions(m *clusterv1.Machine) map[string]string {
+	annotations := maps.Clone(m.Annotations)
+	delete(annotations, names.MirroredAnnotation)
+	return annotations
 }
 
 // mirrorTwin copies a twin's hooks, drain exclusion and labels. The labels are

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
@@ -46,8 +45,6 @@ type world struct {
 	checks        []bridgev1.Check
 	// twinProblems are what kept single machines out of step.
 	twinProblems []string
-	// marksChanged means that this pass has changed which machines are to be deleted first.
-	marksChanged atomic.Bool
 }
 
 func (r *reconciler) load(ctx context.Context, subject bridgev1.Subject, live bool) (*world, error) {

@@ -49,6 +49,14 @@ func (w *world) upkeep(ctx context.Context, o client.Object, change func()) erro
 	return edit(o, change, func(before client.Object) error { return w.client.Patch(ctx, o, since(before)) })
 }
 
+// merge is for a write that is right whatever others have written since, so it does
+// not race them. The reply is dropped, so that later writes rest on what this pass read.
+func (w *world) merge(ctx context.Context, o client.Object, change func()) error {
+	return edit(o, change, func(before client.Object) error {
+		return client.IgnoreNotFound(w.client.Patch(ctx, o.DeepCopyObject().(client.Object), client.MergeFrom(before)))
+	})
+}
+
 func (w *world) patchStatus(ctx context.Context, o client.Object, change func()) error {
 	return edit(o, change, func(before client.Object) error { return w.client.Status().Patch(ctx, o, since(before)) })
 }

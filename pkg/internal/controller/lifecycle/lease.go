@@ -16,9 +16,8 @@ import (
 )
 
 // releaseDeadLeases frees an operand's lease when its holder no longer exists:
-// the operand has one container, which started after the lease was taken. Core
-// never releases its own, and nothing does in a crash, so without this each
-// restart would stop all machine work until the lease ran out.
+// the operand has one container, which started after the lease was taken. A crash
+// would otherwise stop all machine work until the lease ran out.
 func (r *reconciler) releaseDeadLeases(ctx context.Context) error {
 	for operand, leaseName := range components.Leases {
 		pods, err := r.pods(ctx, operand)

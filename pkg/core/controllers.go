@@ -1,0 +1,89 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	"sigs.k8s.io/cluster-api/core/reconcilers/cluster"
+	"sigs.k8s.io/cluster-api/core/reconcilers/clusterresourceset"
+	"sigs.k8s.io/cluster-api/core/reconcilers/clusterresourcesetbinding"
+	"sigs.k8s.io/cluster-api/core/reconcilers/machine"
+	"sigs.k8s.io/cluster-api/core/reconcilers/machinedeployment"
+	"sigs.k8s.io/cluster-api/core/reconcilers/machinehealthcheck"
+	"sigs.k8s.io/cluster-api/core/reconcilers/machineset"
+	"sigs.k8s.io/cluster-api/core/setup"
+	"sigs.k8s.io/cluster-api/util/index"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+)
+
+const (
+	workers = 10
+	// How long the connection to the Nodes may be down before the Cluster says so, and then the Machines.
+	connectionGrace = 50 * time.Second
+	conditionsGrace = 5 * time.Minute
+)
+
+// addControllers adds the controllers of the kinds that are installed. It returns their connections to workload clusters.
+func addControllers(ctx context.Context, mgr ctrl.Manager, namespace string) (clustercache.ClusterCache, error) {
+	if err := index.AddDefaultIndexes(ctx, mgr); err != nil {
+		return nil, err
+	}
+	options := controller.Options{MaxConcurrentReconciles: workers}
+	kubeconfigs, err := setup.CreateSecretCachingClient(mgr)
+	if err != nil {
+		return nil, err
+	}
+	workloads, err := clustercache.SetupWithManager(ctx, mgr, clustercache.Options{
+		SecretClient: kubeconfigs,
+		Cache:        setup.ClusterCacheCacheOptions(),
+		Client:       setup.ClusterCacheClientOptions(name, requestsPerSecond/2, requestsPerSecond),
+	}, options)
+	if err != nil {
+		return nil, err
+	}
+	secrets, err := addSecretCache(mgr, namespace)
+	if err != nil {
+		return nil, err
+	}
+
+	c, live := mgr.GetClient(), mgr.GetAPIReader()
+	for _, r := range []interface {
+		SetupWithManager(context.Context, ctrl.Manager, controller.Options) error
+	}{
+		&cluster.Reconciler{Client: c, APIReader: live, ClusterCache: workloads, RemoteConnectionGracePeriod: connectionGrace},
+		&machinedeployment.Reconciler{Client: deploymentClient{c, live}, APIReader: live},
+		&machineset.Reconciler{
+			Client: &setClient{Client: c, live: live}, APIReader: live, ClusterCache: workloads,
+			PreflightChecks: sets.New(clusterv1.MachineSetPreflightCheckAll),
+		},
+		&machine.Reconciler{Client: c, APIReader: live, ClusterCache: workloads, RemoteConditionsGracePeriod: conditionsGrace},
+		&machinehealthcheck.Reconciler{Client: c, ClusterCache: workloads},
+		&clusterresourcesetbinding.Reconciler{Client: c},
+	} {
+		err = errors.Join(err, r.SetupWithManager(ctx, mgr, options))
+	}
+	resourceSets := &clusterresourceset.Reconciler{Client: c, ClusterCache: workloads}
+	return workloads, errors.Join(err, resourceSets.SetupWithManager(ctx, mgr, options, secrets))
+}
+
+// addSecretCache is for watching the metadata of every Secret. The manager's cache holds only a Cluster's.
+func addSecretCache(mgr ctrl.Manager, namespace string) (cache.Cache, error) {
+	options := cache.Options{
+		Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(),
+		DefaultTransform: cache.TransformStripManagedFields(),
+	}
+	if namespace != "" {
+		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	}
+	secrets, err := cache.New(mgr.GetConfig(), options)
+	if err != nil {
+		return nil, err
+	}
+	return secrets, mgr.Add(secrets)
+}
