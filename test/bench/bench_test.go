@@ -33,3 +33,9 @@ func TestTableJudgesOnlyWhatWasMeasured(t *testing.T) {
 	_, err = parse([]string{"--rows", "ten"})
 	g.Expect(err).To(MatchError(ContainSubstring(`--rows: "ten"`)))
 }
+
+func TestProfileAddsUp(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(cpuTime("7 (a) b) S 1 7 7 0 -1 4194304 9 0 0 0 250 50 99 99 20 0")).To(Equal(3 * time.Second))
+	g.Expect(shares(map[string]float64{"etcd": 1, "core": 2.5}, "%.1f")).To(Equal("3.5 (core 2.5, etcd 1.0)"))
+}

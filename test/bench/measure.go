@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,11 +70,12 @@ func (r results) measureFloors(ctx context.Context, o options) error {
 }
 
 // recordTime notes a timed row, with any Machines that failed on the way.
-func (s subject) recordTime(c *cluster, row rowID, took time.Duration) {
+func (s subject) recordTime(c *cluster, row rowID, t timing) {
 	if !s.wants(row) {
 		return
 	}
-	f := timed(took, s.floors[row])
+	f := timed(t.took, s.floors[row])
+	f.profile = t.String()
 	if f.spoiled = len(c.failed) > 0; f.spoiled || row == rowLimited {
 		f.text += fmt.Sprintf(", %d failed", len(c.failed))
 	}
@@ -97,7 +99,7 @@ func (s subject) small(ctx context.Context, c *cluster) error {
 	if err != nil || !s.wants(rowDelete, rowOne) {
 		return err
 	}
-	took, err := c.scale(ctx, set, 0)
+	took, err := c.profile(ctx, set, 0)
 	if err != nil {
 		return err
 	}
@@ -107,7 +109,7 @@ func (s subject) small(ctx context.Context, c *cluster) error {
 
 func (s subject) createFew(ctx context.Context, c *cluster, set []string) error {
 	n, before := s.size(few), c.Prism.RequestCount()
-	took, err := c.scale(ctx, set, n)
+	took, err := c.profile(ctx, set, n)
 	if err != nil {
 		return err
 	}
@@ -126,9 +128,9 @@ func (s subject) createOne(ctx context.Context, c *cluster, set []string) error 
 	if !s.wants(rowOne) {
 		return nil
 	}
-	var times []time.Duration
+	var times []timing
 	for n := 1; n <= repeats; n++ {
-		took, err := c.scale(ctx, set, n)
+		took, err := c.profile(ctx, set, n)
 		if err == nil {
 			err = c.awaitNodes(ctx, set, n)
 		}
@@ -137,7 +139,7 @@ func (s subject) createOne(ctx context.Context, c *cluster, set []string) error 
 		}
 		times = append(times, took)
 	}
-	slices.Sort(times)
+	slices.SortFunc(times, func(a, b timing) int { return cmp.Compare(a.took, b.took) })
 	s.recordTime(c, rowOne, times[repeats/2])
 	return nil
 }
@@ -177,7 +179,7 @@ func (s subject) limited(ctx context.Context, c *cluster) error {
 		return err
 	}
 	n, before := s.size(many), c.Prism.RequestCount()
-	took, err := c.scale(ctx, set, n)
+	took, err := c.profile(ctx, set, n)
 	if err == nil {
 		err = c.awaitNodes(ctx, set, n)
 	}

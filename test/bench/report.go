@@ -40,6 +40,8 @@ type figure struct {
 	text  string
 	// spoiled misses the target whatever the value.
 	spoiled bool
+	// profile says where the time went.
+	profile string
 }
 
 func timed(took, floor time.Duration) figure {
@@ -101,6 +103,11 @@ func (r results) table(o options) string {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%g %s\t%s\n", row.work, floor, r.mapi.text(id), r.capibridge.text(id), row.target, row.unit, met)
 	}
 	_ = w.Flush() // It writes to memory.
+	for _, id := range allRows {
+		if profile := r.capibridge[id].profile; profile != "" {
+			fmt.Fprintf(&out, "\n%s:\n%s", rows(o)[id].work, profile)
+		}
+	}
 	return out.String()
 }
 
