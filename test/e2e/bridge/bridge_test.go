@@ -23,6 +23,7 @@ var together = []story{
 	{"HooksAndNodeMetadata", hooksAndNodeMetadata},
 	{"DeletePolicies", deletePolicies},
 	{"DisruptionBudget", disruptionBudget},
+	{"ScaleUpPastAHeldDeletion", scaleUpPastAHeldDeletion},
 	{"SecondMachineSet", secondMachineSet},
 	{"GitOps", gitOps},
 	{"PlanNamesWhatIsInTheWay", planNamesWhatIsInTheWay},

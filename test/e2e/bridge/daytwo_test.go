@@ -318,3 +318,20 @@ func withoutServerFields(s set, ms *mapiv1beta1.MachineSet) string {
 	s.must(err)
 	return string(data)
 }
+
+// A machine that a scale-down took needs no replacement, until the set grows again.
+func scaleUpPastAHeldDeletion(t *testing.T, c *e2e.Cluster) {
+	s := newSet(t, c, "regrow", 1)
+	first := s.workers(1)[0]
+	s.migrate()
+	setHooks := func(hooks ...mapiv1beta1.LifecycleHook) {
+		update(s, first, func(m *mapiv1beta1.Machine) { m.Spec.LifecycleHooks.PreDrain = hooks })
+	}
+	setHooks(mapiv1beta1.LifecycleHook{Name: "Hold", Owner: "test"})
+	s.scale("machineset", 0)
+	s.deletionWaits(first, clusterv1.MachineDeletingWaitingForPreDrainHookReason)
+	s.scale("machineset", 1)
+	s.eventually("a new machine comes meanwhile", func() error { return is("VMs", len(s.vms()), 2) })
+	setHooks()
+	s.must(is("the first machine remains", s.workers(1)[0] == first, false))
+}

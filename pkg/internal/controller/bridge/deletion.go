@@ -40,10 +40,24 @@ func (w *world) syncDeletion(ctx context.Context, p *pair) error {
 			return err
 		}
 	}
-	if w.tearingDown() || w.handover.Spec.Phase != bridgev1.PhaseClusterAPI && w.handover.Spec.Phase != bridgev1.PhaseReleasing {
+	if !w.short || w.tearingDown() || w.handover.Spec.Phase != bridgev1.PhaseClusterAPI && w.handover.Spec.Phase != bridgev1.PhaseReleasing {
 		return nil
 	}
 	return w.leaveSet(ctx, p)
+}
+
+// lacksMachines says whether a machine that is being deleted needs a replacement.
+func (w *world) lacksMachines() bool {
+	if w.set == nil || w.deployment == nil {
+		return false
+	}
+	missing, _ := w.replicas()
+	for _, p := range w.pairs {
+		if p.machine != nil && !p.deleting() {
+			missing--
+		}
+	}
+	return missing > 0
 }
 
 // leaveSet takes a Machine that is being deleted out of its set, which then

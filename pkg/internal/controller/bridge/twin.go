@@ -24,6 +24,7 @@ import (
 // syncTwins keeps both sides of each machine that Cluster API controls in step, in every fenced phase.
 func (w *world) syncTwins(ctx context.Context) error {
 	victims := w.victims()
+	w.short = w.lacksMachines()
 	// Missing twins come first: machine-approver refuses a certificate request that is much older than its Machine.
 	queue := slices.Concat(
 		slices.DeleteFunc(slices.Clone(w.pairs), func(p *pair) bool { return p.twin != nil }),
@@ -65,7 +66,8 @@ func (w *world) syncTwin(ctx context.Context, p *pair, victim bool) error {
 	}
 	if p.twin != nil {
 		err := w.syncTwinSpec(ctx, p)
-		if err == nil {
+		// A twin that is about to follow its Machine gets its status afterwards.
+		if err == nil && (deleting(p.twin) || !deleting(p.machine)) {
 			err = w.syncTwinStatus(ctx, p)
 		}
 		if err := w.catchUpLater(err); err != nil {

@@ -45,6 +45,8 @@ type world struct {
 	checks        []bridgev1.Check
 	// twinProblems are what kept single machines out of step.
 	twinProblems []string
+	// short means that the set had fewer living machines than it wants, as the twins were synced.
+	short bool
 }
 
 func (r *reconciler) load(ctx context.Context, subject bridgev1.Subject, live bool) (*world, error) {

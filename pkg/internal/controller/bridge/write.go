@@ -129,12 +129,14 @@ func (w *world) discard(ctx context.Context, o client.Object, finalizers ...stri
 // removeAndRelease deletes an object and then takes finalizers off it. In the
 // other order, its controller would put them back, paused or not.
 func (w *world) removeAndRelease(ctx context.Context, o client.Object, finalizers ...string) error {
-	if err := w.remove(ctx, o); err != nil {
-		return err
-	}
-	uid := o.GetUID()
-	if err := w.api.Get(ctx, client.ObjectKeyFromObject(o), o); err != nil || o.GetUID() != uid {
-		return client.IgnoreNotFound(err)
+	if !deleting(o) {
+		if err := w.remove(ctx, o); err != nil {
+			return err
+		}
+		uid := o.GetUID()
+		if err := w.api.Get(ctx, client.ObjectKeyFromObject(o), o); err != nil || o.GetUID() != uid {
+			return client.IgnoreNotFound(err)
+		}
 	}
 	return w.patch(ctx, o, func() {
 		o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return slices.Contains(finalizers, f) }))

@@ -28,6 +28,8 @@ import (
 const (
 	// ownerGrace is how long a new NutanixMachine waits for its owner before saying so.
 	ownerGrace = 15 * time.Second
+	// coreGrace is how long a deleted NutanixMachine waits for core's word before saying so.
+	coreGrace = 5 * time.Second
 	// afterConflict gives the cache time to catch up.
 	afterConflict = 100 * time.Millisecond
 )
@@ -117,6 +119,10 @@ func (p *pass) run(ctx context.Context) (ctrl.Result, error) {
 	if wait != nil {
 		after = wait.After
 		ctrl.LoggerFrom(ctx).V(3).Info("Waiting", "reason", wait.Reason, "message", wait.Message, "for", after)
+	}
+	if deleting && wait.Reason == "" {
+		// The write would carry only the new generation, and wake core.
+		return ctrl.Result{RequeueAfter: after}, nil
 	}
 	if err := p.report(ctx, wait); err != nil {
 		return ctrl.Result{}, err

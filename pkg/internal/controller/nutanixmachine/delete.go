@@ -26,7 +26,7 @@ func (p *pass) deleteVM(ctx context.Context) error {
 	}
 	// With no Machine the VM is never deleted, but the finalizer can go once an admin has done that.
 	if p.machine != nil {
-		if err := pastDrain(p.machine); err != nil {
+		if err := p.pastDrain(p.machine); err != nil {
 			return err
 		}
 	}
@@ -71,15 +71,19 @@ func (p *pass) MayDelete(ctx context.Context) error {
 		metav1.HasAnnotation(live.ObjectMeta, clusterv1.PausedAnnotation), metav1.HasAnnotation(machine.ObjectMeta, clusterv1.PausedAnnotation):
 		return vm.Waiting("", afterConflict, "the machine has changed")
 	}
-	return pastDrain(machine)
+	return p.pastDrain(machine)
 }
 
 // pastDrain returns nil once core has drained the Node, run the hooks, and asked for the VM to go.
-func pastDrain(machine *clusterv1.Machine) error {
+func (p *pass) pastDrain(machine *clusterv1.Machine) error {
 	if machine.DeletionTimestamp.IsZero() {
 		return vm.Waiting(infrav1.DeletionBlockedReason, account.IdleSlot, "the VM is kept until its Node has been drained; delete Machine %s to do that", machine.Name)
 	}
 	if deletingReason(machine) != clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason {
+		// Core deletes the NutanixMachine a moment before it says why.
+		if left := coreGrace - p.Clock.Since(p.object.DeletionTimestamp.Time); left > 0 {
+			return vm.Waiting("", min(left, coreGrace), "waiting for Cluster API")
+		}
 		return vm.Waiting(infrav1.VMDeletingReason, account.IdleSlot, "waiting for Machine %s to finish its drain and its hooks", machine.Name)
 	}
 	return nil

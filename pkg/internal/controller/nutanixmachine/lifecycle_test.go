@@ -191,6 +191,7 @@ func TestAVMIsDeletedOnlyAfterItsMachinesDrain(t *testing.T) {
 		w.run(10 * time.Minute)
 	}
 	w.Expect(w.prism.Writes()).To(BeEmpty())
+	w.Expect(w.await("a", infrav1.VMDeletingReason, 0)).To(ContainSubstring("finish its drain"))
 
 	w.deleteMachine("a", clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason)
 	w.store.frozen = true
