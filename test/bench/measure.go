@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,7 @@ import (
 )
 
 const (
-	// repeats is how often the quickest row is run, for a median.
+	// repeats is how often the quickest rows are run, for a median.
 	repeats = 3
 	// aftermath is how long the effects of some work are given to die down.
 	aftermath = 15 * time.Second
@@ -99,12 +98,31 @@ func (s subject) small(ctx context.Context, c *cluster) error {
 	if err != nil || !s.wants(rowDelete, rowOne) {
 		return err
 	}
-	took, err := c.profile(ctx, set, 0)
-	if err != nil {
+	if err := s.deleteFew(ctx, c, set); err != nil {
 		return err
 	}
-	s.recordTime(c, rowDelete, took)
 	return s.createOne(ctx, c, set)
+}
+
+// deleteFew leaves the set empty. The Machine API takes minutes to fill it again, so it has one run.
+func (s subject) deleteFew(ctx context.Context, c *cluster, set []string) error {
+	var times []timing
+	for {
+		took, err := c.profile(ctx, set, 0)
+		if err != nil {
+			return err
+		}
+		if times = append(times, took); len(times) == repeats || s.isMAPI || !s.wants(rowDelete) {
+			s.recordTime(c, rowDelete, median(times))
+			return nil
+		}
+		if _, err := c.scale(ctx, set, s.size(few)); err != nil {
+			return err
+		}
+		if err := c.awaitNodes(ctx, set, s.size(few)); err != nil {
+			return err
+		}
+	}
 }
 
 func (s subject) createFew(ctx context.Context, c *cluster, set []string) error {
@@ -139,8 +157,7 @@ func (s subject) createOne(ctx context.Context, c *cluster, set []string) error 
 		}
 		times = append(times, took)
 	}
-	slices.SortFunc(times, func(a, b timing) int { return cmp.Compare(a.took, b.took) })
-	s.recordTime(c, rowOne, times[repeats/2])
+	s.recordTime(c, rowOne, median(times))
 	return nil
 }
 

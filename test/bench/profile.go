@@ -49,6 +49,10 @@ func (c *cluster) profile(ctx context.Context, sets []string, n int) (t timing, 
 	return t, err
 }
 
+func median(times []timing) timing {
+	return slices.SortedFunc(slices.Values(times), func(a, b timing) int { return cmp.Compare(a.took, b.took) })[len(times)/2]
+}
+
 func account(r sandbox.APIRequest) string {
 	if rest, ok := strings.CutPrefix(r.User, "system:serviceaccount:openshift-"); ok {
 		_, name, _ := strings.Cut(rest, ":")
