@@ -34,7 +34,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, namespace string) (cl
 	if err := index.AddDefaultIndexes(ctx, mgr); err != nil {
 		return nil, err
 	}
-	options := controller.Options{MaxConcurrentReconciles: workers}
+	options := controller.Options{MaxConcurrentReconciles: workers, NewQueue: newPacedQueue}
 	kubeconfigs, err := setup.CreateSecretCachingClient(mgr)
 	if err != nil {
 		return nil, err

@@ -4,7 +4,8 @@
 // Upstream's command cannot serve one namespace safely. Its guard against a stale
 // cache comes with the gate ReconcilerRateLimiting, and under --namespace that
 // guard fails every reconcile after a write. With the gate off, a MachineSet makes
-// Machines twice. So the gate is off here, and fresh.go is the guard.
+// Machines twice. So the gate is off here, fresh.go is the guard, and pace.go
+// is the rate limit.
 package core
 
 import (
@@ -40,6 +41,9 @@ const (
 	// Creating a machine takes core some twenty requests, so a low limit would pace a large scale-up.
 	requestsPerSecond = 300
 )
+
+var kinds = runtime.NewSchemeBuilder(kubescheme.AddToScheme, apiextensionsv1.AddToScheme,
+	clusterv1.AddToScheme, clusterv1beta1.AddToScheme, addonsv1.AddToScheme, addonsv1beta1.AddToScheme)
 
 // Options are core's settings, which come from flags.
 type Options struct {
@@ -89,8 +93,6 @@ func newManager(config *rest.Config, o Options) (ctrl.Manager, error) {
 		return nil, err
 	}
 	options.Scheme = runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(kubescheme.AddToScheme, apiextensionsv1.AddToScheme,
-		clusterv1.AddToScheme, clusterv1beta1.AddToScheme, addonsv1.AddToScheme, addonsv1beta1.AddToScheme)
 	if err := kinds.AddToScheme(options.Scheme); err != nil {
 		return nil, err
 	}

@@ -62,6 +62,10 @@ func (w world) installed(t *testing.T) {
 	g.Expect(w.healthy(t).Status.Version).To(Equal(sandbox.DefaultVersion))
 	g.Expect(w.Metrics(t, e2e.Operator)).To(ContainSubstring(`capibridge_sets{authority="ClusterAPI",phase="ClusterAPI"} 1`))
 
+	// Core converts to the older API, whose references have versions.
+	w.prints(t, "infrastructure.cluster.x-k8s.io/v1beta1 capibridge.openshift.io/v1alpha1", "get", "clusters.v1beta1.cluster.x-k8s.io", "--namespace="+names.MachineNamespace,
+		"-o=jsonpath={.items[0].spec.infrastructureRef.apiVersion} {.items[0].spec.controlPlaneRef.apiVersion}")
+
 	var created []string
 	for _, write := range w.Writes(t) {
 		if w.RunsAs(e2e.Operator, write.User) && write.Verb == "create" {

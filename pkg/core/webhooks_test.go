@@ -1,0 +1,47 @@
+package core
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/capibridge/capibridge/pkg/internal/components"
+)
+
+func TestEveryInstalledWebhookIsServed(t *testing.T) {
+	g, scheme := NewWithT(t), runtime.NewScheme()
+	g.Expect(kinds.AddToScheme(scheme)).To(Succeed())
+	api := httptest.NewServer(http.NotFoundHandler())
+	defer api.Close()
+	mgr, err := ctrl.NewManager(&rest.Config{Host: api.URL}, ctrl.Options{Scheme: scheme, Metrics: server.Options{BindAddress: "0"}})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(addWebhooks(mgr, nil)).To(Succeed())
+
+	paths := []string{"/convert"}
+	for _, stage := range components.Stages(components.Settings{}) {
+		for _, c := range stage.Components {
+			switch config := c.Object.(type) {
+			case *admissionv1.MutatingWebhookConfiguration:
+				for _, hook := range config.Webhooks {
+					paths = append(paths, *hook.ClientConfig.Service.Path)
+				}
+			case *admissionv1.ValidatingWebhookConfiguration:
+				for _, hook := range config.Webhooks {
+					paths = append(paths, *hook.ClientConfig.Service.Path)
+				}
+			}
+		}
+	}
+	g.Expect(len(paths)).To(BeNumerically(">", 10))
+	for _, path := range paths {
+		_, pattern := mgr.GetWebhookServer().WebhookMux().Handler(httptest.NewRequestWithContext(t.Context(), http.MethodPost, path, nil))
+		g.Expect(pattern).To(Equal(path))
+	}
+}
