@@ -73,14 +73,19 @@ func deletePolicies(t *testing.T, c *e2e.Cluster) {
 		s.must(c.Client.Create(background, m))
 		time.Sleep(time.Until(m.CreationTimestamp.Add(time.Second)))
 	}
-	// A set that cannot adopt a busy Machine at once makes another.
 	s.eventually("the machines are Running", func() error {
 		return is("busy", slices.ContainsFunc(s.twins(), func(m mapiv1beta1.Machine) bool { return ptr.Deref(m.Status.Phase, "") != mapiv1beta1.PhaseRunning }), false)
 	})
 	ms := e2e.MachineSet(s.name, 5)
-	ms.Spec.DeletePolicy = "Oldest"
+	// A Machine API set that loses a race to adopt a Machine makes another, and then has one too many.
+	ms.Spec.DeletePolicy = "Newest"
 	c.AddMachineSet(t, ms)
-	s.workers(5)
+	s.eventually("the set has just those machines", func() error {
+		owned := slices.DeleteFunc(s.twins(), func(m mapiv1beta1.Machine) bool { return len(m.OwnerReferences) == 0 })
+		return is("owned, all, and workers", []any{len(owned), len(s.twins()), s.workers(5)}, []any{5, 5, slices.Sorted(slices.Values(byAge))})
+	})
+	setPolicy := func(policy string) { s.edit(func(ms *mapiv1beta1.MachineSet) { ms.Spec.DeletePolicy = policy }) }
+	setPolicy("Oldest")
 	s.migrate()
 
 	left := slices.Clone(byAge)
@@ -90,7 +95,6 @@ func deletePolicies(t *testing.T, c *e2e.Cluster) {
 		s.scale(kind, len(left))
 		s.must(is("survivors", s.workers(len(left)), slices.Sorted(slices.Values(left))))
 	}
-	setPolicy := func(policy string) { s.edit(func(ms *mapiv1beta1.MachineSet) { ms.Spec.DeletePolicy = policy }) }
 	expect("machinedeployment", byAge[0])
 	expect("machineset", byAge[1])
 	setPolicy("Newest")
