@@ -62,7 +62,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, namespace string) (cl
 			Client: &setClient{Client: c, live: live}, APIReader: live, ClusterCache: workloads,
 			PreflightChecks: sets.New(clusterv1.MachineSetPreflightCheckAll),
 		},
-		&machine.Reconciler{Client: c, APIReader: live, ClusterCache: workloads, RemoteConditionsGracePeriod: conditionsGrace},
+		&machine.Reconciler{Client: machineClient{c, live}, APIReader: live, ClusterCache: workloads, RemoteConditionsGracePeriod: conditionsGrace},
 		&machinehealthcheck.Reconciler{Client: c, ClusterCache: workloads},
 		&clusterresourcesetbinding.Reconciler{Client: c},
 	} {

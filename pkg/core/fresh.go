@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -24,6 +25,21 @@ func (c deploymentClient) List(ctx context.Context, list client.ObjectList, opti
 		return c.live.List(ctx, list, options...)
 	}
 	return c.Client.List(ctx, list, options...)
+}
+
+// machineClient has the API server confirm that an object which a Machine refers to
+// is gone. The Machine controller would skip the drain, and leave the VM behind.
+type machineClient struct {
+	client.Client
+	live client.Reader
+}
+
+func (c machineClient) Get(ctx context.Context, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
+	err := c.Client.Get(ctx, key, o, options...)
+	if _, referred := o.(*unstructured.Unstructured); referred && apierrors.IsNotFound(err) {
+		return c.live.Get(ctx, key, o, options...)
+	}
+	return err
 }
 
 // setClient keeps the MachineSet controller from creating or choosing Machines by

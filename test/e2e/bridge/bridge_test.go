@@ -42,6 +42,7 @@ var alone = []story{
 	{"BothSidesScaledAtOnce", bothSidesScaledAtOnce},
 	{"ScaleUpWhileCoreLags", scaleUpWhileCoreLags},
 	{"ScaleDownWhileCoreLags", scaleDownWhileCoreLags},
+	{"DeleteWhileCoreLags", deleteWhileCoreLags},
 	{"Restore", restore},
 	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade},
 	{"KilledAfterEveryWrite", killedAfterEveryWrite},

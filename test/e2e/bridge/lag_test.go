@@ -64,3 +64,24 @@ func scaleDownWhileCoreLags(t *testing.T, c *e2e.Cluster) {
 	shrink(oldest, func() { s.oc("annotate", "machine", oldest, names.MAPIDeleteAnnotation+"=true") })
 	shrink(middle, func() { s.oc("delete", "machine", middle, "--wait=false") })
 }
+
+// Core must not take a NutanixMachine for gone, and leave its VM behind, because its cache does not show it yet.
+func deleteWhileCoreLags(t *testing.T, c *e2e.Cluster) {
+	// Core starts its watch with its first machine.
+	warm := newSet(t, c, "lagwarm", 1)
+	s := newSet(t, c, "lagdelete", 1)
+	warm.workers(1)
+	warm.migrate()
+	first := s.workers(1)[0]
+
+	release := c.HoldWatch(t, e2e.Core, schema.ParseGroupResource("nutanixmachines.infrastructure.cluster.x-k8s.io"))
+	s.ask(toCAPI)
+	s.eventually("the machine changes hands", func() error {
+		return is("finalizers", get[mapiv1beta1.Machine](s, first).Finalizers, []string{names.Finalizer})
+	})
+	s.oc("delete", "machine", first, "--wait=false")
+	s.eventually("its VM is deleted", func() error { return is("there", s.hasVM(first), false) })
+	release()
+	s.waitFor(toCAPI)
+	s.workers(1)
+}
