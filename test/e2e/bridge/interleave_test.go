@@ -31,17 +31,20 @@ type model struct {
 	// lastSide is the side last scaled since the two were known to agree.
 	lastSide string
 	memory   int64
-	// settled are the workers at the last rest. lowest and deleted are what the admin has done since to lose some.
-	settled []string
-	lowest  int32
-	deleted []string
+	// settled are the workers at the last rest. The rest is what the admin has done since
+	// to lose some: the lowest count, the sum of every scale-down, and deletions.
+	settled      []string
+	lowest, shed int32
+	deleted      []string
 }
 
 // interleave does things to a set at random, mostly without waiting for the
 // last to finish, while the cluster's invariants are watched. At each rest the
 // set must be as the model says.
 func interleave(t *testing.T, c *e2e.Cluster, seed uint64, steps int) {
-	s := newSet(t, c, fmt.Sprintf("seed%d", seed), 2)
+	s := newSet(t, c, fmt.Sprintf("seed%d", seed), 2, func(ms *mapiv1beta1.MachineSet) {
+		ms.Spec.DeletePolicy = []string{"Random", "Newest"}[seed%2]
+	})
 	m := &model{set: s, random: rand.New(rand.NewPCG(seed, 0)), target: toMAPI, counts: []int32{2}, memory: 16}
 	m.rest()
 	m.turn()
@@ -82,11 +85,17 @@ func (m *model) rest() {
 	}
 	// No machine goes unless it was deleted, or the set was scaled below its size.
 	kept := len(m.settled) - len(without(m.settled, workers...))
-	if least := min(len(m.settled), int(m.lowest)) - len(m.deleted); kept < least {
-		m.t.Fatalf("of %v, only %d are among %v; the set was never below %d, and only %v were deleted", m.settled, kept, workers, m.lowest, m.deleted)
+	least := min(len(m.settled), int(m.lowest))
+	if m.front().Spec.DeletePolicy == "Random" {
+		// After a scale-up, either API may keep a new machine and take an old one.
+		least = len(m.settled) - int(m.shed)
+	}
+	if kept < least-len(m.deleted) {
+		m.t.Fatalf("of %v, only %d are among %v; the set was scaled down by %d, never below %d, and only %v were deleted",
+			m.settled, kept, workers, m.shed, m.lowest, m.deleted)
 	}
 	m.must(is("deleted machines that remain", without(m.deleted, without(m.deleted, workers...)...), m.deleted[:0]))
-	m.counts, m.lastSide, m.settled, m.lowest, m.deleted = []int32{replicas}, "", workers, replicas, []string{}
+	m.counts, m.lastSide, m.settled, m.lowest, m.shed, m.deleted = []int32{replicas}, "", workers, replicas, 0, []string{}
 }
 
 // write tries again while core, which may just have been killed, is not serving its webhooks.
@@ -123,6 +132,7 @@ func (m *model) scaleSide(side string, o client.Object) string {
 		return "scaling the mirror is refused"
 	}
 	m.must(err)
+	m.shed += max(0, slices.Max(m.counts)-n)
 	if m.lastSide == "" || m.lastSide == side {
 		m.counts, m.lastSide = []int32{n}, side
 	} else {
