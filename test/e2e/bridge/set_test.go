@@ -370,8 +370,15 @@ func (s set) untouchedBy(do func()) {
 		return seen
 	}
 	before := look()
+	written := len(s.c.Writes(s.t))
 	do()
 	s.must(is("VMs and Nodes", look(), before))
+	// A taint that comes and goes counts too.
+	for _, write := range s.c.Writes(s.t)[written:] {
+		if write.Resource == "nodes" && s.hasVM(write.Name) && strings.Contains(string(write.Patch), clusterv1.NodeOutdatedRevisionTaint.Key) {
+			s.t.Errorf("a Node was tainted: %s %s", write, write.Patch)
+		}
+	}
 }
 
 func (s set) synchronized(status corev1.ConditionStatus, text string) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -36,6 +37,8 @@ func (w *Watcher) readAudit() {
 		case request.Denied:
 			w.breach(Permissions, "%s", request)
 		case !request.IsWrite() || request.Code >= http.StatusMultipleChoices:
+		case request.Resource == "machinesets" && request.Code == http.StatusCreated && w.sandbox.RunsAs(sandbox.Core, request.User):
+			w.history.rolled[stem(request.Name)] = true
 		case request.Resource == "nodes" && w.disturbs(request):
 			w.suspect(NoVMTouched, func() error { return w.bridgedAndStaying(request) })
 		case request.Verb == "delete" && request.Resource == "machines" && w.sandbox.RunsAs(sandbox.Core, request.User):
@@ -47,7 +50,7 @@ func (w *Watcher) readAudit() {
 
 // disturbs says whether a request deletes a Node, or changes its labels, taints or schedulability.
 func (w *Watcher) disturbs(request sandbox.APIRequest) bool {
-	if bytes.Contains(request.Patch, []byte(clusterv1.NodeOutdatedRevisionTaint.Key)) {
+	if bytes.Contains(request.Patch, []byte(clusterv1.NodeOutdatedRevisionTaint.Key)) && w.history.rolled[stem(request.Name)] {
 		w.history.outdated[request.Name] = true
 	}
 	var patch nodePatch
@@ -56,6 +59,9 @@ func (w *Watcher) disturbs(request sandbox.APIRequest) bool {
 	}
 	return patch.Metadata.Labels != nil || patch.Spec.Unschedulable != nil || patch.Spec.Taints != nil && !w.history.outdated[request.Name]
 }
+
+// stem is a generated name without its random end, which leaves the name of the MachineDeployment.
+func stem(name string) string { return name[:max(0, strings.LastIndex(name, "-"))] }
 
 // bridgedAndStaying returns an error if a Node has a Machine API Machine that is not on its way out.
 func (w *Watcher) bridgedAndStaying(request sandbox.APIRequest) error {

@@ -72,14 +72,15 @@ type history struct {
 	converted    map[types.UID]bool
 	// vms maps the UUIDs of the VMs that clients have made to their names.
 	vms map[string]string
-	// outdated holds the Nodes that core has tainted because a user made a second MachineSet.
-	outdated map[string]bool
+	// rolled holds the MachineDeployments for which core has made a MachineSet, and outdated their Nodes that it has tainted.
+	rolled, outdated map[string]bool
 }
 
 func newHistory() history {
 	return history{
 		machines: map[types.UID]*machine{}, byName: map[string][]*machine{}, byVM: map[string][]*machine{},
-		scales: map[setKey]scale{}, converted: map[types.UID]bool{}, vms: map[string]string{}, outdated: map[string]bool{},
+		scales: map[setKey]scale{}, converted: map[types.UID]bool{}, vms: map[string]string{},
+		rolled: map[string]bool{}, outdated: map[string]bool{},
 	}
 }
 

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -124,6 +126,16 @@ func copyTemplate(set *clusterv1.MachineSet, deployment *clusterv1.MachineDeploy
 	set.Spec.Template.Labels = with(set.Spec.Template.Labels,
 		clusterv1.MachineDeploymentUniqueLabel, set.Spec.Selector.MatchLabels[clusterv1.MachineDeploymentUniqueLabel])
 	set.Spec.Deletion.Order = deployment.Spec.Deletion.Order
+	// Core taints the Nodes of a set that is behind in number, as a new one is on a second migration.
+	if number := revisionNumber(deployment); number > revisionNumber(set) {
+		setAnnotation(set, clusterv1.RevisionAnnotation, strconv.Itoa(number))
+	}
+}
+
+// revisionNumber is core's count of rollouts, or 0.
+func revisionNumber(o metav1.Object) int {
+	number, _ := strconv.Atoi(o.GetAnnotations()[clusterv1.RevisionAnnotation])
+	return number
 }
 
 // templateFor names the NutanixMachineTemplate to use, and makes sure that it
