@@ -375,7 +375,7 @@ func (s set) untouchedBy(do func()) {
 	s.must(is("VMs and Nodes", look(), before))
 	// A taint that comes and goes counts too.
 	for _, write := range s.c.Writes(s.t)[written:] {
-		if write.Resource == "nodes" && s.hasVM(write.Name) && strings.Contains(string(write.Patch), clusterv1.NodeOutdatedRevisionTaint.Key) {
+		if write.Resource == "nodes" && strings.HasPrefix(write.Name, s.name+"-") && strings.Contains(string(write.Patch), clusterv1.NodeOutdatedRevisionTaint.Key) {
 			s.t.Errorf("a Node was tainted: %s %s", write, write.Patch)
 		}
 	}
