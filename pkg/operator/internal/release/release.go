@@ -23,12 +23,13 @@ import (
 type Files map[string][]byte
 
 // Folders are wholly generated: what is in them and not in All is stale.
-var Folders = []string{"manifests", "bundle", "catalog", "config/install"}
+var Folders = []string{"manifests", "bundle", "catalog", "config/install", admissionFolder}
 
 // All returns every generated file. The options affect only the bundle and its catalog.
 func All(o BundleOptions) Files {
 	files := payload()
 	maps.Copy(files, plain())
+	maps.Copy(files, admission())
 	maps.Copy(files, bundle(o))
 	return files
 }
