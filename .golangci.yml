@@ -13,7 +13,10 @@ linters:
           deny:
             - {pkg: github.com/capibridge/capibridge/pkg, desc: the API depends on nothing else here}
         convert:
+          list-mode: lax
           files: ["${base-path}/pkg/convert/**", "!$test"]
+          allow:
+            - github.com/capibridge/capibridge/pkg/internal/hashname
           deny:
             - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: conversion is public and pure}
         prism:

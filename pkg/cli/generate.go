@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	mapiv1 "github.com/openshift/api/machine/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -20,7 +22,9 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/pooledit"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/hashname"
 	"github.com/capibridge/capibridge/pkg/internal/input"
 	"github.com/capibridge/capibridge/pkg/internal/platform"
 	"github.com/capibridge/capibridge/pkg/internal/workerpool"
@@ -28,18 +32,26 @@ import (
 
 func (a *app) generateCommand() *cobra.Command {
 	var files []string
+	g := &generation{app: a}
 	cmd := &cobra.Command{
 		Use:   "generate NAME | -f FILE",
-		Short: "Print a MachineDeployment and its template for new workers",
+		Short: "Print a MachineDeployment and its template, for a new pool or to change one",
 		Long: `Print a MachineDeployment and its NutanixMachineTemplate, from flags or from pool definitions.
 They are named <infrastructure name>-NAME, and need no Machine API object. Nothing is applied.
 
 A pool definition is one entry of a CAPIBridge's spec.workerPools; flags are laid over it. The Prism
 Element, subnets and image default to the CAPIBridge's, and then to those of the cluster's workers.
-If the files include an Infrastructure, no cluster is contacted.`,
+
+If the pool exists, its own values are the defaults, and only the settings that you give change.
+
+If the files include an Infrastructure, no cluster is contacted. To change a pool that way, include
+its MachineDeployments and NutanixMachineTemplates too.`,
 		Example: `  # Two infrastructure Nodes
   oc capi generate infra --replicas 2 --memory 32Gi \
     --node-label node-role.kubernetes.io/infra= --taint node-role.kubernetes.io/infra:NoSchedule | oc apply -f -
+
+  # Give that pool's later machines more memory, and keep the rest
+  oc capi generate infra --memory 48Gi | oc apply -f -
 
   # Six workers over two failure domains
   oc capi generate web --replicas 6 --failure-domain rack-a --failure-domain rack-b
@@ -55,12 +67,12 @@ If the files include an Infrastructure, no cluster is contacted.`,
 	cmd.Flags().StringSliceVar(&flags.FailureDomains, "failure-domain", nil, "A failure domain, which gets a MachineDeployment of its own; can be repeated")
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Cluster = &id }), "element", "The Prism Element")
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Subnets = append(flags.Subnets, id) }), "subnet", "A subnet, the primary one first; can be repeated")
+	cmd.Flags().BoolVar(&g.overwrite, "overwrite", false, "Print the pool as if it were new, so that applying it resets every setting that is not given")
 	output := outputFlag(cmd, formatYAML, formatYAML, formatJSON)
 	cmd.RunE = action(func(ctx context.Context, args []string) error {
 		if len(args)+len(files) == 0 {
 			return usagef("give a NAME, or pool definitions with -f")
 		}
-		g := &generation{app: a}
 		if err := g.readFiles(files); err != nil {
 			return err
 		}
@@ -95,9 +107,10 @@ type generation struct {
 	infra  *configv1.Infrastructure
 	config *bridgev1.CAPIBridge
 	// worker is how the cluster's workers are made, if it has any.
-	worker mapiv1.NutanixMachineProviderConfig
-	// taken says which kind of object has each name already.
-	taken map[string]string
+	worker   mapiv1.NutanixMachineProviderConfig
+	existing existingPools
+	// overwrite ignores the values of an existing pool.
+	overwrite bool
 }
 
 type sourcedPool struct {
@@ -120,6 +133,14 @@ func (g *generation) readFiles(files []string) error {
 			for _, pool := range g.config.Spec.WorkerPools {
 				g.pools = append(g.pools, sourcedPool{pool, doc.File})
 			}
+		case doc.Kind == "MachineDeployment" && doc.APIVersion == clusterv1.GroupVersion.String():
+			var md clusterv1.MachineDeployment
+			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &md), nil)...)
+			g.existing.deployments = append(g.existing.deployments, md)
+		case doc.Kind == infrav1.NutanixMachineTemplateKind:
+			var template infrav1.NutanixMachineTemplate
+			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &template), nil)...)
+			g.existing.templates = append(g.existing.templates, template)
 		default:
 			pool, err := decodePool(doc)
 			g.pools, errs = append(g.pools, sourcedPool{pool, doc.File}), append(errs, err)
@@ -129,6 +150,9 @@ func (g *generation) readFiles(files []string) error {
 }
 
 func (g *generation) readCluster(ctx context.Context) error {
+	if len(g.existing.deployments)+len(g.existing.templates) > 0 {
+		return usagef("MachineDeployments and templates are read from files only offline; add the cluster's Infrastructure, or leave them out")
+	}
 	c, err := g.connect()
 	if err != nil {
 		return fmt.Errorf("%w; to work offline, pass the cluster's Infrastructure with -f", err)
@@ -136,39 +160,25 @@ func (g *generation) readCluster(ctx context.Context) error {
 	if g.infra, err = readInfrastructure(ctx, c); err != nil || g.infra == nil {
 		return cmp.Or(err, errors.New("the cluster has no Infrastructure; is it OpenShift?"))
 	}
-	if g.config == nil {
-		g.config = &bridgev1.CAPIBridge{}
-		if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, g.config); err != nil && !absent(err) {
-			return fmt.Errorf("reading the CAPIBridge: %w", err)
-		}
+	config := &bridgev1.CAPIBridge{}
+	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, config); err != nil && !absent(err) {
+		return fmt.Errorf("reading the CAPIBridge: %w", err)
 	}
-	var (
-		sets        mapiv1beta1.MachineSetList
-		deployments clusterv1.MachineDeploymentList
-		templates   infrav1.NutanixMachineTemplateList
-	)
-	if err := cmp.Or(list(ctx, c, "MachineSets", &sets), list(ctx, c, "MachineDeployments", &deployments), list(ctx, c, "NutanixMachineTemplates", &templates)); err != nil {
+	g.config = cmp.Or(g.config, config)
+	if g.existing, err = readExistingPools(ctx, c, config, g.infra.Status.InfrastructureName); err != nil {
 		return err
 	}
 
-	g.taken = map[string]string{}
-	for _, set := range sets.Items {
-		g.taken[convert.Name(set.Name)] = "MachineSet"
-	}
-	for i, md := range deployments.Items {
-		at := slices.IndexFunc(templates.Items, func(t infrav1.NutanixMachineTemplate) bool {
-			return t.Name == md.Spec.Template.Spec.InfrastructureRef.Name
-		})
-		if at < 0 || g.taken[md.Name] != "" {
-			continue
-		}
-		g.taken[md.Name] = "MachineDeployment"
-		options := convert.Options{Form: convert.Bridged, Infrastructure: platform.Resolve(g.infra, g.config).Infrastructure}
-		if set, err := convert.ToMachineSet(&convert.Set{Deployment: &deployments.Items[i], Template: &templates.Items[at]}, options); err == nil {
-			sets.Items = append(sets.Items, *set)
+	sets := slices.Clone(g.existing.mapiSets)
+	options := convert.Options{Form: convert.Bridged, Infrastructure: platform.Resolve(g.infra, g.config).Infrastructure}
+	for i, md := range g.existing.deployments {
+		if member := g.existing.withTemplate(&g.existing.deployments[i]); member != nil && g.existing.mapiSet(md.Name) == "" {
+			if set, err := convert.ToMachineSet(member, options); err == nil {
+				sets = append(sets, *set)
+			}
 		}
 	}
-	g.worker = typicalWorker(sets.Items, g.infra.Status.InfrastructureName)
+	g.worker = typicalWorker(sets, g.infra.Status.InfrastructureName)
 	return nil
 }
 
@@ -210,32 +220,24 @@ func (g *generation) withDefaults(pool *bridgev1.WorkerPool, prism bridgev1.Pris
 }
 
 func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, error) {
-	infra := platform.Resolve(g.infra, g.config).Infrastructure
-	prism := ptr.Deref(g.config, bridgev1.CAPIBridge{}).Spec.Prism
 	var (
 		out  []runtime.Object
 		errs []error
 		made []string
 	)
 	for _, source := range g.pools {
-		pool := source.WorkerPool
-		pool.Name = strings.TrimPrefix(pool.Name, infra.Status.InfrastructureName+"-")
+		pool, fullName := source.WorkerPool, g.fullName(source.Name)
+		pool.Name = strings.TrimPrefix(pool.Name, g.infra.Status.InfrastructureName+"-")
 		where := strings.TrimPrefix(source.file+": pool "+pool.Name, ": ")
 		if overlayPool(&pool, flags); len(pool.FailureDomains) > 0 && (pool.Cluster != nil || len(pool.Subnets) > 0) {
 			g.notef("warning: %s: its failure domains take the place of its Element and subnets", where)
 		}
-		g.withDefaults(&pool, prism)
-		sets, err := workerpool.Sets(pool, prism, infra)
+		sets, err := g.sets(pool, fullName)
 		errs = append(errs, fieldErrors(where, nil, err)...)
 		for _, set := range sets {
 			name := set.Deployment.Name
-			switch {
-			case slices.Contains(made, name):
+			if slices.Contains(made, name) {
 				errs = append(errs, fmt.Errorf("%s: name: another pool also gives a MachineDeployment named %s", where, name))
-			case g.taken[name] == "MachineSet":
-				errs = append(errs, fmt.Errorf("%s: name: %s is a Machine API MachineSet; choose another name, or move it with 'oc capi migrate'", where, name))
-			case g.taken[name] != "":
-				g.notef("warning: %s: MachineDeployment %s exists; applying this sets its replicas to %d and changes its template", where, name, *set.Deployment.Spec.Replicas)
 			}
 			for _, warning := range set.Warnings {
 				g.notef("warning: %s: %s", where, warning)
@@ -244,4 +246,67 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		}
 	}
 	return out, errors.Join(errs...)
+}
+
+// fullName puts the infrastructure name before a pool's, unless the name is that of a
+// set which exists without it, as one that was detached may.
+func (g *generation) fullName(name string) string {
+	prefix := g.infra.Status.InfrastructureName + "-"
+	full := prefix + strings.TrimPrefix(name, prefix)
+	exists := func(name string) bool {
+		return g.existing.taken(convert.Name(name)) || len(pooledit.Members(name, g.existing.deployments)) > 0
+	}
+	if !g.overwrite && !exists(full) && exists(name) {
+		return name
+	}
+	return full
+}
+
+// sets returns a pool's objects: those that exist, with the given settings changed, or new ones.
+func (g *generation) sets(pool bridgev1.WorkerPool, fullName string) ([]*convert.Set, error) {
+	infra := platform.Resolve(g.infra, g.config).Infrastructure
+	if !g.overwrite {
+		existing, err := g.existing.find(fullName)
+		if err != nil {
+			return nil, err
+		}
+		if len(existing.Members) > 0 {
+			g.notef("note: %s exists, and keeps every setting that is not given", fullName)
+			return existing.Edit(pool, infra)
+		}
+	}
+
+	prism := ptr.Deref(g.config, bridgev1.CAPIBridge{}).Spec.Prism
+	g.withDefaults(&pool, prism)
+	sets, err := workerpool.Sets(pool, prism, infra)
+	if err != nil {
+		return nil, err
+	}
+	for _, set := range sets {
+		md := set.Deployment
+		if err := g.existing.refusal(md.Name); err != nil {
+			return nil, err
+		}
+		metav1.SetMetaDataAnnotation(&md.ObjectMeta, names.PoolAnnotation, fullName)
+		switch exists := g.existing.deployment(md.Name) != nil; {
+		case exists && g.overwrite:
+			set.Warnings = append(set.Warnings, fmt.Sprintf(
+				"MachineDeployment %s exists; applying this sets its replicas to %d and resets its other settings", md.Name, *md.Spec.Replicas))
+		case exists:
+			return nil, fmt.Errorf("name: MachineDeployment %s exists, and is not part of this pool; "+
+				"change it with 'oc capi generate %s', or choose another name", md.Name, md.Name)
+		case !g.existing.complete && !g.overwrite:
+			markOffline(set)
+		}
+	}
+	return sets, nil
+}
+
+// markOffline says, in an annotation and a warning, that a set was made without knowing whether it exists.
+func markOffline(set *convert.Set) {
+	md := set.Deployment
+	spec, _ := json.Marshal(md.Spec) // An API struct cannot fail to marshal.
+	metav1.SetMetaDataAnnotation(&md.ObjectMeta, names.GeneratedOfflineAnnotation, hashname.Append("", string(spec)))
+	set.Warnings = append(set.Warnings, fmt.Sprintf("no cluster was read, so this output is only for creating MachineDeployment %s; "+
+		"to change one that exists, leave out the Infrastructure, or add the MachineDeployment and its template with -f", md.Name))
 }

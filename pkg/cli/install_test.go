@@ -10,9 +10,11 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/input"
 )
 
@@ -124,6 +126,13 @@ func TestInstallIPIReplacesTheMachineSets(t *testing.T) {
 	fromPools := objectsOf(d, offline("", "generate", "-o", "json", "-f", infra, "-f", filepath.Join(d.path, configFile)))
 	fromSets := objectsOf(d, offline(files["openshift/gpu.yaml"], "convert", "-o", "json", "-f", infra, "-f", "-", "-f", inputs+"zones.yaml"))
 	d.Expect(fromPools.templates).To(Equal(fromSets.templates))
+	for i, md := range fromSets.deployments {
+		// Only generate writes these.
+		for _, key := range []string{names.PoolAnnotation, names.GeneratedOfflineAnnotation} {
+			metav1.SetMetaDataAnnotation(&md.ObjectMeta, key, fromPools.deployments[i].Annotations[key])
+		}
+		fromSets.deployments[i] = md
+	}
 	d.Expect(fromPools.deployments).To(Equal(fromSets.deployments))
 }
 

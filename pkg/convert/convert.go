@@ -4,15 +4,12 @@
 package convert
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"strings"
-
 	configv1 "github.com/openshift/api/config/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/hashname"
 )
 
 // Form says who passes labels, annotations and taints to Nodes.
@@ -53,24 +50,11 @@ type Pair struct {
 	Warnings []string
 }
 
-const hashLength = 8
-
 // Name returns the Cluster API name of a Machine API object: the same name,
 // or, above 63 characters, its start and a hash of the whole.
 func Name(name string) string {
 	if len(name) <= validation.LabelValueMaxLength {
 		return name
 	}
-	return withHash(name, name)
-}
-
-// withHash appends a hash of content to as much of prefix as fits 63 characters.
-func withHash(prefix, content string) string {
-	sum := sha256.Sum256([]byte(content))
-	hash := hex.EncodeToString(sum[:])[:hashLength]
-	prefix = prefix[:min(len(prefix), validation.LabelValueMaxLength-hashLength-1)]
-	if prefix = strings.Trim(prefix, "-._"); prefix == "" {
-		return hash
-	}
-	return prefix + "-" + hash
+	return hashname.Append(name, name)
 }

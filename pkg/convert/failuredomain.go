@@ -14,6 +14,7 @@ import (
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/hashname"
 )
 
 // FailureDomains converts the failure domains of an Infrastructure. With an
@@ -73,7 +74,7 @@ func failureDomainName(name string) string {
 	if len(validation.IsDNS1123Subdomain(name)) == 0 {
 		return Name(name)
 	}
-	return withHash(notInName.ReplaceAllString(strings.ToLower(name), "-"), name)
+	return hashname.Append(notInName.ReplaceAllString(strings.ToLower(name), "-"), name)
 }
 
 func (c *conversion) failureDomain(name string, path *field.Path) string {

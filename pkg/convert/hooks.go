@@ -8,6 +8,8 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capibridge/capibridge/pkg/internal/hashname"
 )
 
 const (
@@ -33,7 +35,7 @@ func hookKey(name string) string {
 	if name != "" && len(validation.IsValidLabelValue(name)) == 0 {
 		return name
 	}
-	return withHash(notInKey.ReplaceAllString(name, "-"), name)
+	return hashname.Append(notInKey.ReplaceAllString(name, "-"), name)
 }
 
 // rewrittenHooks maps each key that hookKey rewrote to the hook's name.

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
@@ -15,6 +14,7 @@ import (
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/hashname"
 )
 
 const (
@@ -54,7 +54,7 @@ func MachineSet(in *mapiv1beta1.MachineSet, opts Options) (*Set, error) {
 	template := &infrav1.NutanixMachineTemplate{
 		TypeMeta: infrastructureType("NutanixMachineTemplate"),
 		ObjectMeta: metav1.ObjectMeta{
-			Name: templateName(in.Name, vm), Namespace: meta.Namespace,
+			Name: hashname.Template(in.Name, vm), Namespace: meta.Namespace,
 			Labels: map[string]string{clusterv1.ClusterNameLabel: cluster},
 		},
 	}
@@ -74,12 +74,6 @@ func MachineSet(in *mapiv1beta1.MachineSet, opts Options) (*Set, error) {
 	deployment.Spec.Rollout.Strategy.Type = clusterv1.OnDeleteMachineDeploymentStrategyType
 	deployment.Spec.Deletion.Order = cmp.Or(clusterv1.MachineSetDeletionOrder(in.Spec.DeletePolicy), clusterv1.RandomMachineSetDeletionOrder)
 	return &Set{Deployment: deployment, Template: template, Warnings: c.warnings.strings()}, nil
-}
-
-// templateName must give the same name in every release: a new name is a new template.
-func templateName(set string, vm infrav1.NutanixMachineSpec) string {
-	content, _ := json.Marshal(vm) // An API struct cannot fail to marshal.
-	return withHash(set, set+"\n"+string(content))
 }
 
 func (c *conversion) checkMachineSet(in *mapiv1beta1.MachineSet) {

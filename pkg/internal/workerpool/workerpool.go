@@ -44,8 +44,20 @@ func Share(total int32, domains, index int) int32 {
 	return int32((int(total) + domains - 1 - index) / domains)
 }
 
-// Sets returns one Set named <infrastructure name>-<pool>, or, with several
-// failure domains, one for each with its index added and the replicas dealt out
+// Names returns <infrastructure name>-<pool>, or, with several failure domains, that name with each one's index added.
+func Names(pool bridgev1.WorkerPool, cluster string) []string {
+	name := cluster + "-" + pool.Name
+	if len(pool.FailureDomains) <= 1 {
+		return []string{name}
+	}
+	var out []string
+	for i := range pool.FailureDomains {
+		out = append(out, fmt.Sprintf("%s-%d", name, i))
+	}
+	return out
+}
+
+// Sets returns one Set for each of the pool's Names, with the replicas dealt out
 // in order. Errors are convert.FieldErrors, with paths within the pool.
 func Sets(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *configv1.Infrastructure) ([]*convert.Set, error) {
 	cluster := infra.Status.InfrastructureName
@@ -68,11 +80,8 @@ func Sets(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *configv1.Infras
 		sets []*convert.Set
 		errs convert.FieldErrors
 	)
-	for i, domain := range domains {
-		name := cluster + "-" + pool.Name
-		if len(domains) > 1 {
-			name = fmt.Sprintf("%s-%d", name, i)
-		}
+	for i, name := range Names(pool, cluster) {
+		domain := domains[i]
 		if slices.Contains(domains[:i], domain) {
 			errs = append(errs, convert.FieldError{Field: "failureDomains", Detail: fmt.Sprintf("lists %s twice", domain)})
 		}

@@ -14,6 +14,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/e2e"
 	"github.com/capibridge/capibridge/test/prismsim"
 	"github.com/capibridge/capibridge/test/sandbox"
@@ -84,6 +85,43 @@ func TestCommandLine(t *testing.T) {
 		for _, row := range []string{`machineset/\S+-app +ClusterAPI +1 +1 +1 +0`, `machineset/\S+-batch +ClusterAPI +2 +2 +2 +0`, `machinedeployment/\S+-worker +ClusterAPI +3 +3 +3 +0`} {
 			NewWithT(t).Expect(status).To(MatchRegexp(row))
 		}
+	})
+
+	t.Run("generating a pool again changes only what is given", func(t *testing.T) {
+		g, key := NewWithT(t), client.ObjectKey{Namespace: names.MachineNamespace, Name: prefix + "infra"}
+		c.OC(t, "scale", "machinedeployment", key.Name, "-n", key.Namespace, "--replicas=4")
+		c.OC(t, "patch", "machinedeployment", key.Name, "-n", key.Namespace, "--type=merge",
+			"-p", `{"spec": {"template": {"spec": {"deletion": {"nodeDrainTimeoutSeconds": 600}}}}}`)
+		machines := c.WaitForDeployment(t, key.Name, 4)
+		before := &clusterv1.MachineDeployment{}
+		g.Expect(c.Client.Get(t.Context(), key, before)).To(Succeed())
+
+		for i, flags := range [][]string{nil, nil, {"--server-side"}, {"--server-side", "--force-conflicts", "--field-manager=git"}} {
+			memory := fmt.Sprintf("%dGi", 40+i)
+			c.Apply(t, c.OC(t, "capi", "generate", "infra", "--memory", memory), append(flags, "--validate=strict")...)
+			after := &clusterv1.MachineDeployment{}
+			g.Expect(c.Client.Get(t.Context(), key, after)).To(Succeed())
+			ref := after.Spec.Template.Spec.InfrastructureRef
+			g.Expect(c.OC(t, "get", "nutanixmachinetemplate", ref.Name, "-n", key.Namespace,
+				"-o", "jsonpath={.spec.template.spec['memorySize','vcpuSockets']}")).To(Equal(memory + " 8"))
+			before.Spec.Template.Spec.InfrastructureRef = ref
+			g.Expect(after.Spec).To(Equal(before.Spec), "%v", flags)
+		}
+		c.Eventually(t, "Cluster API has seen the change", func() error {
+			md := &clusterv1.MachineDeployment{}
+			if err := c.Client.Get(t.Context(), key, md); err != nil || md.Status.ObservedGeneration == md.Generation {
+				return err
+			}
+			return fmt.Errorf("it is at generation %d of %d", md.Status.ObservedGeneration, md.Generation)
+		})
+		now := c.WaitForDeployment(t, key.Name, 4)
+		for _, machine := range machines {
+			g.Expect(now).To(ContainElement(HaveField("Spec.ProviderID", machine.Spec.ProviderID)))
+		}
+		expectNodes(t, c, "infra", 4, "node-role.kubernetes.io/infra", "node-role.kubernetes.io/infra", "example.com/tier")
+
+		g.Expect(c.Run(t, "oc-capi", "generate", "app").Stderr).To(ContainSubstring("oc capi detach " + prefix + "app"))
+		g.Expect(c.OC(t, "capi", "generate", "edge", "--memory", "20Gi")).To(ContainSubstring("replicas: 1\n"), "a pool that the operator created")
 	})
 
 	t.Run("oc completes the names of sets", func(t *testing.T) {

@@ -1,0 +1,11 @@
+package names
+
+// Annotations on the MachineDeployments that oc capi generate prints.
+const (
+	// PoolAnnotation is the full name of the pool that a MachineDeployment belongs
+	// to. A pool has one MachineDeployment for each of its failure domains.
+	PoolAnnotation = "capibridge.openshift.io/pool"
+	// GeneratedOfflineAnnotation marks a MachineDeployment that was printed without
+	// knowing whether one of its name exists. Its value is a hash of the spec.
+	GeneratedOfflineAnnotation = "capibridge.openshift.io/generated-offline"
+)
