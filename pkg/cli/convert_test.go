@@ -120,7 +120,7 @@ func TestConvertReportsEveryFaultOfADocumentOnce(t *testing.T) {
 func TestConvertGivesOneResultHoweverValuesAreTyped(t *testing.T) {
 	g := NewWithT(t)
 	for file, retype := range map[string]*strings.Replacer{
-		"gpu.yaml":           strings.NewReplacer(`"0420"`, `0420`, "vcpuSockets: 2", "vcpusockets: 2.0"),
+		"gpu.yaml":           strings.NewReplacer(`"0420"`, `0420`, "vcpuSockets: 2", "vcpusockets: 2.0", "replicas: 1", "replicas: 01", "Seconds: 30", "Seconds: +3_0"),
 		"storage.yaml":       strings.NewReplacer(`"true"`, `true`, `infra: ""`, `infra:`),
 		"exported-list.yaml": strings.NewReplacer(`"2026-03-02T09:14:55Z"`, `2026-03-02 09:14:55+00:00`, `"9"`, `9`, "readyReplicas", "newerField"),
 	} {
@@ -143,6 +143,7 @@ func TestConvertRefusesWhatIsAmbiguous(t *testing.T) {
 		"a different MachineSet of this name is in stdin:1": gpu + "---\n" + strings.Replace(gpu, "128Gi", "64Gi", 1),
 		"apiVersion: must be machine.openshift.io/v1beta1":  strings.Replace(gpu, "openshift.io/v1beta1", "openshift.io/v1", 1),
 		`"rack-c" is not among the Infrastructure's`:        strings.Replace(zones, "rack-a", "rack-c", 1) + "---\n" + infra,
+		`with no quotes or leading zero, not "010"`:         strings.Replace(gpu, "replicas: 1", "replicas: 010", 1),
 		"convert one cluster at a time":                     infra + "---\n" + strings.Replace(infra, "lab-x7k2p", "other", 1),
 		"is needed to name the Cluster":                     strings.ReplaceAll(gpu, "cluster-api-cluster", "other"),
 	} {

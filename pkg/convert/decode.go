@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -77,7 +78,7 @@ func (d *decoding) scalar(raw []byte, v reflect.Value, path *field.Path) {
 		return
 	}
 	if v.CanInt() {
-		raw = bytes.TrimSuffix(raw, []byte(".0"))
+		raw = plainInteger(raw)
 	}
 	if json.Unmarshal(raw, v.Addr().Interface()) == nil {
 		return
@@ -92,6 +93,20 @@ func (d *decoding) scalar(raw []byte, v reflect.Value, path *field.Path) {
 	default:
 		d.mismatch(raw, path, "a "+v.Kind().String())
 	}
+}
+
+// ambiguousOctal matches numbers such as 0420, which is 272 in YAML 1.1 and 420 in YAML 1.2.
+var ambiguousOctal = regexp.MustCompile(`^[-+]?0[0_]*[1-9][0-9_]+`)
+
+// plainInteger respells a whole number such as 2.0, 03 or 16_384. From a YAML
+// file those arrive in quotes, so that a string field can get what was typed.
+func plainInteger(raw []byte) []byte {
+	typed := strings.Trim(string(raw), `"`)
+	n, err := strconv.ParseInt(strings.TrimSuffix(typed, ".0"), 0, 64)
+	if plain := strconv.FormatInt(n, 10); err == nil && plain != typed && !ambiguousOctal.MatchString(typed) {
+		return []byte(plain)
+	}
+	return raw
 }
 
 func (d *decoding) list(raw []byte, v reflect.Value, path *field.Path) {

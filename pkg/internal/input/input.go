@@ -1,5 +1,5 @@
 // Package input reads Kubernetes objects from files, folders and standard
-// input, as people and their tools really save them, within fixed limits.
+// input, within fixed limits. Files are YAML or JSON, in UTF-8 or in UTF-16 with a byte-order mark.
 package input
 
 import (
@@ -56,8 +56,9 @@ type Reader struct {
 	// Recursive reads the folders within a folder too.
 	Recursive bool
 
+	// used counts the bytes read, and aliased those that YAML aliases have added.
 	used    int64
-	aliases expansion
+	aliased int
 }
 
 // Read returns the objects in the paths, in order; a folder's .yaml, .yml and
@@ -152,11 +153,14 @@ func (r *Reader) file(path string) ([]Document, error) {
 
 // Parse is Read for content that is in memory already. Messages call it path.
 func (r *Reader) Parse(path string, data []byte) ([]Document, error) {
-	text, err := plainText(data)
+	text, err := decodeText(data)
 	if err != nil {
 		return nil, named(path, err)
 	}
-	values, err := parse(text, &r.aliases)
+	values, isJSON := parseJSON(text)
+	if !isJSON {
+		values, err = r.parseYAML(text)
+	}
 	errs := []error{named(path, err)}
 	var docs []Document
 	for _, v := range values {

@@ -26,28 +26,21 @@ func parse(text string) ([]input.Document, error) {
 	return new(input.Reader).Parse("f.yaml", []byte(text))
 }
 
+func encoded(t *testing.T, e encoding.Encoding) string {
+	out, err := e.NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n"))
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return out
+}
+
 func TestAFileAsPeopleSaveItReadsAsACleanOne(t *testing.T) {
-	encoded := func(e encoding.Encoding) string {
-		out, err := e.NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n"))
-		NewWithT(t).Expect(err).NotTo(HaveOccurred())
-		return out
-	}
 	for name, text := range map[string]string{
 		"clean":                clean,
 		"byte-order mark":      "\uFEFF" + clean,
-		"marks from cat":       "\uFEFF# first\n---\n\uFEFF" + clean,
 		"CRLF":                 strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR":                   strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16 of PowerShell": encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
-		"UTF-16 with no mark":  encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-		"UTF-32":               encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
-		"Latin-1 comment":      "# caf\xe9\n" + clean,
-		"end-of-file byte":     clean + "\x1a",
-		"no-break spaces":      strings.ReplaceAll(clean, " ", "\u00a0"),
-		"tab on an empty line": strings.ReplaceAll(clean, "\ndata", "\n\t\ndata"),
-		"Markdown fence":       "```yaml\n" + clean + "```\n",
+		"UTF-16 of PowerShell": encoded(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"big-endian UTF-16":    encoded(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
 		"empty documents":      "---\n# nothing\n---\n" + clean + "---\n",
-		"a repeated line":      clean + "kind: ConfigMap\n",
 		"anchors":              "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  <<: [{city: Bern}, {list: [b]}]\n  city: Zürich\n",
 		"JSON":                 cleanJSON,
 		"JSON with tabs":       "\uFEFF" + strings.ReplaceAll(cleanJSON, ",", ",\r\n\t"),
@@ -66,9 +59,25 @@ func TestAFileAsPeopleSaveItReadsAsACleanOne(t *testing.T) {
 
 func TestScalarsKeepWhatWasTyped(t *testing.T) {
 	g := NewWithT(t)
-	docs, err := parse("{a: 0420, b: no, c: 1.10, d: 2026-01-02, e: 03, f: True, g: ~, h: &x <y>, i: *x}")
+	docs, err := parse("{a: 0420, b: no, c: 1.10, d: 2026-01-02, e: 03, f: True, g: ~, h: &x <y>, i: *x, j: 7, k: 1.5, l: .inf, 010: 1e3}")
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(string(docs[0].JSON)).To(Equal(`{"a":"0420","b":"no","c":1.10,"d":"2026-01-02","e":3,"f":true,"g":null,"h":"<y>","i":"<y>"}`))
+	g.Expect(string(docs[0].JSON)).To(MatchJSON(`{"a":"0420","b":"no","c":"1.10","d":"2026-01-02","e":"03","f":true,"g":null,
+		"h":"<y>","i":"<y>","j":7,"k":1.5,"l":".inf","010":"1e3"}`))
+}
+
+func TestTheInsideOfAValueIsNeverRewritten(t *testing.T) {
+	g := NewWithT(t)
+	docs, err := parse("a: |\n  first\n  \u00a0key:\u00a0b\n  \t\n  \uFFFD\n")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(docs[0].JSON).To(MatchJSON(`{"a": "first\n\u00a0key:\u00a0b\n\t\n\uFFFD\n"}`))
+}
+
+func TestTextReadsATokenOrSaysWhereItIsWrong(t *testing.T) {
+	g, path := NewWithT(t), filepath.Join(t.TempDir(), "token")
+	g.Expect(os.WriteFile(path, []byte("\xff\xfe`\x00`\x00`\x00\r\x00b\x00\r\x00\n\x00"), 0o600)).To(Succeed())
+	g.Expect(input.Text(path)).To(BeEquivalentTo("```\nb\n"))
+	g.Expect(os.WriteFile(path, []byte("a\nb #\xe9"), 0o600)).To(Succeed())
+	g.Expect(input.Text(path)).Error().To(MatchError(path + ": line 2: is not UTF-8; save the file as UTF-8"))
 }
 
 func TestItemsOfATypedListTakeItsKind(t *testing.T) {
@@ -89,22 +98,31 @@ func bomb(use string) string {
 
 func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		clean + strings.ReplaceAll(clean, "name: a", "name: b"): `line 11: key "metadata" is already set on line 3`,
+		clean + strings.ReplaceAll(clean, "name: a", "name: b"): `line 9: mapping key "apiVersion" already defined at line 1`,
+		"# caf\xe9\n" + clean:                                           "line 1: is not UTF-8",
+		"\uFEFFa: b\rc: caf\xe9\r":                                      "line 2: is not UTF-8",
+		"\xff\xfea\x00\n\x00\x00\xd8b\x00":                              "line 2: is not UTF-8",
+		encoded(t, unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)): "line 1: has the control character U+0000",
+		encoded(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)):       "line 1: has the control character U+0000",
+		clean + "\x1a":                     "line 9: has the control character U+001A",
+		clean + "---\n\uFEFF" + clean:      "line 10: a key has a no-break space or a byte-order mark",
+		"a:\n\u00a0\u00a0b: c\n":           "line 2: a key has a no-break space",
+		"```yaml\n" + clean + "```\n":      "line 1: found character that cannot start any token",
 		"a:\n\tb: c\n":                     "line 2 is indented with a tab",
-		"a: b\nc: caf\xe9\n":               "line 2 is not UTF-8",
-		"PK\x03\x04\x00\x01":               "not a text file",
+		"a: b\nc: caf\xe9\n":               "line 2: is not UTF-8",
+		"PK\x03\x04\x00\x01":               "line 1: has the control character",
 		"just some words\n":                "not a Kubernetes object",
 		"name: {{ name }}\n":               "placeholder",
 		`{"kind": "List", "items": [{"a":`: "not valid YAML or JSON",
-		"password: *hunter2\n":             "put quotes round",
-		"a: &a [*a]\n":                     "aliases expand",
-		"a: &a {<<: *a}\n":                 "aliases expand",
+		"a: b\npassword: *hunter2\n":       "line 2: an alias has no anchor; put quotes round",
+		"a: &a [*a]\n":                     "contains itself",
+		"a: &a {<<: *a}\n":                 "contains itself",
 		bomb("[*a%[3]d, *a%[3]d]"):         "aliases expand",
 		bomb("{<<: [*a%[3]d, *a%[3]d]}"):   "aliases expand",
 		"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 1000) + "]": "aliases expand",
 	} {
 		_, err := parse(text)
-		NewWithT(t).Expect(err).To(MatchError(And(HavePrefix("f.yaml:"), ContainSubstring(want), Not(ContainSubstring("hunter2")))))
+		NewWithT(t).Expect(err).To(MatchError(And(MatchRegexp(`^f\.yaml(:|.*line )\d`), ContainSubstring(want), Not(ContainSubstring("hunter2")))))
 	}
 }
 
