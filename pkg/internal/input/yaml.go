@@ -138,10 +138,17 @@ func keepsItsSpelling(n *yaml.Node) bool {
 	return false
 }
 
-var (
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)'`)
-)
+var unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)'`)
+
+// likelyCauses are hard to see in an editor, or to guess from the parser's message.
+var likelyCauses = []struct {
+	sign *regexp.Regexp
+	text string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab; YAML needs spaces"},
+	{regexp.MustCompile(`(?m)(^ *-?|:)\x{a0}`), "has a no-break space; YAML needs a plain one"},
+	{regexp.MustCompile("(?m)^```"), "is the fence of a Markdown code block; remove it"},
+}
 
 func syntaxError(err error, text string) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
@@ -153,8 +160,10 @@ func syntaxError(err error, text string) error {
 		// The parser names every line but the first.
 		message = "line 1: " + message
 	}
-	if at := tabIndent.FindStringIndex(text); at != nil {
-		message += fmt.Sprintf(" (line %d is indented with a tab; YAML needs spaces)", lineAt(text, at[0]))
+	for _, cause := range likelyCauses {
+		if at := cause.sign.FindStringIndex(text); at != nil {
+			message += fmt.Sprintf(" (line %d %s)", lineAt(text, at[0]), cause.text)
+		}
 	}
 	return errors.New("not valid YAML or JSON: " + message)
 }
