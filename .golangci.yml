@@ -16,6 +16,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/pkg/convert/**", "!$test"]
           allow:
+            - github.com/capibridge/capibridge/pkg/internal/decode
             - github.com/capibridge/capibridge/pkg/internal/hashname
           deny:
             - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: conversion is public and pure}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/decode"
 	"github.com/capibridge/capibridge/pkg/internal/input"
 )
 
@@ -109,13 +110,13 @@ func isInfrastructure(doc input.Document) bool {
 }
 
 // decodeInfrastructure minds only the part that is used: the rest changes with every OpenShift release.
-func decodeInfrastructure(doc input.Document) (*configv1.Infrastructure, convert.FieldErrors) {
+func decodeInfrastructure(doc input.Document) (*configv1.Infrastructure, decode.Faults) {
 	infra := &configv1.Infrastructure{}
-	unknown, invalid := convert.Decoder{}.Decode(doc.JSON, infra, nil)
-	unknown = slices.DeleteFunc(unknown, func(e convert.FieldError) bool {
+	unknown, invalid := decode.Decoder{}.Decode(doc.JSON, infra, nil)
+	unknown = slices.DeleteFunc(unknown, func(e decode.Fault) bool {
 		return !strings.HasPrefix(e.Field, "spec.platformSpec.nutanix.failureDomain")
 	})
-	invalid = slices.DeleteFunc(invalid, func(e convert.FieldError) bool { return strings.HasPrefix(e.Field, "metadata.") })
+	invalid = slices.DeleteFunc(invalid, func(e decode.Fault) bool { return strings.HasPrefix(e.Field, "metadata.") })
 	return infra, append(unknown, invalid...)
 }
 
@@ -139,14 +140,14 @@ func (b *batch) infrastructure(doc input.Document) {
 }
 
 // serverFields are written by the API server and dropped here, so nothing in them is an error.
-var serverFields = convert.FieldErrors{
+var serverFields = decode.Faults{
 	{Field: "status"}, {Field: "metadata.creationTimestamp"}, {Field: "metadata.deletionTimestamp"},
 	{Field: "metadata.generation"}, {Field: "metadata.managedFields"},
 }
 
-func decodeObject(doc input.Document, into client.Object) convert.FieldErrors {
-	unknown, invalid := convert.Decoder{}.Decode(doc.JSON, into, nil)
-	return slices.DeleteFunc(append(unknown, invalid...), func(e convert.FieldError) bool { return serverFields.Covers(e.Field) })
+func decodeObject(doc input.Document, into client.Object) decode.Faults {
+	unknown, invalid := decode.Decoder{}.Decode(doc.JSON, into, nil)
+	return slices.DeleteFunc(append(unknown, invalid...), func(e decode.Fault) bool { return serverFields.Covers(e.Field) })
 }
 
 func (b *batch) machineSet(doc input.Document) {
@@ -190,14 +191,14 @@ func (b *batch) caveats(spec clusterv1.MachineSpec, labels map[string]string) []
 }
 
 // report records a document's errors, and says whether it had none.
-func (b *batch) report(doc input.Document, unreadable convert.FieldErrors, err error) bool {
+func (b *batch) report(doc input.Document, unreadable decode.Faults, err error) bool {
 	errs := fieldErrors(doc.String(), unreadable, err)
 	b.errs = append(b.errs, errs...)
 	return len(errs) == 0
 }
 
 // fieldErrors gives each fault a line of its own, leaving out those that follow from an unreadable value.
-func fieldErrors(where string, unreadable convert.FieldErrors, err error) []error {
+func fieldErrors(where string, unreadable decode.Faults, err error) []error {
 	var out []error
 	for _, fault := range unreadable {
 		out = append(out, fmt.Errorf("%s: %w", where, fault))

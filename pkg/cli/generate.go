@@ -24,6 +24,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/pooledit"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/decode"
 	"github.com/capibridge/capibridge/pkg/internal/hashname"
 	"github.com/capibridge/capibridge/pkg/internal/input"
 	"github.com/capibridge/capibridge/pkg/internal/platform"
@@ -124,7 +125,7 @@ func (g *generation) readFiles(files []string) error {
 	for _, doc := range docs {
 		switch {
 		case isInfrastructure(doc):
-			var unreadable convert.FieldErrors
+			var unreadable decode.Faults
 			g.infra, unreadable = decodeInfrastructure(doc)
 			errs = append(errs, fieldErrors(doc.String(), unreadable, nil)...)
 		case doc.Kind == "CAPIBridge":
@@ -192,7 +193,7 @@ func typicalWorker(sets []mapiv1beta1.MachineSet, cluster string) mapiv1.Nutanix
 	if len(sets) > 0 {
 		chosen := sets[max(0, slices.IndexFunc(sets, rank))]
 		// Whatever is used from it is checked with the pool.
-		_, _ = convert.Decoder{FoldCase: true}.Decode(chosen.Spec.Template.Spec.ProviderSpec.Value.Raw, &out, nil)
+		_, _ = decode.Decoder{FoldCase: true}.Decode(chosen.Spec.Template.Spec.ProviderSpec.Value.Raw, &out, nil)
 	}
 	return out
 }

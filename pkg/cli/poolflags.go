@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/decode"
 	"github.com/capibridge/capibridge/pkg/internal/input"
 	"github.com/capibridge/capibridge/pkg/internal/install"
 )
@@ -44,8 +44,8 @@ func countFlag(minimum int32, set func(int32)) parsed {
 func sizeFlag(set func(resource.Quantity)) parsed {
 	return parsed{"size", func(value string) error {
 		var q resource.Quantity
-		if _, invalid := (convert.Decoder{}).Decode([]byte(strconv.Quote(value)), &q, nil); len(invalid) > 0 {
-			return invalid
+		if _, invalid := (decode.Decoder{}).Decode([]byte(strconv.Quote(value)), &q, nil); len(invalid) > 0 {
+			return invalid[0]
 		}
 		set(q)
 		return nil
@@ -155,6 +155,6 @@ func decodePool(doc input.Document) (bridgev1.WorkerPool, error) {
 	if doc.Kind != "" {
 		return pool, fmt.Errorf("%s: is not a pool definition, which has no kind", doc)
 	}
-	unknown, invalid := convert.Decoder{}.Decode(doc.JSON, &pool, nil)
+	unknown, invalid := decode.Decoder{}.Decode(doc.JSON, &pool, nil)
 	return pool, errors.Join(fieldErrors(doc.String(), append(unknown, invalid...), nil)...)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/capibridge/capibridge/pkg/internal/decode"
 )
 
 // FieldError is what is wrong with one field.
@@ -14,7 +16,15 @@ type FieldError struct {
 	Field string
 	// Detail says what is wrong and, where it can, what to do.
 	Detail string
+	// Type is set for the faults that a caller may want to tell from the rest.
+	Type FieldErrorType
 }
+
+// FieldErrorType is a kind of fault.
+type FieldErrorType string
+
+// MalformedUUID is a UUID that has neither the shape of one nor that of a placeholder.
+const MalformedUUID FieldErrorType = "MalformedUUID"
 
 func (e FieldError) Error() string {
 	if e.Field == "" {
@@ -28,15 +38,6 @@ type FieldErrors []FieldError
 
 func (e FieldErrors) Error() string {
 	return strings.Join(e.strings(), "; ")
-}
-
-// Covers says whether the list has a fault at path or at a field that holds it.
-// A value that could not be read should not be reported again as missing.
-func (e FieldErrors) Covers(path string) bool {
-	return slices.ContainsFunc(e, func(f FieldError) bool {
-		rest, ok := strings.CutPrefix(path, f.Field)
-		return ok && (rest == "" || f.Field == "" || rest[0] == '.' || rest[0] == '[')
-	})
 }
 
 func (e FieldErrors) strings() []string {
@@ -55,6 +56,14 @@ func (e *FieldErrors) add(path *field.Path, format string, args ...any) {
 	*e = append(*e, f)
 }
 
+func fieldErrors(faults decode.Faults) FieldErrors {
+	var out FieldErrors
+	for _, fault := range faults {
+		out = append(out, FieldError{Field: fault.Field, Detail: fault.Detail})
+	}
+	return out
+}
+
 // conversion collects the findings about one object.
 type conversion struct {
 	Options
@@ -62,7 +71,8 @@ type conversion struct {
 	// never make a VM, so a bad one must not keep it from being adopted.
 	running bool
 
-	unreadable, errs, warnings FieldErrors
+	unreadable     decode.Faults
+	errs, warnings FieldErrors
 }
 
 func (c *conversion) fail(path *field.Path, format string, args ...any) {
@@ -85,8 +95,16 @@ func (c *conversion) cannotCreate(path *field.Path, format string, args ...any) 
 	c.fail(path, format, args...)
 }
 
+func (c *conversion) notUUID(path *field.Path, value string) {
+	before := len(c.errs)
+	c.cannotCreate(path, "%s", invalid(value, "a UUID"))
+	if len(c.errs) > before && !placeholder.MatchString(value) {
+		c.errs[before].Type = MalformedUUID
+	}
+}
+
 func (c *conversion) err() error {
-	if all := slices.Concat(c.unreadable, c.errs); len(all) > 0 {
+	if all := slices.Concat(fieldErrors(c.unreadable), c.errs); len(all) > 0 {
 		return all
 	}
 	return nil

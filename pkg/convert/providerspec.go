@@ -17,6 +17,7 @@ import (
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/decode"
 )
 
 const (
@@ -85,9 +86,9 @@ func (c *conversion) providerSpec(spec mapiv1beta1.ProviderSpec, path *field.Pat
 		return settings{}
 	}
 	var in mapiv1.NutanixMachineProviderConfig
-	unknown, unreadable := Decoder{FoldCase: true}.Decode(raw, &in, path)
+	unknown, unreadable := decode.Decoder{FoldCase: true}.Decode(raw, &in, path)
 	if c.running {
-		c.warnings = slices.Concat(c.warnings, unknown, unreadable)
+		c.warnings = slices.Concat(c.warnings, fieldErrors(unknown), fieldErrors(unreadable))
 	} else {
 		c.unreadable = slices.Concat(c.unreadable, unknown, unreadable)
 	}
@@ -147,7 +148,7 @@ func (c *conversion) identifier(in mapiv1.NutanixResourceIdentifier, path *field
 	case in.Type == mapiv1.NutanixIdentifierUUID && uuidPattern.MatchString(uuid):
 		return infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierUUID, UUID: uuid}
 	case in.Type == mapiv1.NutanixIdentifierUUID && uuid != "":
-		c.cannotCreate(path.Child("uuid"), "%s", invalid(uuid, "a UUID"))
+		c.notUUID(path.Child("uuid"), uuid)
 	case in.Type == mapiv1.NutanixIdentifierName || in.Type == mapiv1.NutanixIdentifierUUID:
 		c.cannotCreate(path.Child(string(in.Type)), "is required when type is %s", in.Type)
 	case in.Type == "" && name+uuid == "":

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/decode"
 	"github.com/capibridge/capibridge/pkg/internal/input"
 )
 
@@ -153,7 +153,7 @@ func (p *preparation) readInstallConfig(path string) *installConfig {
 
 	// The installer reads this file without regard to case, and only warns of unknown keys.
 	config := &installConfig{source: path}
-	unknown, invalid := convert.Decoder{FoldCase: true}.Decode(docs[0].JSON, config, nil)
+	unknown, invalid := decode.Decoder{FoldCase: true}.Decode(docs[0].JSON, config, nil)
 	for _, fault := range unknown {
 		if strings.Contains(fault.Field, "platform.nutanix.") || strings.HasPrefix(fault.Field, "compute[") && !strings.HasSuffix(fault.Field, ".hyperthreading") {
 			p.warn("%s: %v (ignored)", path, fault)

@@ -18,6 +18,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/decode"
 	"github.com/capibridge/capibridge/pkg/internal/input"
 )
 
@@ -91,7 +92,7 @@ func isMachineSet(doc input.Document) bool {
 
 func (p *preparation) belongsHere(doc input.Document) bool {
 	var set mapiv1beta1.MachineSet
-	_, _ = convert.Decoder{}.Decode(doc.JSON, &set, nil) // addPool reports the faults.
+	_, _ = decode.Decoder{}.Decode(doc.JSON, &set, nil) // addPool reports the faults.
 	cluster := p.infrastructure.Status.InfrastructureName
 	return cmp.Or(set.Spec.Template.Labels[names.MAPIClusterLabel], cluster) == cluster
 }
@@ -103,7 +104,7 @@ func (p *preparation) readInfrastructure(docs []input.Document) {
 		return
 	}
 	p.infrastructure = &configv1.Infrastructure{}
-	_, invalid := convert.Decoder{}.Decode(docs[at].JSON, p.infrastructure, nil)
+	_, invalid := decode.Decoder{}.Decode(docs[at].JSON, p.infrastructure, nil)
 	for _, fault := range invalid {
 		p.fail("%s: %w", docs[at], fault)
 	}
@@ -158,16 +159,16 @@ func (p *preparation) addPool(doc input.Document, config *installConfig) {
 		set mapiv1beta1.MachineSet
 		vm  mapiv1.NutanixMachineProviderConfig
 	)
-	unknown, invalid := convert.Decoder{}.Decode(doc.JSON, &set, nil)
+	unknown, invalid := decode.Decoder{}.Decode(doc.JSON, &set, nil)
 	faults, template := slices.Concat(unknown, invalid), set.Spec.Template
 	if convert.IsNutanix(template.Spec.ProviderSpec) {
-		unknown, invalid = convert.Decoder{FoldCase: true}.Decode(template.Spec.ProviderSpec.Value.Raw, &vm, valuePath)
+		unknown, invalid = decode.Decoder{FoldCase: true}.Decode(template.Spec.ProviderSpec.Value.Raw, &vm, valuePath)
 		faults = slices.Concat(faults, unknown, invalid)
 	} else if !faults.Covers(valuePath.String()) {
-		faults = append(faults, convert.FieldError{Field: valuePath.String(), Detail: "must hold a NutanixMachineProviderConfig"})
+		faults = append(faults, decode.Fault{Field: valuePath.String(), Detail: "must hold a NutanixMachineProviderConfig"})
 	}
 	if set.Name == "" {
-		faults = append(faults, convert.FieldError{Field: "metadata.name", Detail: "is required"})
+		faults = append(faults, decode.Fault{Field: "metadata.name", Detail: "is required"})
 	}
 	for _, fault := range faults {
 		p.fail("%s: %w", doc, fault)

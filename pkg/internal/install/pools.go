@@ -99,7 +99,7 @@ func (p *preparation) report(where string, err error) {
 		p.fail("%s: %w", where, err)
 	}
 	for _, fault := range faults {
-		if strings.HasSuffix(fault.Detail, "is not a UUID") {
+		if fault.Type == convert.MalformedUUID {
 			p.warn("%s: %v, so no worker can be made with it", where, fault)
 		} else {
 			p.fail("%s: %w", where, fault)

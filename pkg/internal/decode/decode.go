@@ -1,4 +1,5 @@
-package convert
+// Package decode reads JSON that people wrote into API structs, and names the field of every fault.
+package decode
 
 import (
 	"bytes"
@@ -26,7 +27,7 @@ type Decoder struct {
 
 // Decode fills the struct that into points to. Unknown holds the keys that
 // have a value and no field; invalid holds the values that do not fit theirs.
-func (d Decoder) Decode(data []byte, into any, path *field.Path) (unknown, invalid FieldErrors) {
+func (d Decoder) Decode(data []byte, into any, path *field.Path) (unknown, invalid Faults) {
 	run := decoding{Decoder: d}
 	run.value(data, reflect.ValueOf(into).Elem(), path)
 	return run.unknown, run.invalid
@@ -34,7 +35,7 @@ func (d Decoder) Decode(data []byte, into any, path *field.Path) (unknown, inval
 
 type decoding struct {
 	Decoder
-	unknown, invalid FieldErrors
+	unknown, invalid Faults
 }
 
 // ParseQuantity takes minutes over an exponent of many digits.
