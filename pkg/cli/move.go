@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -140,39 +140,32 @@ func (m *move) mayDetach(s *subject) error {
 // moveAll starts subjects in order, and none after a failure. Those under way are seen to their end.
 func (m *move) moveAll(ctx context.Context, subjects []*subject) error {
 	var (
-		mu       sync.Mutex
-		next     int
-		failed   bool
+		started  = make([]bool, len(subjects))
 		errs     = make([]error, len(subjects))
 		compared = make([]*comparison, len(subjects))
-		workers  sync.WaitGroup
 	)
-	take := func(lastFailed bool) (int, bool) {
-		mu.Lock()
-		defer mu.Unlock()
-		if failed = failed || lastFailed; failed || ctx.Err() != nil || next == len(subjects) {
-			return 0, false
-		}
-		next++
-		return next - 1, true
-	}
-	for range min(m.concurrent, len(subjects)) {
-		workers.Go(func() {
-			for i, ok := take(false); ok; i, ok = take(errs[i] != nil) {
-				compared[i], errs[i] = m.moveOne(ctx, subjects[i])
+	group, untilFailure := errgroup.WithContext(ctx)
+	group.SetLimit(m.concurrent)
+	for i, s := range subjects {
+		group.Go(func() error {
+			if started[i] = untilFailure.Err() == nil; started[i] {
+				compared[i], errs[i] = m.moveOne(ctx, s)
 			}
+			return errs[i]
 		})
 	}
-	workers.Wait()
+	_ = group.Wait() // errs holds every error.
 
 	if compared = slices.DeleteFunc(compared, func(c *comparison) bool { return c == nil }); len(compared) > 0 {
 		m.resultf("\n%s", describeComparisons(compared))
 	}
-	if next < len(subjects) {
-		var left []string
-		for _, s := range subjects[next:] {
+	var left []string
+	for i, s := range subjects {
+		if !started[i] {
 			left = append(left, s.String())
 		}
+	}
+	if len(left) > 0 {
 		errs = append(errs, fmt.Errorf("not started: %s", strings.Join(left, ", ")))
 	}
 	return errors.Join(errs...)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 )
 
@@ -79,16 +80,13 @@ func printObjects(w io.Writer, f *format, objects []runtime.Object) error {
 	if f.value == formatJSON {
 		return printItems(w, f, items[runtime.Object]{APIVersion: "v1", Kind: "List", Items: objects})
 	}
-	var documents [][]byte
+	printer := &printers.YAMLPrinter{}
 	for _, object := range objects {
-		data, err := yaml.Marshal(object)
-		if err != nil {
+		if err := printer.PrintObj(object, w); err != nil {
 			return err
 		}
-		documents = append(documents, data)
 	}
-	_, err := w.Write(bytes.Join(documents, []byte("---\n")))
-	return err
+	return nil
 }
 
 // table lines up rows as oc get does.

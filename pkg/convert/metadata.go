@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	capilabels "sigs.k8s.io/cluster-api/util/labels"
 
 	"github.com/capibridge/capibridge/api/names"
 )
@@ -69,9 +70,7 @@ func inDomain(key, domain string) bool {
 
 // labelReachesNode says whether core copies a Machine's label to its Node.
 func labelReachesNode(key string) bool {
-	prefix, _, _ := strings.Cut(key, "/")
-	return prefix == clusterv1.NodeRoleLabelPrefix ||
-		inDomain(key, clusterv1.NodeRestrictionLabelDomain) || inDomain(key, clusterv1.ManagedNodeLabelDomain)
+	return len(capilabels.GetManagedLabels(map[string]string{key: ""})) > 0
 }
 
 func annotationReachesNode(key string) bool {
@@ -161,7 +160,6 @@ var placeholder = regexp.MustCompile(`<[^<>]+>|\$\{[^{}]+\}|\{\{.+\}\}|^(x{8}|y{
 
 // invalid says that value is not what is wanted, and names a placeholder as one.
 func invalid(value, want string) string {
-
 	text := strconv.Quote(value)
 	if placeholder.MatchString(value) {
 		return text + " is a placeholder; replace it with " + want
