@@ -1,0 +1,84 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	configv1 "github.com/openshift/api/config/v1"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/version"
+)
+
+const defaultRequestTimeout = 30 * time.Second
+
+func newScheme() (*runtime.Scheme, error) {
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, configv1.Install, mapiv1beta1.Install,
+		clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme,
+	)
+	return scheme, builder.AddToScheme(scheme)
+}
+
+func (a *app) dial() (client.Client, error) {
+	if ns := *a.kube.Namespace; ns != "" && ns != names.MachineNamespace {
+		return nil, usagef("machines live in %s, not in %s; leave out --namespace", names.MachineNamespace, ns)
+	}
+	config, err := a.kube.ToRESTConfig()
+	// With no kubeconfig, client-go falls back on a local port that is nobody's cluster.
+	if clientcmd.IsEmptyConfig(err) || err == nil && config.Host == clientcmd.ClusterDefaults.Server && *a.kube.APIServer == "" {
+		return nil, errors.New("no cluster is configured; run 'oc login', or set KUBECONFIG or --kubeconfig")
+	}
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = "oc-capi/" + version.Version
+	config.QPS, config.Burst = 50, 100
+	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
+	if config.Timeout == 0 {
+		config.Timeout = defaultRequestTimeout
+	}
+	scheme, err := newScheme()
+	if err != nil {
+		return nil, err
+	}
+	return client.New(config, client.Options{Scheme: scheme, FieldOwner: "oc-capi"})
+}
+
+// absent says whether err means that an object, or its whole kind, does not exist.
+func absent(err error) bool {
+	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err)
+}
+
+// list reads the objects of a kind in the machines' namespace. A kind that is not installed has none.
+func list(ctx context.Context, c client.Client, what string, into client.ObjectList) error {
+	if err := c.List(ctx, into, client.InNamespace(names.MachineNamespace)); err != nil && !absent(err) {
+		return fmt.Errorf("listing %s: %w", what, err)
+	}
+	return nil
+}
+
+// readInfrastructure returns nil on a cluster that has none.
+func readInfrastructure(ctx context.Context, c client.Client) (*configv1.Infrastructure, error) {
+	infra := &configv1.Infrastructure{}
+	if err := c.Get(ctx, client.ObjectKey{Name: "cluster"}, infra); absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the Infrastructure: %w", err)
+	}
+	return infra, nil
+}

@@ -1,0 +1,313 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	configv1 "github.com/openshift/api/config/v1"
+	mapiv1 "github.com/openshift/api/machine/v1"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/input"
+	"github.com/capibridge/capibridge/pkg/cli/internal/pooledit"
+	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/decode"
+	"github.com/capibridge/capibridge/pkg/internal/hashname"
+	"github.com/capibridge/capibridge/pkg/internal/platform"
+	"github.com/capibridge/capibridge/pkg/internal/workerpool"
+)
+
+func (a *app) generateCommand() *cobra.Command {
+	var files []string
+	g := &generation{app: a}
+	cmd := &cobra.Command{
+		Use:   "generate NAME | -f FILE",
+		Short: "Print a MachineDeployment and its template, for a new pool or to change one",
+		Long: `Print a MachineDeployment and its NutanixMachineTemplate, from flags or from pool definitions.
+They are named <infrastructure name>-NAME, and need no Machine API object. Nothing is applied.
+
+A pool definition is one entry of a CAPIBridge's spec.workerPools; flags are laid over it. The Prism
+Element, subnets and image default to the CAPIBridge's, and then to those of the cluster's workers.
+
+If the pool exists, its own values are the defaults, and only the settings that you give change.
+
+If the files include an Infrastructure, no cluster is contacted. To change a pool that way, include
+its MachineDeployments and NutanixMachineTemplates too.`,
+		Example: `  # Two infrastructure Nodes
+  oc capi generate infra --replicas 2 --memory 32Gi \
+    --node-label node-role.kubernetes.io/infra= --taint node-role.kubernetes.io/infra:NoSchedule | oc apply -f -
+
+  # Give that pool's later machines more memory, and keep the rest
+  oc capi generate infra --memory 48Gi | oc apply -f -
+
+  # Six workers over two failure domains
+  oc capi generate web --replicas 6 --failure-domain rack-a --failure-domain rack-b
+
+  # From a pool definition
+  oc capi generate -f pool.yaml`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := poolFlags(cmd)
+	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "Pool definitions, or a CAPIBridge, and optionally an Infrastructure; - for standard input")
+	cmd.Flags().Var(countFlag(0, func(n int32) { flags.Replicas = &n }), "replicas", "Workers over all failure domains; the installer's default is 3")
+	cmd.Flags().StringSliceVar(&flags.FailureDomains, "failure-domain", nil, "A failure domain, which gets a MachineDeployment of its own; can be repeated")
+	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Cluster = &id }), "element", "The Prism Element")
+	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Subnets = append(flags.Subnets, id) }), "subnet", "A subnet, the primary one first; can be repeated")
+	cmd.Flags().BoolVar(&g.overwrite, "overwrite", false, "Print the pool as if it were new, so that applying it resets every setting that is not given")
+	output := outputFlag(cmd, formatYAML, formatYAML, formatJSON)
+	cmd.RunE = action(func(ctx context.Context, args []string) error {
+		if len(args)+len(files) == 0 {
+			return usagef("give a NAME, or pool definitions with -f")
+		}
+		if err := g.readFiles(files); err != nil {
+			return err
+		}
+		switch {
+		case len(args) == 1 && len(g.pools) > 1:
+			return usagef("NAME cannot rename the %d pools in the files", len(g.pools))
+		case len(args) == 1 && len(g.pools) == 1:
+			g.pools[0].Name = args[0]
+		case len(args) == 1:
+			g.pools = []sourcedPool{{WorkerPool: bridgev1.WorkerPool{Name: args[0]}}}
+		case len(g.pools) == 0:
+			return fmt.Errorf("%s: no pool definition; give a NAME", strings.Join(files, ", "))
+		}
+		if g.infra == nil {
+			if err := g.readCluster(ctx); err != nil {
+				return err
+			}
+		}
+		objects, err := g.objects(flags)
+		if err != nil {
+			return err
+		}
+		return printObjects(a.Out, output, objects)
+	})
+	return cmd
+}
+
+// generation is one run of generate.
+type generation struct {
+	*app
+	pools  []sourcedPool
+	infra  *configv1.Infrastructure
+	config *bridgev1.CAPIBridge
+	// worker is how the cluster's workers are made, if it has any.
+	worker   mapiv1.NutanixMachineProviderConfig
+	existing existingPools
+	// overwrite ignores the values of an existing pool.
+	overwrite bool
+}
+
+type sourcedPool struct {
+	bridgev1.WorkerPool
+	file string
+}
+
+func (g *generation) readFiles(files []string) error {
+	docs, err := (&input.Reader{Stdin: g.In}).Read(files...)
+	errs := []error{err}
+	for _, doc := range docs {
+		switch {
+		case isInfrastructure(doc):
+			var unreadable decode.Faults
+			g.infra, unreadable = decodeInfrastructure(doc)
+			errs = append(errs, fieldErrors(doc.String(), unreadable, nil)...)
+		case doc.Kind == "CAPIBridge":
+			g.config = &bridgev1.CAPIBridge{}
+			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, g.config), nil)...)
+			for _, pool := range g.config.Spec.WorkerPools {
+				g.pools = append(g.pools, sourcedPool{pool, doc.File})
+			}
+		case doc.Kind == "MachineDeployment" && doc.APIVersion == clusterv1.GroupVersion.String():
+			var md clusterv1.MachineDeployment
+			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &md), nil)...)
+			g.existing.deployments = append(g.existing.deployments, md)
+		case doc.Kind == infrav1.NutanixMachineTemplateKind:
+			var template infrav1.NutanixMachineTemplate
+			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &template), nil)...)
+			g.existing.templates = append(g.existing.templates, template)
+		default:
+			pool, err := decodePool(doc)
+			g.pools, errs = append(g.pools, sourcedPool{pool, doc.File}), append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (g *generation) readCluster(ctx context.Context) error {
+	if len(g.existing.deployments)+len(g.existing.templates) > 0 {
+		return usagef("MachineDeployments and templates are read from files only offline; add the cluster's Infrastructure, or leave them out")
+	}
+	c, err := g.connect()
+	if err != nil {
+		return fmt.Errorf("%w; to work offline, pass the cluster's Infrastructure with -f", err)
+	}
+	if g.infra, err = readInfrastructure(ctx, c); err != nil || g.infra == nil {
+		return cmp.Or(err, errors.New("the cluster has no Infrastructure; is it OpenShift?"))
+	}
+	config := &bridgev1.CAPIBridge{}
+	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, config); err != nil && !absent(err) {
+		return fmt.Errorf("reading the CAPIBridge: %w", err)
+	}
+	g.config = cmp.Or(g.config, config)
+	if g.existing, err = readExistingPools(ctx, c, config, g.infra.Status.InfrastructureName); err != nil {
+		return err
+	}
+
+	sets := slices.Clone(g.existing.mapiSets)
+	options := convert.Options{Form: convert.Bridged, Infrastructure: platform.Resolve(g.infra, g.config).Infrastructure}
+	for i, md := range g.existing.deployments {
+		if member := g.existing.withTemplate(&g.existing.deployments[i]); member != nil && g.existing.mapiSet(md.Name) == "" {
+			if set, err := convert.ToMachineSet(member, options); err == nil {
+				sets = append(sets, *set)
+			}
+		}
+	}
+	g.worker = typicalWorker(sets, g.infra.Status.InfrastructureName)
+	return nil
+}
+
+// typicalWorker prefers the installer's own sets, and passes over Windows.
+func typicalWorker(sets []mapiv1beta1.MachineSet, cluster string) mapiv1.NutanixMachineProviderConfig {
+	rank := func(set mapiv1beta1.MachineSet) bool { return strings.HasPrefix(set.Name, cluster+"-worker") }
+	var out mapiv1.NutanixMachineProviderConfig
+	sets = slices.DeleteFunc(slices.Clone(sets), func(set mapiv1beta1.MachineSet) bool {
+		return set.Spec.Template.Labels[names.MAPIOSLabel] == "Windows" || !convert.IsNutanix(set.Spec.Template.Spec.ProviderSpec)
+	})
+	if len(sets) > 0 {
+		chosen := sets[max(0, slices.IndexFunc(sets, rank))]
+		// Whatever is used from it is checked with the pool.
+		_, _ = decode.Decoder{FoldCase: true}.Decode(chosen.Spec.Template.Spec.ProviderSpec.Value.Raw, &out, nil)
+	}
+	return out
+}
+
+// withDefaults fills in, from the cluster's workers, what neither the pool nor the CAPIBridge says.
+func (g *generation) withDefaults(pool *bridgev1.WorkerPool, prism bridgev1.Prism) {
+	if pool.Image == nil && g.worker.Image.Type != "" {
+		pool.Image = &g.worker.Image
+	}
+	if len(pool.FailureDomains) > 0 {
+		return
+	}
+	noElement, noSubnets := pool.Cluster == nil && prism.Cluster == nil, len(pool.Subnets)+len(prism.Subnets) == 0
+	if domain := ptr.Deref(g.worker.FailureDomain, mapiv1.NutanixFailureDomainReference{}).Name; domain != "" && noElement && noSubnets {
+		pool.FailureDomains = []string{domain}
+		g.notef("note: pool %s goes in failure domain %s, as other workers do; choose with --failure-domain", pool.Name, domain)
+		return
+	}
+	if noElement && g.worker.Cluster.Type != "" {
+		pool.Cluster = &g.worker.Cluster
+	}
+	if noSubnets {
+		pool.Subnets = g.worker.Subnets
+	}
+}
+
+func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, error) {
+	var (
+		out  []runtime.Object
+		errs []error
+		made []string
+	)
+	for _, source := range g.pools {
+		pool, fullName := source.WorkerPool, g.fullName(source.Name)
+		pool.Name = strings.TrimPrefix(pool.Name, g.infra.Status.InfrastructureName+"-")
+		where := strings.TrimPrefix(source.file+": pool "+pool.Name, ": ")
+		if overlayPool(&pool, flags); len(pool.FailureDomains) > 0 && (pool.Cluster != nil || len(pool.Subnets) > 0) {
+			g.notef("warning: %s: its failure domains take the place of its Element and subnets", where)
+		}
+		sets, err := g.sets(pool, fullName)
+		errs = append(errs, fieldErrors(where, nil, err)...)
+		for _, set := range sets {
+			name := set.Deployment.Name
+			if slices.Contains(made, name) {
+				errs = append(errs, fmt.Errorf("%s: name: another pool also gives a MachineDeployment named %s", where, name))
+			}
+			for _, warning := range set.Warnings {
+				g.notef("warning: %s: %s", where, warning)
+			}
+			made, out = append(made, name), append(out, set.Template, set.Deployment)
+		}
+	}
+	return out, errors.Join(errs...)
+}
+
+// fullName puts the infrastructure name before a pool's, unless the name is that of a
+// set which exists without it, as one that was detached may.
+func (g *generation) fullName(name string) string {
+	prefix := g.infra.Status.InfrastructureName + "-"
+	full := prefix + strings.TrimPrefix(name, prefix)
+	exists := func(name string) bool {
+		return g.existing.taken(convert.Name(name)) || len(pooledit.Members(name, g.existing.deployments)) > 0
+	}
+	if !g.overwrite && !exists(full) && exists(name) {
+		return name
+	}
+	return full
+}
+
+// sets returns a pool's objects: those that exist, with the given settings changed, or new ones.
+func (g *generation) sets(pool bridgev1.WorkerPool, fullName string) ([]*convert.Set, error) {
+	infra := platform.Resolve(g.infra, g.config).Infrastructure
+	if !g.overwrite {
+		existing, err := g.existing.find(fullName)
+		if err != nil {
+			return nil, err
+		}
+		if len(existing.Members) > 0 {
+			g.notef("note: %s exists, and keeps every setting that is not given", fullName)
+			return existing.Edit(pool, infra)
+		}
+	}
+
+	prism := ptr.Deref(g.config, bridgev1.CAPIBridge{}).Spec.Prism
+	g.withDefaults(&pool, prism)
+	sets, err := workerpool.Sets(pool, prism, infra)
+	if err != nil {
+		return nil, err
+	}
+	for _, set := range sets {
+		md := set.Deployment
+		if err := g.existing.refusal(md.Name); err != nil {
+			return nil, err
+		}
+		metav1.SetMetaDataAnnotation(&md.ObjectMeta, names.PoolAnnotation, fullName)
+		switch exists := g.existing.deployment(md.Name) != nil; {
+		case exists && g.overwrite:
+			set.Warnings = append(set.Warnings, fmt.Sprintf(
+				"MachineDeployment %s exists; applying this sets its replicas to %d and resets its other settings", md.Name, *md.Spec.Replicas))
+		case exists:
+			return nil, fmt.Errorf("name: MachineDeployment %s exists, and is not part of this pool; "+
+				"change it with 'oc capi generate %s', or choose another name", md.Name, md.Name)
+		case !g.existing.complete && !g.overwrite:
+			markOffline(set)
+		}
+	}
+	return sets, nil
+}
+
+// markOffline says, in an annotation and a warning, that a set was made without knowing whether it exists.
+func markOffline(set *convert.Set) {
+	md := set.Deployment
+	spec, _ := json.Marshal(md.Spec) // An API struct cannot fail to marshal.
+	metav1.SetMetaDataAnnotation(&md.ObjectMeta, names.GeneratedOfflineAnnotation, hashname.Append("", string(spec)))
+	set.Warnings = append(set.Warnings, fmt.Sprintf("no cluster was read, so this output is only for creating MachineDeployment %s; "+
+		"to change one that exists, leave out the Infrastructure, or add the MachineDeployment and its template with -f", md.Name))
+}

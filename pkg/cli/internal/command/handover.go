@@ -1,0 +1,245 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+)
+
+var (
+	errTimedOut    = errors.New("timed out")
+	errInterrupted = errors.New("interrupted")
+	errBlocked     = errors.New("refused")
+)
+
+// moveOne checks a subject, asks the operator to move it, and follows it to the end.
+func (m *move) moveOne(ctx context.Context, s *subject) (*comparison, error) {
+	var deadline time.Time
+	if m.timeout > 0 {
+		deadline = time.Now().Add(m.timeout)
+	}
+	// An earlier set may have taken minutes, so nothing that was read before still holds.
+	if err := m.follow(ctx, s, deadline, m.checked); err != nil {
+		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
+	}
+	if m.arrived(s) {
+		m.resultf("%s is already on %s", s, m.target)
+		return nil, nil
+	}
+	before, err := observe(ctx, m.client, s, false)
+	if err != nil {
+		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
+	}
+	if err := m.request(ctx, s); err != nil {
+		return nil, fmt.Errorf("%s: making the request: %w", s, err)
+	}
+	if !m.wait {
+		m.resultf("%s: %s requested", s, m.command)
+		return nil, nil
+	}
+	if err := m.follow(ctx, s, deadline, m.finished); err != nil {
+		return nil, m.giveUp(ctx, s, err)
+	}
+	m.resultf("%s %s", s, m.done)
+
+	after, err := observe(ctx, m.client, s, m.target == bridgev1.AuthorityClusterAPI)
+	if err != nil {
+		return nil, fmt.Errorf("%s is %s, but could not be compared with how it was: %w", s, m.done, err)
+	}
+	result := compare(s, before, after)
+	if result.replaced {
+		return result, fmt.Errorf("%s is %s, but a VM or Node is not the one it was", s, m.done)
+	}
+	return result, nil
+}
+
+// follow looks at the subject until step is no longer waiting, and prints each new thing that it waits for.
+func (m *move) follow(ctx context.Context, s *subject, deadline time.Time, step func(*subject) (waiting string, err error)) error {
+	var last string
+	for {
+		var waiting string
+		switch err := s.refresh(ctx, m.client); {
+		case ctx.Err() != nil:
+			return errInterrupted
+		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
+			return err
+		case err != nil:
+			waiting = "the API server: " + err.Error()
+		default:
+			if waiting, err = step(s); waiting == "" || err != nil {
+				return err
+			}
+		}
+		if waiting != last {
+			m.notef("%s: %s", s, waiting)
+			last = waiting
+		}
+		if !deadline.IsZero() && time.Now().After(deadline) {
+			return fmt.Errorf("%w after %s (%s)", errTimedOut, m.timeout, waiting)
+		}
+		if !pause(ctx, m.interval) {
+			return errInterrupted
+		}
+	}
+}
+
+// checked holds a migration until the checks of plan have passed. A rollback is never held.
+func (m *move) checked(s *subject) (string, error) {
+	switch {
+	case s.object == nil:
+		return "", errors.New("it has been deleted")
+	case m.direction != migrate || s.phase() != bridgev1.PhaseMachineAPI:
+		return "", nil
+	}
+	p := planFor(s, true, m.around)
+	if p.Verdict == verdictBlocked {
+		return "", fmt.Errorf("%w%s", errBlocked, describeChecks(p.with(bridgev1.CheckFailed)))
+	}
+	if p.Verdict == verdictPending && m.wait {
+		if pending := p.with(bridgev1.CheckPending); len(pending) > 0 {
+			return fmt.Sprintf("checking %s: %s", pending[0].Name, pending[0].Message), nil
+		}
+		return "checking", nil
+	}
+	for _, check := range p.with(bridgev1.CheckWarning) {
+		m.notef("warning: %s: %s: %s", s, check.Name, check.Message)
+	}
+	return "", nil
+}
+
+// arrived says whether the subject is where it should be, with no request to the contrary.
+func (m *move) arrived(s *subject) bool {
+	if m.direction == detach || s.phase() != bridgev1.Phase(m.target) || s.handover != nil && s.handover.Spec.Target != m.target {
+		return false
+	}
+	if asked, ok := s.object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
+		return asked == string(m.target)
+	}
+	field := authorityField(s.object)
+	return field == nil || string(*field) == string(m.target)
+}
+
+func (m *move) finished(s *subject) (string, error) {
+	const notStarted = "waiting for the operator"
+	switch {
+	case m.direction == detach && s.handover == nil:
+		return "", nil
+	case m.direction != detach && s.object == nil:
+		return "", errors.New("it has been deleted")
+	case s.handover == nil:
+		return notStarted, nil
+	case m.direction != detach && !m.requested(s):
+		return "", errors.New("someone else changed the request; if that is a GitOps tool, see 'oc capi plan'")
+	case s.handover.Spec.Target != m.target:
+		return notStarted, nil
+	case s.handover.Status.ObservedGeneration < s.handover.Generation:
+		// The conditions still speak of the phase before.
+		return string(s.phase()), nil
+	case m.direction != detach && s.phase() == bridgev1.Phase(m.target):
+		return "", nil
+	}
+	switch progressing := s.condition(bridgev1.ProgressingCondition); {
+	case progressing.Status == metav1.ConditionFalse && progressing.Reason == bridgev1.BlockedReason:
+		return "", fmt.Errorf("%w%s", errBlocked, cmp.Or(describeChecks(checksWith(s.handover.Status.Checks, bridgev1.CheckFailed)), ": "+progressing.Message))
+	case progressing.Status == metav1.ConditionTrue && progressing.Message != "":
+		return fmt.Sprintf("%s: %s", s.phase(), progressing.Message), nil
+	case s.phase().Authority() == bridgev1.AuthorityMigrating:
+		return string(s.phase()), nil
+	}
+	return notStarted, nil
+}
+
+// requested says whether the request still stands, or the operator has taken it up and nothing says otherwise.
+func (m *move) requested(s *subject) bool {
+	if asked, ok := s.object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
+		return asked == string(m.target)
+	}
+	field := authorityField(s.object)
+	return s.handover.Spec.Target == m.target || field != nil && string(*field) == string(m.target)
+}
+
+// giveUp takes back a request that has not started, which would otherwise
+// fire at some later time that nobody chose. One that has started goes on.
+func (m *move) giveUp(ctx context.Context, s *subject, cause error) error {
+	unstarted := s.object != nil && (m.direction == migrate && s.phase() == bridgev1.PhaseMachineAPI ||
+		m.direction == detach && s.phase() == bridgev1.PhaseClusterAPI)
+	switch {
+	case unstarted && (errors.Is(cause, errBlocked) || errors.Is(cause, errTimedOut)):
+		if err := m.withdraw(ctx, s); err != nil {
+			return fmt.Errorf("%s: the request still stands (%w): %w", s, err, cause)
+		}
+		return fmt.Errorf("%s: the request was withdrawn: %w", s, cause)
+	case errors.Is(cause, errTimedOut) || errors.Is(cause, errInterrupted):
+		cancel := ""
+		if m.direction == migrate {
+			cancel = fmt.Sprintf(", or cancel with 'oc capi rollback %s'", s.argument())
+		}
+		return fmt.Errorf("%s: %w; the operator carries on: watch with 'oc capi status %s'%s", s, cause, s.argument(), cancel)
+	}
+	return fmt.Errorf("%s: %w", s, cause)
+}
+
+func (m *move) request(ctx context.Context, s *subject) error {
+	if m.direction == detach {
+		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { annotations[names.DetachAnnotation] = "true" })
+	}
+	return m.ask(ctx, s, m.target)
+}
+
+func (m *move) withdraw(ctx context.Context, s *subject) error {
+	if m.direction == detach {
+		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { delete(annotations, names.DetachAnnotation) })
+	}
+	return m.ask(ctx, s, bridgev1.AuthorityMachineAPI)
+}
+
+// ask uses spec.authoritativeAPI where the cluster acts on it, and the annotation elsewhere.
+func (m *move) ask(ctx context.Context, s *subject, target bridgev1.Authority) error {
+	return m.patch(ctx, s, func(object client.Object, annotations map[string]string) {
+		// A field that has the value already can ask for nothing.
+		if field := authorityField(object); field != nil && string(*field) != string(target) {
+			*field = mapiv1beta1.MachineAuthority(target)
+			delete(annotations, names.AuthoritativeAPIAnnotation)
+			return
+		}
+		annotations[names.AuthoritativeAPIAnnotation] = string(target)
+	})
+}
+
+func (m *move) patch(ctx context.Context, s *subject, change func(object client.Object, annotations map[string]string)) error {
+	// Both sides get an annotation that the patch then leaves out. Otherwise
+	// removing the last key would send null, and erase keys added since the read.
+	base := s.object.DeepCopyObject().(client.Object)
+	annotations := map[string]string{"": ""}
+	maps.Copy(annotations, base.GetAnnotations())
+	base.SetAnnotations(annotations)
+	changed := base.DeepCopyObject().(client.Object)
+	change(changed, changed.GetAnnotations())
+	return m.client.Patch(ctx, changed, client.MergeFrom(base))
+}
+
+// authorityField returns spec.authoritativeAPI, or nil where the Machine API does not act on it.
+func authorityField(object client.Object) *mapiv1beta1.MachineAuthority {
+	switch object := object.(type) {
+	case *mapiv1beta1.MachineSet:
+		if object.Status.AuthoritativeAPI != "" {
+			return &object.Spec.AuthoritativeAPI
+		}
+	case *mapiv1beta1.Machine:
+		if object.Status.AuthoritativeAPI != "" {
+			return &object.Spec.AuthoritativeAPI
+		}
+	}
+	return nil
+}

@@ -1,0 +1,243 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	mapiv1 "github.com/openshift/api/machine/v1"
+	"github.com/spf13/cobra"
+	"k8s.io/utils/ptr"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/input"
+	"github.com/capibridge/capibridge/pkg/cli/internal/installer"
+	"github.com/capibridge/capibridge/pkg/internal/packaging"
+	"github.com/capibridge/capibridge/pkg/internal/workerpool"
+)
+
+const tokenVariable = "ASSISTED_TOKEN"
+
+func (a *app) installCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "install ipi|assisted|agent|upi",
+		Short: "Prepare a new cluster to get its workers from Cluster API",
+		Long: `Write the files that install capibridge with a new cluster, and declare its workers.
+
+Each method is safe to run twice, writes nothing on an error, and never copies a password.`,
+		Example: `  # After 'openshift-install create manifests'
+  oc capi install ipi --dir mycluster --image registry.example.com/capibridge:v1`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return usagef("name a method: ipi, assisted, agent or upi") },
+	}
+	cmd.AddCommand(
+		a.methodCommand(installer.IPI, &cobra.Command{
+			Short: "For installer-provisioned infrastructure, after 'create manifests'",
+			Long: `Add capibridge to the manifests of an installer-provisioned cluster.
+
+Each worker MachineSet becomes a worker pool, and its file moves to ` + installer.ReplacedFolder + `/, so Cluster API
+makes every worker and the Machine API makes none.`,
+			Example: `  openshift-install create manifests --dir mycluster
+  oc capi install ipi --dir mycluster --image registry.example.com/capibridge:v1
+  openshift-install create cluster --dir mycluster`,
+		}),
+		a.methodCommand(installer.Assisted, &cobra.Command{
+			Short: "For the Assisted Installer, before the installation starts",
+			Long: `Write custom manifests for the Assisted Installer into openshift/, and optionally upload them.
+
+An install-config.yaml is read if there is one. The service's placeholders for Prism are left out.
+The token for --upload comes from --token-file, or from $` + tokenVariable + `.`,
+			Example: `  oc capi install assisted --image registry.example.com/capibridge:v1 --workers 3 \
+    --prism-central prism.example.com --element element-a --subnet vlan-120 \
+    --upload https://assisted.example.com --cluster-id 0b9c7c2e-5d0e-4a3c-9a57-1f2e3d4c5b6a --token-file token`,
+		}),
+		a.methodCommand(installer.Agent, &cobra.Command{
+			Short: "For the Agent-based Installer, before 'agent create image'",
+			Long: `Write extra manifests for the Agent-based Installer into openshift/, from install-config.yaml.
+
+There, compute replicas count the hosts that boot the ISO. --workers counts those that Cluster API makes.`,
+			Example: `  oc capi install agent --dir mycluster --image registry.example.com/capibridge:v1 --workers 3
+  openshift-install agent create image --dir mycluster`,
+		}),
+		a.methodCommand(installer.UPI, &cobra.Command{
+			Short: "For a running cluster on platform none",
+			Long:  `Write files into capibridge/ to apply to a user-provisioned cluster once it is running.`,
+			Example: `  oc capi install upi --image registry.example.com/capibridge:v1 --workers 3 \
+    --prism-central prism.example.com --element element-a --subnet vlan-120`,
+		}),
+	)
+	return cmd
+}
+
+// installation is one run of install.
+type installation struct {
+	*app
+	request   installer.Request
+	image     string
+	poolFiles []string
+	dryRun    bool
+
+	serviceURL, clusterID, tokenFile, caFile string
+}
+
+func (a *app) methodCommand(method installer.Method, cmd *cobra.Command) *cobra.Command {
+	i := &installation{app: a, request: installer.Request{Method: method}}
+	r, flags := &i.request, cmd.Flags()
+	cmd.Use, cmd.Args, cmd.RunE = string(method)+" --image IMAGE [--dir DIR]", cobra.NoArgs, action(i.run)
+	flags.StringVar(&r.Dir, "dir", ".", "The install directory")
+	flags.StringVar(&i.image, "image", "", "capibridge's container image (required)")
+	flags.BoolVar(&i.dryRun, "dry-run", false, "Only check, and list the files")
+	flags.StringVar(&r.InstallConfig, "install-config", "", "An install-config.yaml to read in place of the directory's")
+	flags.StringVar(&r.BootImageURL, "boot-image-url", "", "Where Prism downloads RHCOS from, on a disconnected cluster")
+	flags.StringArrayVar(&i.poolFiles, "pool", nil, "A file of pool definitions, which add to the installer's pool or replace it by name")
+	pool := poolFlags(cmd)
+	r.Customize = func(p *bridgev1.WorkerPool) { overlayPool(p, pool) }
+	if method != installer.IPI {
+		flags.Var(countFlag(0, func(n int32) { r.Workers = &n }), "workers", "How many workers Cluster API makes, in place of the compute pool's replicas")
+		flags.Var(parsed{"host[:port]", func(value string) error { return parseEndpoint(value, &r.Prism) }}, "prism-central", "Prism Central; the port defaults to 9440")
+		flags.Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { r.Prism.Cluster = &id }), "element", "The Prism Element")
+		flags.Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { r.Prism.Subnets = append(r.Prism.Subnets, id) }), "subnet", "A subnet, the primary one first; can be repeated")
+	}
+	if method == installer.Assisted {
+		flags.StringVar(&i.serviceURL, "upload", "", "The address of the Assisted service to upload the files to")
+		flags.StringVar(&i.clusterID, "cluster-id", "", "The cluster's ID in that service")
+		flags.StringVar(&i.tokenFile, "token-file", "", "A file with an access token for that service")
+		flags.StringVar(&i.caFile, "upload-ca-file", "", "A PEM file with the CA of that service")
+		cmd.MarkFlagsRequiredTogether("upload", "cluster-id")
+	}
+	return cmd
+}
+
+// parseEndpoint also takes the address as a browser shows it.
+func parseEndpoint(value string, into *bridgev1.Prism) error {
+	value, _, _ = strings.Cut(strings.TrimPrefix(value, "https://"), "/")
+	into.Address = strings.Trim(value, "[]")
+	if host, port, err := net.SplitHostPort(value); err == nil && !strings.Contains(value, "@") {
+		n, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || n == 0 {
+			return errors.New("the port must be from 1 to 65535")
+		}
+		into.Address, into.Port = host, int32(n)
+	}
+	return nil
+}
+
+var imageReference = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:/-]*(@sha256:[0-9a-f]{64})?$`)
+
+func (i *installation) run(ctx context.Context, _ []string) error {
+	if !imageReference.MatchString(i.image) || strings.Contains(i.image, "://") {
+		return usagef("--image must name capibridge's container image, as in registry.example.com/capibridge:v1")
+	}
+	service, err := i.service()
+	if err != nil {
+		return err
+	}
+	if err := i.readPools(); err != nil {
+		return err
+	}
+	for _, file := range packaging.Plain(i.image) {
+		i.request.Operator = append(i.request.Operator, installer.File{Path: file.Name, Data: file.Data})
+	}
+	changes, err := installer.Prepare(i.request)
+	if err != nil {
+		return err
+	}
+	for _, warning := range changes.Warnings {
+		i.notef("warning: %s", warning)
+	}
+
+	actions, suffix := changes.Preview(i.request.Dir), " (dry run)"
+	if !i.dryRun {
+		var upload func() error
+		if service != nil {
+			upload = func() error { return service.Upload(ctx, changes.Write) }
+		}
+		if err := changes.Apply(i.request.Dir, upload); err != nil {
+			return err
+		}
+		suffix = ""
+	}
+	for _, done := range actions {
+		i.resultf("%s %s%s", done.Path, done.Verb, suffix)
+	}
+	if service != nil {
+		i.resultf("%s uploaded to cluster %s%s", plural(len(changes.Write), "file"), i.clusterID, suffix)
+	}
+	for _, pool := range changes.Config.WorkerPools {
+		where := strings.TrimSuffix(" in "+strings.Join(pool.FailureDomains, ", "), " in ")
+		i.notef("Pool %s: %s%s.", pool.Name, plural(int(ptr.Deref(pool.Replicas, workerpool.DefaultReplicas)), "worker"), where)
+	}
+	if !i.dryRun {
+		i.notef("Next:\n%s", indent(strings.Join(i.nextSteps(), "\n"), "  "))
+	}
+	return nil
+}
+
+func (i *installation) service() (*installer.Service, error) {
+	if i.serviceURL == "" {
+		return nil, nil
+	}
+	read := func(path string) ([]byte, error) {
+		if path == "" {
+			return nil, nil
+		}
+		return input.Text(path)
+	}
+	token, err := read(i.tokenFile)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := read(i.caFile)
+	if err != nil {
+		return nil, err
+	}
+	service, err := installer.NewService(i.serviceURL, i.clusterID, strings.TrimSpace(cmp.Or(string(token), os.Getenv(tokenVariable))), roots)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return service, nil
+}
+
+func (i *installation) readPools() error {
+	docs, err := (&input.Reader{Stdin: i.In}).Read(i.poolFiles...)
+	errs := []error{err}
+	if err == nil && len(i.poolFiles) > 0 && len(docs) == 0 {
+		errs = append(errs, fmt.Errorf("%s: no pool definition", strings.Join(i.poolFiles, ", ")))
+	}
+	for _, doc := range docs {
+		pool, err := decodePool(doc)
+		i.request.Pools, errs = append(i.request.Pools, installer.Pool{WorkerPool: pool, File: doc.File}), append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+func (i *installation) nextSteps() []string {
+	dir := i.request.Dir
+	credentials := fmt.Sprintf("create the Secret %s/%s with Prism's credentials; workers are made once it exists", names.MachineNamespace, names.DefaultCredentialsSecret)
+	switch i.request.Method {
+	case installer.IPI:
+		return []string{"openshift-install create cluster --dir " + dir}
+	case installer.Agent:
+		return []string{"openshift-install agent create image --dir " + dir, "once the API is up, " + credentials}
+	case installer.UPI:
+		return []string{
+			"oc apply -f " + filepath.Join(dir, installer.OperatorFolder),
+			"oc wait --for condition=Established crd/capibridges." + bridgev1.GroupVersion.Group,
+			"oc apply -f " + filepath.Join(dir, installer.ConfigFile),
+			credentials,
+		}
+	}
+	steps := []string{"start the installation", "once the API is up, " + credentials}
+	if i.serviceURL == "" {
+		return append([]string{"add the files to the cluster's custom manifests, in the folder openshift, or run this again with --upload"}, steps...)
+	}
+	return steps
+}

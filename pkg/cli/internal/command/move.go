@@ -1,0 +1,172 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
+)
+
+// move is one run of migrate, rollback or detach.
+type move struct {
+	*app
+	direction
+	selected            *selection
+	dryRun, wait, force bool
+	timeout             time.Duration
+	concurrent          int
+
+	client client.Client
+	around surroundings
+}
+
+func (m *move) run(ctx context.Context, _ []string) (err error) {
+	switch {
+	case m.concurrent < 1:
+		return usagef("--max-concurrent must be at least 1")
+	case m.timeout < 0:
+		return usagef("--timeout must not be negative")
+	}
+	if m.client, err = m.connect(); err != nil {
+		return err
+	}
+	if m.dryRun && m.direction == migrate {
+		m.notef("Dry run: nothing is changed.")
+		patience := checkPatience
+		if m.timeout > 0 {
+			patience = min(patience, m.timeout)
+		}
+		return m.showPlans(ctx, m.client, m.selected, patience, &format{})
+	}
+	if m.around, err = readSurroundings(ctx, m.client); err != nil {
+		return err
+	}
+	subjects, err := m.subjects(ctx)
+	if err != nil {
+		return err
+	}
+	if m.dryRun {
+		for _, s := range subjects {
+			if m.arrived(s) {
+				m.resultf("%s is already on %s", s, m.target)
+			} else {
+				m.resultf("%s %s, with %s (dry run)", s, m.done, plural(len(s.machines), "machine"))
+			}
+		}
+		return nil
+	}
+	return m.moveAll(ctx, subjects)
+}
+
+// subjects returns what to move, or every reason to move nothing.
+func (m *move) subjects(ctx context.Context) ([]*subject, error) {
+	f, err := readFleet(ctx, m.client)
+	if err != nil {
+		return nil, err
+	}
+	selected, err := m.selected.from(f)
+	errs := []error{err}
+	var out []*subject
+	for _, s := range selected {
+		switch {
+		case s.object == nil && m.direction == detach && m.isDetached(ctx, s):
+			m.resultf("%s is already detached", s)
+		case s.object == nil && m.isDetached(ctx, s):
+			errs = append(errs, fmt.Errorf("%s is on Cluster API alone: it has no Machine API object to move from or return to", s))
+		case s.object == nil:
+			errs = append(errs, f.notFound(s))
+		case s.refusal != "" && s.handover == nil:
+			errs = append(errs, fmt.Errorf("%s: %s", s, s.refusal))
+		case m.direction == detach && m.selected.all && s.phase() == bridgev1.PhaseMachineAPI:
+			m.notef("%s: skipped: it is not migrated", s)
+		case m.direction == detach:
+			out, errs = append(out, s), append(errs, m.mayDetach(s))
+		default:
+			out = append(out, s)
+		}
+	}
+	if !f.installed {
+		errs = append(errs, errors.New(notInstalled+"; "+checkOperator))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	if len(selected) == 0 {
+		m.notef("There is no Nutanix worker MachineSet or Machine to move.")
+	}
+	return out, nil
+}
+
+func (m *move) isDetached(ctx context.Context, s *subject) bool {
+	var object client.Object = &clusterv1.MachineDeployment{}
+	if s.Kind == bridgev1.SubjectMachine {
+		object = &clusterv1.Machine{}
+	}
+	err := m.client.Get(ctx, client.ObjectKey{Namespace: names.MachineNamespace, Name: convert.Name(s.Name)}, object)
+	return err == nil && object.GetLabels()[names.HandoverLabel] == ""
+}
+
+func (m *move) mayDetach(s *subject) error {
+	if s.phase() == bridgev1.PhaseDetaching {
+		return nil
+	}
+	if s.phase() != bridgev1.PhaseClusterAPI || s.handover.Spec.Target != bridgev1.AuthorityClusterAPI {
+		return fmt.Errorf("%s is not on Cluster API; run 'oc capi migrate %s' first", s, s.argument())
+	}
+	switch by := m.around.autoscalers.targeting(s); {
+	case by != "" && m.force:
+		m.notef("warning: %s: autoscaling through %s ends", s, by)
+	case by != "":
+		return fmt.Errorf("%s is autoscaled through %s, and OpenShift's autoscaler cannot scale a MachineDeployment; remove that first, or use --force", s, by)
+	case m.around.autoscalers.err != nil && !m.force:
+		return fmt.Errorf("%s: cannot tell whether an autoscaler targets it, so use --force if none does: %w", s, m.around.autoscalers.err)
+	}
+	if sign := argoCDSign(s.object); sign != "" {
+		m.notef("warning: %s: Argo CD seems to manage it (%s); remove it from Git, or a sync will bring it back with new machines", s, sign)
+	}
+	return nil
+}
+
+// moveAll starts subjects in order, and none after a failure. Those under way are seen to their end.
+func (m *move) moveAll(ctx context.Context, subjects []*subject) error {
+	var (
+		started  = make([]bool, len(subjects))
+		errs     = make([]error, len(subjects))
+		compared = make([]*comparison, len(subjects))
+	)
+	group, untilFailure := errgroup.WithContext(ctx)
+	group.SetLimit(m.concurrent)
+	for i, s := range subjects {
+		group.Go(func() error {
+			if started[i] = untilFailure.Err() == nil; started[i] {
+				compared[i], errs[i] = m.moveOne(ctx, s)
+			}
+			return errs[i]
+		})
+	}
+	_ = group.Wait() // errs holds every error.
+
+	if compared = slices.DeleteFunc(compared, func(c *comparison) bool { return c == nil }); len(compared) > 0 {
+		m.resultf("\n%s", describeComparisons(compared))
+	}
+	var left []string
+	for i, s := range subjects {
+		if !started[i] {
+			left = append(left, s.String())
+		}
+	}
+	if len(left) > 0 {
+		errs = append(errs, fmt.Errorf("not started: %s", strings.Join(left, ", ")))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,246 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+)
+
+func TestMigrateAndRollBack(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	got := c.run("migrate", "worker")
+	c.Expect(got.code).To(BeZero(), got.err)
+	c.Expect(got.out).To(Equal(`machineset/worker migrated
+
+NAME                VMS BEFORE   VMS AFTER   NODES BEFORE   NODES AFTER   CHANGES
+machineset/worker   2            2           2              2             none
+
+The VM UUIDs, and the Nodes' UIDs, labels, taints and schedulability, are unchanged.
+`))
+	c.Expect(got.err).To(ContainSubstring("machineset/worker: Adopting\n"))
+	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseClusterAPI))
+
+	c.Expect(c.run("migrate", "machineset.machine.openshift.io/worker")).To(Equal(result{out: "machineset/worker is already on ClusterAPI\n"}))
+	c.Expect(c.run("rollback", "worker", "--dry-run").out).To(ContainSubstring("2 machines (dry run)"))
+	c.Expect(c.writes).To(Equal(1))
+
+	c.Expect(c.run("rollback", "worker").out).To(HavePrefix("machineset/worker rolled back\n"))
+	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseMachineAPI))
+}
+
+func TestMigrateUsesTheFieldWhereTheClusterHasIt(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	edit(c, "worker", func(set *mapiv1beta1.MachineSet) {
+		set.Spec.AuthoritativeAPI, set.Status.AuthoritativeAPI = "MachineAPI", "MachineAPI"
+		set.Annotations = map[string]string{names.AuthoritativeAPIAnnotation: "MachineAPI", "note": "kept"}
+	})
+	c.Expect(c.run("migrate", "worker").code).To(BeZero())
+	set := get[mapiv1beta1.MachineSet](c, "worker")
+	c.Expect(set.Spec.AuthoritativeAPI).To(BeEquivalentTo("ClusterAPI"))
+	c.Expect(set.Annotations).To(Equal(map[string]string{"note": "kept"}))
+
+	// After a migration by annotation the field still says MachineAPI, so it cannot carry the rollback.
+	edit(c, "worker", func(set *mapiv1beta1.MachineSet) {
+		set.Spec.AuthoritativeAPI, set.Annotations[names.AuthoritativeAPIAnnotation] = "MachineAPI", "ClusterAPI"
+	})
+	c.Expect(c.run("rollback", "worker").code).To(BeZero())
+	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Annotations).To(HaveKeyWithValue(names.AuthoritativeAPIAnnotation, "MachineAPI"))
+}
+
+func TestMigrateAllKeepsToTheLimit(t *testing.T) {
+	c := newCluster(t)
+	for _, name := range []string{"a", "b", "c", "d"} {
+		c.addSet(name)
+	}
+	c.addMachine("lone", "worker")
+	c.addHandover(bridgev1.SubjectMachine, "lone")
+	c.addMachine("master-0", "master")
+
+	c.Expect(c.run("migrate", "-l", "set in (c,d)").code).To(BeZero())
+	c.Expect(c.mostMoving).To(Equal(1))
+	c.Expect(c.phase("a")).To(Equal(bridgev1.PhaseMachineAPI))
+
+	// Set a cannot finish until the others have passed it.
+	c.holdIn["a"] = bridgev1.PhaseFencing
+	c.Expect(c.run("migrate", "a", "--wait=false").code).To(BeZero())
+	c.onPhase = func(name string, phase bridgev1.Phase) {
+		if name == "lone" && phase == bridgev1.PhaseClusterAPI {
+			delete(c.holdIn, "a")
+		}
+	}
+	got := c.run("migrate", "--all", "--max-concurrent", "2")
+	c.Expect(got.code).To(BeZero(), got.err)
+	c.Expect(c.mostMoving).To(Equal(2))
+	c.Expect(got.out).To(And(ContainSubstring("machine/lone migrated"), Not(ContainSubstring("master"))))
+}
+
+func TestMigrateStopsAtTheFirstFailure(t *testing.T) {
+	c := newCluster(t)
+	for _, name := range []string{"a", "b", "c"} {
+		c.addSet(name)
+	}
+	c.setCheck("b", bridgev1.Check{Name: "Image", Result: bridgev1.CheckFailed, Message: "no image rhcos", Fix: "upload it"})
+	c.Expect(c.run("migrate", "--all", "--dry-run").code).To(Equal(exitFailed))
+	c.Expect(c.writes).To(BeZero())
+
+	got := c.run("migrate", "--all")
+	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.err).To(HaveSuffix("error: machineset/b: nothing was changed: refused\n  Failed: Image: no image rhcos\n    Fix: upload it\nerror: not started: machineset/c\n"))
+	c.Expect(got.out).To(ContainSubstring("machineset/a   2"))
+	c.Expect([]bridgev1.Phase{c.phase("a"), c.phase("b"), c.phase("c")}).To(HaveExactElements(bridgev1.PhaseClusterAPI, bridgev1.PhaseMachineAPI, bridgev1.PhaseMachineAPI))
+	c.Expect(c.writes).To(Equal(1))
+}
+
+func TestMigrateRefusesWhatCannotMoveBeforeItMovesAnything(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.addMachine("master-0", "master")
+	got := c.run("migrate", "worker", "machine/master-0", "machine/worker-1", "master-0", "typo")
+	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.err).To(MatchRegexp(`machine/master-0: control-plane Machines stay.*\n.*belongs to MachineSet worker.*\n.*write machine/master-0\n.*named "typo"`))
+	c.Expect(c.run("migrate", "-l", "a=b").code).To(Equal(exitFailed))
+	c.Expect(c.writes).To(BeZero())
+}
+
+func TestARequestThatDoesNotStartIsWithdrawn(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("refused")
+	c.addSet("slow")
+	c.refuse["refused"], c.holdIn["slow"] = true, bridgev1.PhaseMachineAPI
+	for name, timeout := range map[string]string{"refused": "0", "slow": "1ms"} {
+		got := c.run("migrate", name, "--timeout", timeout)
+		c.Expect(got.code).To(Equal(exitFailed))
+		c.Expect(got.err).To(MatchRegexp(`the request was withdrawn: (refused\n  Failed: VM: a VM is gone|timed out)`))
+		c.Expect(get[mapiv1beta1.MachineSet](c, name).Annotations).To(HaveKeyWithValue(names.AuthoritativeAPIAnnotation, "MachineAPI"))
+	}
+}
+
+func TestAMigrationOutlivesATimeoutAndCanBeCancelled(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.holdIn["worker"] = bridgev1.PhaseFencing
+	c.Expect(c.run("migrate", "worker", "--wait=false").out).To(Equal("machineset/worker: migrate requested\n"))
+	got := c.run("migrate", "worker", "--timeout", "1ms")
+	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.err).To(And(ContainSubstring("timed out after 1ms (Fencing: worker-1 has no provider ID)"), ContainSubstring("oc capi rollback worker")))
+	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseFencing))
+	c.Expect(c.run("rollback", "worker").code).To(BeZero())
+	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseMachineAPI))
+}
+
+func TestAnInterruptedMigrationGoesOn(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("a")
+	c.addSet("b")
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	c.onPhase = func(string, bridgev1.Phase) { interrupt() }
+	got := runWith(ctx, c.seen, "", &lockedBuffer{}, "oc-capi", "migrate", "--all")
+	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.err).To(And(ContainSubstring("interrupted; the operator carries on"), ContainSubstring("not started: machineset/b")))
+	c.Expect(c.writes).To(Equal(1))
+	c.Expect(c.run("migrate", "--all").code).To(BeZero())
+}
+
+func TestMigrateOutlastsAnAPIServerRestart(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	failures := 0
+	c.onPhase = func(_ string, phase bridgev1.Phase) {
+		if phase == bridgev1.PhaseAdopting {
+			failures = 3
+		}
+	}
+	c.listError = func(client.ObjectList) error {
+		if failures--; failures >= 0 {
+			return errors.New("connection refused")
+		}
+		return nil
+	}
+	got := c.run("migrate", "worker")
+	c.Expect(got.code).To(BeZero(), got.err)
+	c.Expect(got.err).To(ContainSubstring("connection refused"))
+}
+
+func TestMigrateNoticesARevertedRequest(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.onPhase = func(string, bridgev1.Phase) {
+		edit(c, "worker", func(set *mapiv1beta1.MachineSet) { set.Annotations[names.AuthoritativeAPIAnnotation] = "MachineAPI" })
+	}
+	c.Expect(c.run("migrate", "worker").err).To(ContainSubstring("someone else changed the request"))
+}
+
+func TestTheComparisonShowsWhatChanged(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("a")
+	c.addSet("b")
+	c.onPhase = func(name string, phase bridgev1.Phase) {
+		switch {
+		case phase != bridgev1.PhaseReleasing:
+		case name == "a":
+			edit(c, "a-0", func(node *corev1.Node) { node.Labels, node.Spec.Unschedulable = map[string]string{"x": "y"}, true })
+		default:
+			edit(c, "b-0", func(machine *clusterv1.Machine) { machine.Spec.ProviderID = "nutanix://other" })
+			c.Expect(c.store.Delete(t.Context(), get[corev1.Node](c, "b-1"))).To(Succeed())
+		}
+	}
+	got := c.run("migrate", "a")
+	c.Expect(got.code).To(BeZero())
+	c.Expect(got.out).To(HaveSuffix("  a-0: Node a-0 gained a cordon\n  a-0: Node a-0 gained label x=y\n"))
+	got = c.run("migrate", "b")
+	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.out).To(HaveSuffix("  b-0: had VM vm-b-0, and has VM other\n  b-1: Node b-1 was deleted or recreated\n"))
+}
+
+func (c *cluster) addAutoscaler(set string) {
+	autoscaler := &unstructured.Unstructured{}
+	c.Expect(yaml.Unmarshal([]byte(`{apiVersion: autoscaling.openshift.io/v1beta1, kind: MachineAutoscaler, metadata: {name: auto, namespace: openshift-machine-api},
+spec: {minReplicas: 2, maxReplicas: 9, scaleTargetRef: {kind: MachineSet, name: `+set+`}}}`), autoscaler)).To(Succeed())
+	c.create(autoscaler)
+}
+
+func TestDetach(t *testing.T) {
+	c := newCluster(t)
+	for _, name := range []string{"annotated", "plain", "scaled", "unmigrated"} {
+		c.addSet(name)
+	}
+	c.addAutoscaler("scaled")
+	edit(c, "annotated", func(set *mapiv1beta1.MachineSet) {
+		set.Annotations = map[string]string{autoscalerBoundPrefix + "max-size": "4"}
+	})
+	c.Expect(c.run("migrate", "annotated", "plain", "scaled").code).To(BeZero())
+	c.writes = 0
+
+	c.Expect(c.run("detach", "unmigrated").err).To(ContainSubstring("run 'oc capi migrate unmigrated' first"))
+	got := c.run("detach", "--all")
+	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.err).To(And(ContainSubstring("machineset/scaled is autoscaled through MachineAutoscaler auto (2 to 9)"), ContainSubstring("machineset/annotated is autoscaled")))
+	c.listError = func(list client.ObjectList) error {
+		if _, ok := list.(*unstructured.UnstructuredList); ok {
+			return errors.New("forbidden")
+		}
+		return nil
+	}
+	c.Expect(c.run("detach", "plain").err).To(ContainSubstring("cannot tell whether an autoscaler targets it"))
+	c.Expect(c.writes).To(BeZero())
+
+	c.listError = nil
+	c.Expect(c.run("detach", "plain").out).To(And(HavePrefix("machineset/plain detached\n"), ContainSubstring("unchanged")))
+	c.Expect(c.run("detach", "plain")).To(Equal(result{out: "machineset/plain is already detached\n"}))
+	c.Expect(c.run("rollback", "plain").err).To(ContainSubstring("is on Cluster API alone"))
+	c.Expect(c.run("detach", "scaled", "--force").out).To(HavePrefix("machineset/scaled detached\n"))
+}

@@ -1,0 +1,301 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	configv1 "github.com/openshift/api/config/v1"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/convert"
+)
+
+// verdict says whether a subject can move.
+type verdict string
+
+const (
+	verdictReady     verdict = "Ready"
+	verdictBlocked   verdict = "Blocked"
+	verdictPending   verdict = "Pending"
+	verdictMigrating verdict = "Migrating"
+	verdictMigrated  verdict = "Migrated"
+)
+
+// checkPatience is how long a plan waits for checks that are pending.
+const checkPatience = 30 * time.Second
+
+// plan is what a migration would do to one subject.
+type plan struct {
+	bridgev1.Subject
+	Authority bridgev1.Authority `json:"authority"`
+	Verdict   verdict            `json:"verdict"`
+	Machines  int                `json:"machines"`
+	// Creates lists the Cluster API objects that will stand for the subject.
+	Creates []plannedObject  `json:"creates"`
+	Checks  []bridgev1.Check `json:"checks"`
+	// ArgoCD is what to add to the Application that manages the subject, in YAML.
+	ArgoCD string `json:"argoCDIgnoreRules,omitempty"`
+}
+
+type plannedObject struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "plan SET|machine/NAME ... | -l SELECTOR | --all",
+		Short: "Say whether sets can move to Cluster API, and what is in the way",
+		Long: `Say for each set whether it can move to Cluster API, what will be created, and what is in the way.
+
+Nothing is changed. The provider runs the checks against Prism, so this command needs no route to it.
+The exit code is 1 if a set is blocked, or if its checks are still pending at the timeout.`,
+		Example: `  # Check every set
+  oc capi plan --all
+
+  # List the sets that are blocked
+  oc capi plan --all -o json | jq -r '.items[] | select(.verdict == "Blocked") | .name'`,
+	}
+	selected := a.selectionFlags(cmd)
+	cmd.Flags().DurationVar(&timeout, "timeout", checkPatience, "How long to wait for pending checks")
+	output := outputFlag(cmd, "", formatWide, formatJSON, formatYAML)
+	cmd.RunE = action(func(ctx context.Context, _ []string) error {
+		c, err := a.connect()
+		if err != nil {
+			return err
+		}
+		return a.showPlans(ctx, c, selected, timeout, output)
+	})
+	return cmd
+}
+
+func (a *app) showPlans(ctx context.Context, c client.Client, selected *selection, timeout time.Duration, output *format) error {
+	plans, err := a.settledPlans(ctx, c, selected, timeout)
+	switch {
+	case err != nil:
+		return err
+	case output.structured():
+		if err := printItems(a.Out, output, items[plan]{Items: plans}); err != nil {
+			return err
+		}
+	case len(plans) == 0:
+		a.notef("There is no Nutanix worker MachineSet or Machine to move.")
+	default:
+		a.resultf("%s", describePlans(plans, output.value == formatWide))
+	}
+	var held []string
+	for _, p := range plans {
+		if p.Verdict == verdictBlocked || p.Verdict == verdictPending {
+			held = append(held, p.title())
+		}
+	}
+	if len(held) > 0 {
+		return fmt.Errorf("cannot move yet: %s", strings.Join(held, ", "))
+	}
+	return nil
+}
+
+// settledPlans waits, up to timeout, until no plan is pending.
+func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selection, timeout time.Duration) ([]plan, error) {
+	around, err := readSurroundings(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	deadline := time.Now().Add(timeout)
+	for waited := false; ; waited = true {
+		f, err := readFleet(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		subjects, err := selected.from(f)
+		errs := []error{err}
+		var plans []plan
+		for _, s := range subjects {
+			if s.object == nil {
+				errs = append(errs, f.notFound(s))
+				continue
+			}
+			plans = append(plans, planFor(s, f.installed, around))
+		}
+		pending := slices.ContainsFunc(plans, func(p plan) bool { return p.Verdict == verdictPending })
+		if err := errors.Join(errs...); err != nil || !pending || !time.Now().Before(deadline) {
+			return plans, err
+		}
+		if !waited {
+			a.notef("Waiting for checks...")
+		}
+		if !pause(ctx, 4*a.interval) {
+			return nil, errors.New("interrupted")
+		}
+	}
+}
+
+// surroundings is what a plan looks at beyond its subject.
+type surroundings struct {
+	infrastructure *configv1.Infrastructure
+	autoscalers    autoscalers
+}
+
+func readSurroundings(ctx context.Context, c client.Client) (surroundings, error) {
+	infra, err := readInfrastructure(ctx, c)
+	return surroundings{infrastructure: infra, autoscalers: readAutoscalers(ctx, c)}, err
+}
+
+func planFor(s *subject, installed bool, around surroundings) plan {
+	p := plan{Subject: s.Subject, Authority: s.phase().Authority(), Machines: len(s.machines), Creates: []plannedObject{}}
+	if s.refusal != "" && s.handover == nil {
+		p.Verdict = verdictBlocked
+		p.Checks = []bridgev1.Check{{Name: "Subject", Result: bridgev1.CheckFailed, Message: s.refusal}}
+		return p
+	}
+	creates, conversionErr := plannedObjects(s, around.infrastructure)
+	switch {
+	case !installed:
+		p.Checks = append(p.Checks, bridgev1.Check{Name: "Operator", Result: bridgev1.CheckFailed, Message: notInstalled, Fix: "install it, and " + checkOperator})
+	case !s.observed():
+		p.Checks = append(p.Checks, bridgev1.Check{Name: "Operator", Result: bridgev1.CheckPending, Message: "the operator has not yet checked this version of the " + s.Kind, Fix: "if this lasts, " + checkOperator})
+	default:
+		p.Checks = append(p.Checks, s.handover.Status.Checks...)
+	}
+	// Where there is an operator, its conversion counts: it may be of another version.
+	if conversionErr != nil && !installed {
+		p.Checks = append(p.Checks, bridgev1.Check{Name: "Conversion", Result: bridgev1.CheckFailed, Message: conversionErr.Error(), Fix: "correct the field"})
+	}
+	gitOps, rules := checkArgoCD(s)
+	p.Checks, p.ArgoCD = append(p.Checks, around.autoscalers.check(s), gitOps), rules
+
+	switch migratable := s.condition(bridgev1.MigratableCondition).Status; {
+	case p.Authority == bridgev1.AuthorityClusterAPI:
+		p.Verdict = verdictMigrated
+		return p
+	case p.Authority == bridgev1.AuthorityMigrating:
+		p.Verdict = verdictMigrating
+	case len(p.with(bridgev1.CheckFailed)) > 0:
+		p.Verdict = verdictBlocked
+	case len(p.with(bridgev1.CheckPending)) > 0 || migratable != metav1.ConditionTrue:
+		p.Verdict = verdictPending
+	default:
+		p.Verdict = verdictReady
+	}
+	p.Creates = creates
+	return p
+}
+
+func plannedObjects(s *subject, infra *configv1.Infrastructure) ([]plannedObject, error) {
+	options := convert.Options{Form: convert.Bridged, Infrastructure: infra}
+	out := []plannedObject{}
+	switch object := s.object.(type) {
+	case *mapiv1beta1.MachineSet:
+		set, err := convert.MachineSet(object, options)
+		if err != nil {
+			return out, err
+		}
+		template := set.Template.Name
+		if s.observed() {
+			template = cmp.Or(s.handover.Status.TemplateName, template)
+		}
+		out = append(out,
+			plannedObject{"MachineDeployment", set.Deployment.Name}, plannedObject{"MachineSet", set.Deployment.Name},
+			plannedObject{infrav1.NutanixMachineTemplateKind, template})
+	case *mapiv1beta1.Machine:
+		if _, err := convert.Machine(object, options); err != nil {
+			return out, err
+		}
+	}
+	for _, machine := range s.machines {
+		if name := convert.Name(machine.Name); machine.DeletionTimestamp == nil {
+			out = append(out, plannedObject{"Machine", name}, plannedObject{infrav1.NutanixMachineKind, name})
+		}
+	}
+	return out, nil
+}
+
+func (p plan) title() string {
+	return (&subject{Subject: p.Subject}).String()
+}
+
+func (p plan) with(results ...bridgev1.CheckResult) []bridgev1.Check {
+	return checksWith(p.Checks, results...)
+}
+
+func checksWith(checks []bridgev1.Check, results ...bridgev1.CheckResult) []bridgev1.Check {
+	return slices.DeleteFunc(slices.Clone(checks), func(c bridgev1.Check) bool { return !slices.Contains(results, c.Result) })
+}
+
+func describePlans(plans []plan, wide bool) string {
+	rows := [][]string{{"NAME", "AUTHORITY", "MACHINES", "VERDICT", "IN THE WAY", "WARNINGS"}}
+	var details strings.Builder
+	for _, p := range plans {
+		rows = append(rows, []string{
+			p.title(), string(p.Authority), strconv.Itoa(p.Machines), string(p.Verdict),
+			checkNames(p.with(bridgev1.CheckFailed, bridgev1.CheckPending)), checkNames(p.with(bridgev1.CheckWarning)),
+		})
+		fmt.Fprintf(&details, "\n\n%s", p.title())
+		if len(p.Creates) > 0 {
+			fmt.Fprintf(&details, "\n  Cluster API objects: %s", describeObjects(p.Creates))
+		}
+		shown := p.with(bridgev1.CheckFailed, bridgev1.CheckPending, bridgev1.CheckWarning)
+		if passed := p.with(bridgev1.CheckPassed); wide {
+			shown = append(passed, shown...)
+		} else if len(passed) > 0 {
+			fmt.Fprintf(&details, "\n  Passed: %s", checkNames(passed))
+		}
+		details.WriteString(describeChecks(shown))
+		if p.ArgoCD != "" {
+			fmt.Fprintf(&details, "\n  Add to the Argo CD Application:\n%s", indent(p.ArgoCD, "    "))
+		}
+	}
+	return table(rows) + details.String()
+}
+
+func describeObjects(objects []plannedObject) string {
+	var parts []string
+	machines := 0
+	for _, object := range objects {
+		switch object.Kind {
+		case "Machine":
+			machines++
+		case infrav1.NutanixMachineKind:
+		default:
+			parts = append(parts, object.Kind+" "+object.Name)
+		}
+	}
+	if machines > 0 {
+		parts = append(parts, plural(machines, "Machine")+" and "+plural(machines, "NutanixMachine")+" for the existing VMs")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// describeChecks starts each check on a new, indented line.
+func describeChecks(checks []bridgev1.Check) string {
+	var out strings.Builder
+	for _, check := range checks {
+		out.WriteString(strings.TrimSuffix(fmt.Sprintf("\n  %s: %s: %s", check.Result, check.Name, check.Message), ": "))
+		if check.Fix != "" {
+			fmt.Fprintf(&out, "\n    Fix: %s", check.Fix)
+		}
+	}
+	return out.String()
+}
+
+func checkNames(checks []bridgev1.Check) string {
+	var out []string
+	for _, check := range checks {
+		if !slices.Contains(out, check.Name) {
+			out = append(out, check.Name)
+		}
+	}
+	return cmp.Or(strings.Join(out, ", "), "-")
+}

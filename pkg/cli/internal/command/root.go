@@ -1,0 +1,154 @@
+// Package command holds the commands of oc capi: their flags, their help and the steps that each takes.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// The exit codes, which scripts rely on.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// Run carries out a command line, whose first word is the program's name, and returns the exit code.
+func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
+	log.SetLogger(logr.Discard())
+	a := &app{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true), interval: 250 * time.Millisecond}
+	a.connect = a.dial
+	return a.run(ctx, argv)
+}
+
+// app is what the commands share.
+type app struct {
+	genericiooptions.IOStreams
+	kube    *genericclioptions.ConfigFlags
+	connect func() (client.Client, error)
+	// interval is the time between two looks at a handover.
+	interval time.Duration
+	// printing keeps the lines of concurrent handovers apart.
+	printing sync.Mutex
+}
+
+// failure is an error from carrying out a command. Every other error is wrong usage.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// usageError is wrong usage that a command finds only once it runs.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+func (a *app) run(ctx context.Context, argv []string) int {
+	args := append([]string{}, argv[1:]...)
+	if strings.Contains(filepath.Base(argv[0]), "_complete-") {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	if failed, ok := errors.AsType[failure](err); ok {
+		a.printErrors(failed.error)
+		return exitFailed
+	}
+	a.printErrors(err)
+	a.notef("See '%s --help'.", cmd.CommandPath())
+	return exitUsage
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "oc-capi",
+		Short: "Move OpenShift machines on Nutanix from the Machine API to Cluster API",
+		Long: `Move OpenShift machines on Nutanix from the Machine API to Cluster API, with no VM touched.
+
+Exit codes: 0 done; 1 refused or failed; 2 wrong usage.`,
+		Example: `  # See what would move, move one set, and check on it
+  oc capi plan --all
+  oc capi migrate worker
+  oc capi status`,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "oc capi"},
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		RunE:          func(*cobra.Command, []string) error { return usagef("name a command") },
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SetIn(a.In)
+	root.SetOut(a.Out)
+	root.SetErr(a.ErrOut)
+	a.kube.AddFlags(root.PersistentFlags())
+	root.AddCommand(
+		a.planCommand(), a.migrateCommand(), a.rollbackCommand(), a.detachCommand(), a.statusCommand(),
+		a.convertCommand(), a.generateCommand(), a.installCommand(), a.versionCommand(), a.completionCommand(),
+	)
+	// The connection flags would bury each command's own, so they have a page to themselves.
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
+		"Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
+		"The connection flags of oc, such as --kubeconfig and --context, apply too; 'oc capi --help' lists them.", 1))
+	return root
+}
+
+// action makes a command's body, whose errors are failures unless they are usageErrors.
+func action(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := body(cmd.Context(), args)
+		if _, usage := errors.AsType[usageError](err); err == nil || usage {
+			return err
+		}
+		return failure{err}
+	}
+}
+
+func (a *app) printErrors(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, e := range joined.Unwrap() {
+			a.printErrors(e)
+		}
+		return
+	}
+	a.notef("error: %v", err)
+}
+
+// notef writes a line of progress, a note or a warning.
+func (a *app) notef(format string, args ...any) {
+	a.printing.Lock()
+	defer a.printing.Unlock()
+	fmt.Fprintf(a.ErrOut, format+"\n", args...)
+}
+
+// resultf writes a line of the result.
+func (a *app) resultf(format string, args ...any) {
+	a.printing.Lock()
+	defer a.printing.Unlock()
+	fmt.Fprintf(a.Out, format+"\n", args...)
+}
+
+// pause waits for d, and says whether ctx is still live.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

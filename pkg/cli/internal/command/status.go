@@ -1,0 +1,215 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var (
+		watch bool
+		named []bridgev1.Subject
+	)
+	cmd := &cobra.Command{
+		Use:   "status [SET|machine/NAME ...]",
+		Short: "Show which API controls each set, and what is being waited for",
+		Long: `Show which API controls each set, how many of its machines are ready or out of date, and what is
+being waited for. Name a set to see it machine by machine.
+
+A machine is out of date if its VM was made from another template. It is never replaced for that.`,
+		Example: `  # Every set
+  oc capi status
+
+  # One set, machine by machine, as it changes
+  oc capi status worker --watch`,
+		ValidArgsFunction: a.completeSubjects,
+		Args: func(_ *cobra.Command, args []string) (err error) {
+			named, err = parseSubjects(args)
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the status again whenever it changes")
+	output := outputFlag(cmd, "", formatWide, formatJSON, formatYAML)
+	cmd.RunE = action(func(ctx context.Context, _ []string) error {
+		c, err := a.connect()
+		if err != nil {
+			return err
+		}
+		text, notes, err := renderStatus(ctx, c, named, output)
+		if err != nil {
+			return err
+		}
+		a.showStatus(text, notes)
+		if watch {
+			a.watchStatus(ctx, c, named, output, text, notes)
+		}
+		return nil
+	})
+	return cmd
+}
+
+func (a *app) showStatus(text string, notes []string) {
+	for _, note := range notes {
+		a.notef("%s", note)
+	}
+	if text != "" {
+		a.resultf("%s", text)
+	}
+}
+
+// watchStatus outlasts errors, such as those of an API server that is restarting.
+func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, output *format, lastText string, lastNotes []string) {
+	for pause(ctx, 8*a.interval) {
+		text, notes, err := renderStatus(ctx, c, named, output)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			text, notes = lastText, []string{"warning: " + err.Error()}
+		}
+		if !slices.Equal(notes, lastNotes) {
+			a.showStatus("", notes)
+		}
+		switch {
+		case text == lastText:
+		case output.value == formatJSON:
+			a.resultf("%s", text)
+		case output.value == formatYAML:
+			a.resultf("---\n%s", text)
+		default:
+			a.resultf("\n%s\n%s", time.Now().Format(time.TimeOnly), text)
+		}
+		lastText, lastNotes = text, notes
+	}
+}
+
+func renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, output *format) (text string, notes []string, err error) {
+	w, err := readWorld(ctx, c)
+	if err != nil {
+		return "", nil, err
+	}
+	reports := w.reports()
+	if len(named) > 0 {
+		if reports, err = w.pick(reports, named); err != nil {
+			return "", nil, err
+		}
+	}
+	notes = w.notes()
+	switch {
+	case output.structured():
+		var out strings.Builder
+		err := printItems(&out, output, items[setReport]{Items: reports})
+		return strings.TrimSuffix(out.String(), "\n"), notes, err
+	case len(reports) == 0:
+		return "", append(notes, "No Nutanix worker sets or Machines in "+names.MachineNamespace+"."), nil
+	}
+	wide := output.value == formatWide
+	text = describeSets(reports, wide)
+	if len(named) > 0 {
+		for _, report := range reports {
+			text += "\n\n" + describeMachines(report, wide)
+		}
+	}
+	return text, notes, nil
+}
+
+func (w *world) pick(reports []setReport, named []bridgev1.Subject) ([]setReport, error) {
+	var (
+		out  []setReport
+		errs []error
+	)
+	for _, id := range named {
+		at := slices.IndexFunc(reports, func(r setReport) bool {
+			return (r.Kind == bridgev1.SubjectMachine) == (id.Kind == bridgev1.SubjectMachine) && (r.Name == id.Name || convert.Name(r.Name) == id.Name)
+		})
+		if at >= 0 {
+			out = append(out, reports[at])
+			continue
+		}
+		if report, ok := memberReport(reports, id); ok {
+			out = append(out, report)
+		} else if s := w.fleet.find(id); s.object != nil {
+			errs = append(errs, fmt.Errorf("%s: %s", s, s.refusal))
+		} else {
+			errs = append(errs, w.fleet.notFound(s))
+		}
+	}
+	return out, errors.Join(errs...)
+}
+
+// memberReport returns the set of a Machine, with only that Machine listed.
+func memberReport(reports []setReport, id bridgev1.Subject) (setReport, bool) {
+	for _, report := range reports {
+		for _, machine := range report.Machines {
+			if id.Kind == bridgev1.SubjectMachine && machine.Name == id.Name {
+				report.Machines = []machineReport{machine}
+				return report, true
+			}
+		}
+	}
+	return setReport{}, false
+}
+
+func (r setReport) title() string {
+	return strings.ToLower(r.Kind) + "/" + r.Name
+}
+
+func describeSets(reports []setReport, wide bool) string {
+	header := []string{"NAME", "AUTHORITY", "DESIRED", "CURRENT", "READY", "OUTDATED", "SYNCHRONIZED"}
+	if wide {
+		header = append(header, "PHASE", "MIGRATABLE", "TEMPLATE")
+	}
+	rows := [][]string{append(header, "MESSAGE")}
+	for _, r := range reports {
+		row := []string{
+			r.title(), string(r.Authority), fmt.Sprint(r.Desired), fmt.Sprint(r.Current), fmt.Sprint(r.Ready),
+			fmt.Sprint(len(r.Outdated)), cmp.Or(string(r.Synchronized), "-"),
+		}
+		if wide {
+			row = append(row, cmp.Or(string(r.Phase), "-"), cmp.Or(string(r.Migratable), "-"), cmp.Or(r.Template, "-"))
+		}
+		rows = append(rows, append(row, r.Message))
+	}
+	text := table(rows)
+	for _, r := range reports {
+		if len(r.Outdated) > 0 {
+			text += fmt.Sprintf("\n\nOut of date in %s: %s", r.title(), strings.Join(r.Outdated, ", "))
+		}
+	}
+	return text
+}
+
+func describeMachines(r setReport, wide bool) string {
+	if len(r.Machines) == 0 {
+		return r.title() + " has no machines."
+	}
+	header := []string{"MACHINE", "PHASE", "NODE", "UP-TO-DATE"}
+	if wide {
+		header = append(header, "VM")
+	}
+	rows := [][]string{append(header, "WAITING FOR")}
+	for _, m := range r.Machines {
+		upToDate := "yes"
+		if slices.Contains(r.Outdated, m.Name) {
+			upToDate = "no"
+		}
+		row := []string{m.Name, cmp.Or(m.Phase, "-"), cmp.Or(m.Node, "-"), upToDate}
+		if wide {
+			row = append(row, cmp.Or(m.VM, "-"))
+		}
+		rows = append(rows, append(row, cmp.Or(m.WaitingFor, "-")))
+	}
+	return table(rows)
+}
