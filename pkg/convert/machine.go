@@ -110,8 +110,8 @@ func (c *conversion) machine(in *mapiv1beta1.MachineTemplateSpec, cluster string
 
 	if c.Form == Standalone {
 		c.checkKeys(in.Annotations, meta.Child("annotations"))
-		from.Labels = pick(in.Labels, func(key string) bool { return labelReachesNode(key) || steersClusterAPI(key) })
-		from.Annotations = pick(in.Annotations, steersClusterAPI)
+		from.Labels = pick(in.Labels, func(key string) bool { return labelReachesNode(key) || reservedByClusterAPI(key) })
+		from.Annotations = pick(in.Annotations, reservedByClusterAPI)
 		c.warnSetAside(from.Labels, in.Spec.Labels, meta.Child("labels"))
 		c.warnSetAside(from.Annotations, in.Spec.Annotations, meta.Child("annotations"))
 		c.addNodeMetadata(&in.Spec, &out, path.Child("spec"))

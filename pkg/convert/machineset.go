@@ -101,7 +101,7 @@ func (c *conversion) deploymentMeta(in *mapiv1beta1.MachineSet, cluster string) 
 		Labels: map[string]string{clusterv1.ClusterNameLabel: cluster},
 	}
 	if c.Form == Bridged {
-		// The front keeps the rest, and stays the target of autoscalers and GitOps tools.
+		// The Machine API MachineSet keeps the rest, and stays the target of autoscalers and GitOps tools.
 		return out
 	}
 	meta := field.NewPath("metadata")

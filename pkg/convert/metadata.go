@@ -77,8 +77,8 @@ func annotationReachesNode(key string) bool {
 	return inDomain(key, clusterv1.ManagedNodeAnnotationDomain)
 }
 
-// steersClusterAPI says whether a key is one that Cluster API acts on or keeps for itself.
-func steersClusterAPI(key string) bool {
+// reservedByClusterAPI says whether a key is one that Cluster API acts on or keeps for itself.
+func reservedByClusterAPI(key string) bool {
 	return inDomain(key, "cluster.x-k8s.io") || inDomain(key, "clusters.x-k8s.io") || key == clusterv1.MachineDeploymentUniqueLabel
 }
 
@@ -108,7 +108,7 @@ func pick(from map[string]string, passes func(key string) bool) map[string]strin
 
 // portable returns the entries that mean the same under both APIs.
 func portable(from map[string]string) map[string]string {
-	return pick(from, func(key string) bool { return !boundToObject(key) && !steersClusterAPI(key) })
+	return pick(from, func(key string) bool { return !boundToObject(key) && !reservedByClusterAPI(key) })
 }
 
 // merge returns a new map in which later entries win, or nil if there are none.

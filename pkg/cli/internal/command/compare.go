@@ -18,23 +18,23 @@ import (
 	"github.com/capibridge/capibridge/pkg/convert"
 )
 
-// sighting is one machine's VM and Node at one moment.
-type sighting struct {
+// machineState is one machine's VM and Node at one moment.
+type machineState struct {
 	vm   string
 	node *corev1.Node
 }
 
-// observe returns the subject's machines that have a VM and are not being
+// readMachineStates returns the subject's machines that have a VM and are not being
 // deleted, by Cluster API name, as one of the two APIs has them.
-func observe(ctx context.Context, c client.Client, s *subject, inClusterAPI bool) (map[string]sighting, error) {
+func readMachineStates(ctx context.Context, c client.Client, s *subject, inClusterAPI bool) (map[string]machineState, error) {
 	nodes, err := readNodes(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	out := map[string]sighting{}
+	out := map[string]machineState{}
 	add := func(object client.Object, providerID, node string) {
 		if providerID != "" && object.GetDeletionTimestamp() == nil {
-			out[convert.Name(object.GetName())] = sighting{strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix), nodes.find(node, providerID)}
+			out[convert.Name(object.GetName())] = machineState{strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix), nodes.find(node, providerID)}
 		}
 	}
 	if inClusterAPI {
@@ -101,7 +101,7 @@ type comparison struct {
 	replaced bool
 }
 
-func compare(s *subject, before, after map[string]sighting) *comparison {
+func compare(s *subject, before, after map[string]machineState) *comparison {
 	c := &comparison{subject: s.String(), vmsBefore: len(before), vmsAfter: len(after), nodesBefore: countNodes(before), nodesAfter: countNodes(after)}
 	both := maps.Clone(before)
 	maps.Copy(both, after)
@@ -133,9 +133,9 @@ func compare(s *subject, before, after map[string]sighting) *comparison {
 	return c
 }
 
-func countNodes(sightings map[string]sighting) int {
+func countNodes(states map[string]machineState) int {
 	n := 0
-	for _, s := range sightings {
+	for _, s := range states {
 		if s.node != nil {
 			n++
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// glancePatience bounds a look at the cluster that a command can do without.
-const glancePatience = 5 * time.Second
+// shortRequestTimeout bounds a request that a command can do without.
+const shortRequestTimeout = 5 * time.Second
 
 func (a *app) completionCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -44,7 +44,7 @@ that job when it is started under that name, so a link is enough.`,
 }
 
 func (a *app) completeSubjects(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	a.hurry()
+	a.useShortTimeout()
 	c, err := a.connect()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -62,9 +62,9 @@ func (a *app) completeSubjects(cmd *cobra.Command, given []string, prefix string
 	return out, cobra.ShellCompDirectiveNoFileComp
 }
 
-// hurry shortens the request timeout, unless the user has set one.
-func (a *app) hurry() {
+// useShortTimeout shortens the request timeout, unless the user has set one.
+func (a *app) useShortTimeout() {
 	if *a.kube.Timeout == "0" {
-		*a.kube.Timeout = glancePatience.String()
+		*a.kube.Timeout = shortRequestTimeout.String()
 	}
 }

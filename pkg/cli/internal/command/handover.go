@@ -33,11 +33,11 @@ func (m *move) moveOne(ctx context.Context, s *subject) (*comparison, error) {
 	if err := m.follow(ctx, s, deadline, m.checked); err != nil {
 		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
 	}
-	if m.arrived(s) {
+	if m.atTarget(s) {
 		m.resultf("%s is already on %s", s, m.target)
 		return nil, nil
 	}
-	before, err := observe(ctx, m.client, s, false)
+	before, err := readMachineStates(ctx, m.client, s, false)
 	if err != nil {
 		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
 	}
@@ -53,7 +53,7 @@ func (m *move) moveOne(ctx context.Context, s *subject) (*comparison, error) {
 	}
 	m.resultf("%s %s", s, m.done)
 
-	after, err := observe(ctx, m.client, s, m.target == bridgev1.AuthorityClusterAPI)
+	after, err := readMachineStates(ctx, m.client, s, m.target == bridgev1.AuthorityClusterAPI)
 	if err != nil {
 		return nil, fmt.Errorf("%s is %s, but could not be compared with how it was: %w", s, m.done, err)
 	}
@@ -88,7 +88,7 @@ func (m *move) follow(ctx context.Context, s *subject, deadline time.Time, step 
 		if !deadline.IsZero() && time.Now().After(deadline) {
 			return fmt.Errorf("%w after %s (%s)", errTimedOut, m.timeout, waiting)
 		}
-		if !pause(ctx, m.interval) {
+		if !sleep(ctx, m.interval) {
 			return errInterrupted
 		}
 	}
@@ -102,24 +102,24 @@ func (m *move) checked(s *subject) (string, error) {
 	case m.direction != migrate || s.phase() != bridgev1.PhaseMachineAPI:
 		return "", nil
 	}
-	p := planFor(s, true, m.around)
+	p := planFor(s, true, m.cluster)
 	if p.Verdict == verdictBlocked {
-		return "", fmt.Errorf("%w%s", errBlocked, describeChecks(p.with(bridgev1.CheckFailed)))
+		return "", fmt.Errorf("%w%s", errBlocked, describeChecks(p.checksWith(bridgev1.CheckFailed)))
 	}
 	if p.Verdict == verdictPending && m.wait {
-		if pending := p.with(bridgev1.CheckPending); len(pending) > 0 {
+		if pending := p.checksWith(bridgev1.CheckPending); len(pending) > 0 {
 			return fmt.Sprintf("checking %s: %s", pending[0].Name, pending[0].Message), nil
 		}
 		return "checking", nil
 	}
-	for _, check := range p.with(bridgev1.CheckWarning) {
+	for _, check := range p.checksWith(bridgev1.CheckWarning) {
 		m.notef("warning: %s: %s: %s", s, check.Name, check.Message)
 	}
 	return "", nil
 }
 
-// arrived says whether the subject is where it should be, with no request to the contrary.
-func (m *move) arrived(s *subject) bool {
+// atTarget says whether the subject is where it should be, with no request to the contrary.
+func (m *move) atTarget(s *subject) bool {
 	if m.direction == detach || s.phase() != bridgev1.Phase(m.target) || s.handover != nil && s.handover.Spec.Target != m.target {
 		return false
 	}
@@ -194,18 +194,18 @@ func (m *move) request(ctx context.Context, s *subject) error {
 	if m.direction == detach {
 		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { annotations[names.DetachAnnotation] = "true" })
 	}
-	return m.ask(ctx, s, m.target)
+	return m.requestAuthority(ctx, s, m.target)
 }
 
 func (m *move) withdraw(ctx context.Context, s *subject) error {
 	if m.direction == detach {
 		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { delete(annotations, names.DetachAnnotation) })
 	}
-	return m.ask(ctx, s, bridgev1.AuthorityMachineAPI)
+	return m.requestAuthority(ctx, s, bridgev1.AuthorityMachineAPI)
 }
 
-// ask uses spec.authoritativeAPI where the cluster acts on it, and the annotation elsewhere.
-func (m *move) ask(ctx context.Context, s *subject, target bridgev1.Authority) error {
+// requestAuthority uses spec.authoritativeAPI where the cluster acts on it, and the annotation elsewhere.
+func (m *move) requestAuthority(ctx context.Context, s *subject, target bridgev1.Authority) error {
 	return m.patch(ctx, s, func(object client.Object, annotations map[string]string) {
 		// A field that has the value already can ask for nothing.
 		if field := authorityField(object); field != nil && string(*field) != string(target) {

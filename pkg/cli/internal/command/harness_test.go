@@ -243,20 +243,20 @@ var nextPhase = map[bridgev1.Authority]map[bridgev1.Phase]bridgev1.Phase{
 }
 
 func (c *cluster) step(h *bridgev1.Handover) bool {
-	var front client.Object
+	var mapiObject client.Object
 	if h.Spec.Subject.Kind == bridgev1.SubjectMachine {
-		front = get[mapiv1beta1.Machine](c, h.Name)
+		mapiObject = get[mapiv1beta1.Machine](c, h.Name)
 	} else {
-		front = get[mapiv1beta1.MachineSet](c, h.Name)
+		mapiObject = get[mapiv1beta1.MachineSet](c, h.Name)
 	}
-	if front.GetAnnotations()[names.DetachAnnotation] == "true" {
-		c.Expect(errors.Join(c.store.Delete(c.t.Context(), front), c.store.Delete(c.t.Context(), h))).To(Succeed())
+	if mapiObject.GetAnnotations()[names.DetachAnnotation] == "true" {
+		c.Expect(errors.Join(c.store.Delete(c.t.Context(), mapiObject), c.store.Delete(c.t.Context(), h))).To(Succeed())
 		c.create(&clusterv1.MachineDeployment{ObjectMeta: inNamespace(h.Name)})
 		return false
 	}
-	if asked := front.GetAnnotations()[names.AuthoritativeAPIAnnotation]; asked != "" {
+	if asked := mapiObject.GetAnnotations()[names.AuthoritativeAPIAnnotation]; asked != "" {
 		h.Spec.Target = bridgev1.Authority(asked)
-	} else if field := authorityField(front); field != nil {
+	} else if field := authorityField(mapiObject); field != nil {
 		h.Spec.Target = bridgev1.Authority(*field)
 	}
 	progressing := metav1.Condition{Type: bridgev1.ProgressingCondition, Status: "False", Reason: bridgev1.AsExpectedReason}

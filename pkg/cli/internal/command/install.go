@@ -102,7 +102,7 @@ func (a *app) methodCommand(method installer.Method, cmd *cobra.Command) *cobra.
 	r.Customize = func(p *bridgev1.WorkerPool) { overlayPool(p, pool) }
 	if method != installer.IPI {
 		flags.Var(countFlag(0, func(n int32) { r.Workers = &n }), "workers", "How many workers Cluster API makes, in place of the compute pool's replicas")
-		flags.Var(parsed{"host[:port]", func(value string) error { return parseEndpoint(value, &r.Prism) }}, "prism-central", "Prism Central; the port defaults to 9440")
+		flags.Var(funcFlag{"host[:port]", func(value string) error { return parseEndpoint(value, &r.Prism) }}, "prism-central", "Prism Central; the port defaults to 9440")
 		flags.Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { r.Prism.Cluster = &id }), "element", "The Prism Element")
 		flags.Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { r.Prism.Subnets = append(r.Prism.Subnets, id) }), "subnet", "A subnet, the primary one first; can be repeated")
 	}

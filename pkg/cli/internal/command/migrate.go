@@ -24,8 +24,8 @@ var (
 func (a *app) migrateCommand() *cobra.Command {
 	cmd, _ := a.moveCommand(migrate, &cobra.Command{
 		Short: "Hand sets over to Cluster API, with no VM touched",
-		Long: `Hand sets over to Cluster API, with no VM or Node touched. The Machine API objects stay as a
-working front, so 'oc scale machineset' and the autoscaler go on working.
+		Long: `Hand sets over to Cluster API, with no VM or Node touched. The Machine API objects stay and are
+kept in step, so 'oc scale machineset' and the autoscaler go on working.
 
 Each set first gets the checks of 'oc capi plan'. After a failure no further set is started. At the
 end, the VMs and Nodes are compared with how they were. The operator does the work, so interrupting

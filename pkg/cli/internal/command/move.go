@@ -26,8 +26,8 @@ type move struct {
 	timeout             time.Duration
 	concurrent          int
 
-	client client.Client
-	around surroundings
+	client  client.Client
+	cluster clusterContext
 }
 
 func (m *move) run(ctx context.Context, _ []string) (err error) {
@@ -42,13 +42,13 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 	}
 	if m.dryRun && m.direction == migrate {
 		m.notef("Dry run: nothing is changed.")
-		patience := checkPatience
+		timeout := checkTimeout
 		if m.timeout > 0 {
-			patience = min(patience, m.timeout)
+			timeout = min(timeout, m.timeout)
 		}
-		return m.showPlans(ctx, m.client, m.selected, patience, &format{})
+		return m.showPlans(ctx, m.client, m.selected, timeout, &format{})
 	}
-	if m.around, err = readSurroundings(ctx, m.client); err != nil {
+	if m.cluster, err = readClusterContext(ctx, m.client); err != nil {
 		return err
 	}
 	subjects, err := m.subjects(ctx)
@@ -57,7 +57,7 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 	}
 	if m.dryRun {
 		for _, s := range subjects {
-			if m.arrived(s) {
+			if m.atTarget(s) {
 				m.resultf("%s is already on %s", s, m.target)
 			} else {
 				m.resultf("%s %s, with %s (dry run)", s, m.done, plural(len(s.machines), "machine"))
@@ -123,13 +123,13 @@ func (m *move) mayDetach(s *subject) error {
 	if s.phase() != bridgev1.PhaseClusterAPI || s.handover.Spec.Target != bridgev1.AuthorityClusterAPI {
 		return fmt.Errorf("%s is not on Cluster API; run 'oc capi migrate %s' first", s, s.argument())
 	}
-	switch by := m.around.autoscalers.targeting(s); {
+	switch by := m.cluster.autoscalers.targeting(s); {
 	case by != "" && m.force:
 		m.notef("warning: %s: autoscaling through %s ends", s, by)
 	case by != "":
 		return fmt.Errorf("%s is autoscaled through %s, and OpenShift's autoscaler cannot scale a MachineDeployment; remove that first, or use --force", s, by)
-	case m.around.autoscalers.err != nil && !m.force:
-		return fmt.Errorf("%s: cannot tell whether an autoscaler targets it, so use --force if none does: %w", s, m.around.autoscalers.err)
+	case m.cluster.autoscalers.err != nil && !m.force:
+		return fmt.Errorf("%s: cannot tell whether an autoscaler targets it, so use --force if none does: %w", s, m.cluster.autoscalers.err)
 	}
 	if sign := argoCDSign(s.object); sign != "" {
 		m.notef("warning: %s: Argo CD seems to manage it (%s); remove it from Git, or a sync will bring it back with new machines", s, sign)

@@ -32,8 +32,8 @@ const (
 	verdictMigrated  verdict = "Migrated"
 )
 
-// checkPatience is how long a plan waits for checks that are pending.
-const checkPatience = 30 * time.Second
+// checkTimeout is how long a plan waits for checks that are pending.
+const checkTimeout = 30 * time.Second
 
 // plan is what a migration would do to one subject.
 type plan struct {
@@ -69,7 +69,7 @@ The exit code is 1 if a set is blocked, or if its checks are still pending at th
   oc capi plan --all -o json | jq -r '.items[] | select(.verdict == "Blocked") | .name'`,
 	}
 	selected := a.selectionFlags(cmd)
-	cmd.Flags().DurationVar(&timeout, "timeout", checkPatience, "How long to wait for pending checks")
+	cmd.Flags().DurationVar(&timeout, "timeout", checkTimeout, "How long to wait for pending checks")
 	output := outputFlag(cmd, "", formatWide, formatJSON, formatYAML)
 	cmd.RunE = action(func(ctx context.Context, _ []string) error {
 		c, err := a.connect()
@@ -95,21 +95,21 @@ func (a *app) showPlans(ctx context.Context, c client.Client, selected *selectio
 	default:
 		a.resultf("%s", describePlans(plans, output.value == formatWide))
 	}
-	var held []string
+	var notReady []string
 	for _, p := range plans {
 		if p.Verdict == verdictBlocked || p.Verdict == verdictPending {
-			held = append(held, p.title())
+			notReady = append(notReady, p.title())
 		}
 	}
-	if len(held) > 0 {
-		return fmt.Errorf("cannot move yet: %s", strings.Join(held, ", "))
+	if len(notReady) > 0 {
+		return fmt.Errorf("cannot move yet: %s", strings.Join(notReady, ", "))
 	}
 	return nil
 }
 
 // settledPlans waits, up to timeout, until no plan is pending.
 func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selection, timeout time.Duration) ([]plan, error) {
-	around, err := readSurroundings(ctx, c)
+	cluster, err := readClusterContext(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 				errs = append(errs, f.notFound(s))
 				continue
 			}
-			plans = append(plans, planFor(s, f.installed, around))
+			plans = append(plans, planFor(s, f.installed, cluster))
 		}
 		pending := slices.ContainsFunc(plans, func(p plan) bool { return p.Verdict == verdictPending })
 		if err := errors.Join(errs...); err != nil || !pending || !time.Now().Before(deadline) {
@@ -136,31 +136,31 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 		if !waited {
 			a.notef("Waiting for checks...")
 		}
-		if !pause(ctx, 4*a.interval) {
+		if !sleep(ctx, 4*a.interval) {
 			return nil, errors.New("interrupted")
 		}
 	}
 }
 
-// surroundings is what a plan looks at beyond its subject.
-type surroundings struct {
+// clusterContext is what a plan needs to know about the cluster, beyond its subject.
+type clusterContext struct {
 	infrastructure *configv1.Infrastructure
 	autoscalers    autoscalers
 }
 
-func readSurroundings(ctx context.Context, c client.Client) (surroundings, error) {
+func readClusterContext(ctx context.Context, c client.Client) (clusterContext, error) {
 	infra, err := readInfrastructure(ctx, c)
-	return surroundings{infrastructure: infra, autoscalers: readAutoscalers(ctx, c)}, err
+	return clusterContext{infrastructure: infra, autoscalers: readAutoscalers(ctx, c)}, err
 }
 
-func planFor(s *subject, installed bool, around surroundings) plan {
+func planFor(s *subject, installed bool, cluster clusterContext) plan {
 	p := plan{Subject: s.Subject, Authority: s.phase().Authority(), Machines: len(s.machines), Creates: []plannedObject{}}
 	if s.refusal != "" && s.handover == nil {
 		p.Verdict = verdictBlocked
 		p.Checks = []bridgev1.Check{{Name: "Subject", Result: bridgev1.CheckFailed, Message: s.refusal}}
 		return p
 	}
-	creates, conversionErr := plannedObjects(s, around.infrastructure)
+	creates, conversionErr := plannedObjects(s, cluster.infrastructure)
 	switch {
 	case !installed:
 		p.Checks = append(p.Checks, bridgev1.Check{Name: "Operator", Result: bridgev1.CheckFailed, Message: notInstalled, Fix: "install it, and " + checkOperator})
@@ -174,7 +174,7 @@ func planFor(s *subject, installed bool, around surroundings) plan {
 		p.Checks = append(p.Checks, bridgev1.Check{Name: "Conversion", Result: bridgev1.CheckFailed, Message: conversionErr.Error(), Fix: "correct the field"})
 	}
 	gitOps, rules := checkArgoCD(s)
-	p.Checks, p.ArgoCD = append(p.Checks, around.autoscalers.check(s), gitOps), rules
+	p.Checks, p.ArgoCD = append(p.Checks, cluster.autoscalers.check(s), gitOps), rules
 
 	switch migratable := s.condition(bridgev1.MigratableCondition).Status; {
 	case p.Authority == bridgev1.AuthorityClusterAPI:
@@ -182,9 +182,9 @@ func planFor(s *subject, installed bool, around surroundings) plan {
 		return p
 	case p.Authority == bridgev1.AuthorityMigrating:
 		p.Verdict = verdictMigrating
-	case len(p.with(bridgev1.CheckFailed)) > 0:
+	case len(p.checksWith(bridgev1.CheckFailed)) > 0:
 		p.Verdict = verdictBlocked
-	case len(p.with(bridgev1.CheckPending)) > 0 || migratable != metav1.ConditionTrue:
+	case len(p.checksWith(bridgev1.CheckPending)) > 0 || migratable != metav1.ConditionTrue:
 		p.Verdict = verdictPending
 	default:
 		p.Verdict = verdictReady
@@ -226,7 +226,7 @@ func (p plan) title() string {
 	return (&subject{Subject: p.Subject}).String()
 }
 
-func (p plan) with(results ...bridgev1.CheckResult) []bridgev1.Check {
+func (p plan) checksWith(results ...bridgev1.CheckResult) []bridgev1.Check {
 	return checksWith(p.Checks, results...)
 }
 
@@ -240,14 +240,14 @@ func describePlans(plans []plan, wide bool) string {
 	for _, p := range plans {
 		rows = append(rows, []string{
 			p.title(), string(p.Authority), strconv.Itoa(p.Machines), string(p.Verdict),
-			checkNames(p.with(bridgev1.CheckFailed, bridgev1.CheckPending)), checkNames(p.with(bridgev1.CheckWarning)),
+			checkNames(p.checksWith(bridgev1.CheckFailed, bridgev1.CheckPending)), checkNames(p.checksWith(bridgev1.CheckWarning)),
 		})
 		fmt.Fprintf(&details, "\n\n%s", p.title())
 		if len(p.Creates) > 0 {
 			fmt.Fprintf(&details, "\n  Cluster API objects: %s", describeObjects(p.Creates))
 		}
-		shown := p.with(bridgev1.CheckFailed, bridgev1.CheckPending, bridgev1.CheckWarning)
-		if passed := p.with(bridgev1.CheckPassed); wide {
+		shown := p.checksWith(bridgev1.CheckFailed, bridgev1.CheckPending, bridgev1.CheckWarning)
+		if passed := p.checksWith(bridgev1.CheckPassed); wide {
 			shown = append(passed, shown...)
 		} else if len(passed) > 0 {
 			fmt.Fprintf(&details, "\n  Passed: %s", checkNames(passed))

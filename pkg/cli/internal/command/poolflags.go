@@ -20,18 +20,18 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/decode"
 )
 
-// parsed is a flag that hands each of its values to a function.
-type parsed struct {
+// funcFlag is a flag that hands each of its values to a function.
+type funcFlag struct {
 	kind string
 	set  func(string) error
 }
 
-func (p parsed) String() string         { return "" }
-func (p parsed) Type() string           { return p.kind }
-func (p parsed) Set(value string) error { return p.set(value) }
+func (p funcFlag) String() string         { return "" }
+func (p funcFlag) Type() string           { return p.kind }
+func (p funcFlag) Set(value string) error { return p.set(value) }
 
-func countFlag(minimum int32, set func(int32)) parsed {
-	return parsed{"int", func(value string) error {
+func countFlag(minimum int32, set func(int32)) funcFlag {
+	return funcFlag{"int", func(value string) error {
 		n, err := strconv.ParseInt(value, 10, 32)
 		if err != nil || int32(n) < minimum {
 			return fmt.Errorf("use a whole number of at least %d", minimum)
@@ -41,8 +41,8 @@ func countFlag(minimum int32, set func(int32)) parsed {
 	}}
 }
 
-func sizeFlag(set func(resource.Quantity)) parsed {
-	return parsed{"size", func(value string) error {
+func sizeFlag(set func(resource.Quantity)) funcFlag {
+	return funcFlag{"size", func(value string) error {
 		var q resource.Quantity
 		if _, invalid := (decode.Decoder{}).Decode([]byte(strconv.Quote(value)), &q, nil); len(invalid) > 0 {
 			return invalid[0]
@@ -52,8 +52,8 @@ func sizeFlag(set func(resource.Quantity)) parsed {
 	}}
 }
 
-func identifierFlag(set func(mapiv1.NutanixResourceIdentifier)) parsed {
-	return parsed{"uuid|name", func(value string) error {
+func identifierFlag(set func(mapiv1.NutanixResourceIdentifier)) funcFlag {
+	return funcFlag{"uuid|name", func(value string) error {
 		if value == "" {
 			return errors.New("give a UUID or a name")
 		}
@@ -62,8 +62,8 @@ func identifierFlag(set func(mapiv1.NutanixResourceIdentifier)) parsed {
 	}}
 }
 
-func pairFlag(set func(key, value string)) parsed {
-	return parsed{"key=value", func(pair string) error {
+func pairFlag(set func(key, value string)) funcFlag {
+	return funcFlag{"key=value", func(pair string) error {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok || key == "" {
 			return errors.New("use key=value")
@@ -88,14 +88,14 @@ func poolFlags(cmd *cobra.Command) *bridgev1.WorkerPool {
 	flags.Var(pairFlag(func(key, value string) {
 		p.Categories = append(p.Categories, mapiv1.NutanixCategory{Key: key, Value: value})
 	}), "category", "A Prism category for the VMs; can be repeated")
-	flags.Var(parsed{"name|id", func(value string) error {
+	flags.Var(funcFlag{"name|id", func(value string) error {
 		p.GPUs = append(p.GPUs, parseGPU(value))
 		return nil
 	}}, "gpu", "A GPU for each VM, by name or device ID; can be repeated")
 	flags.StringVar(&p.UserDataSecret, "user-data-secret", "", "The Secret with the Ignition, in place of worker-user-data")
 	flags.Var(pairFlag(func(key, value string) { p.NodeLabels[key] = value }), "node-label", "A label for the Nodes; can be repeated")
 	flags.Var(pairFlag(func(key, value string) { p.NodeAnnotations[key] = value }), "node-annotation", "An annotation for the Nodes; can be repeated")
-	flags.Var(parsed{"key[=value]:effect", func(text string) error {
+	flags.Var(funcFlag{"key[=value]:effect", func(text string) error {
 		pair, effect, ok := strings.Cut(text, ":")
 		if !ok {
 			return errors.New("use key=value:NoSchedule, or another effect")

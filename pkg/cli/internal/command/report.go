@@ -38,48 +38,48 @@ type setReport struct {
 	Machines     []machineReport        `json:"machines"`
 }
 
-// world is everything that status looks at.
-type world struct {
-	fleet       *fleet
-	config      bridgev1.CAPIBridge
-	nodes       nodeIndex
-	deployments clusterv1.MachineDeploymentList
-	sets        clusterv1.MachineSetList
-	machines    clusterv1.MachineList
-	templates   infrav1.NutanixMachineTemplateList
-	vms         map[string]*infrav1.NutanixMachine
+// snapshot is one read of everything that status reports on.
+type snapshot struct {
+	fleet           *fleet
+	config          bridgev1.CAPIBridge
+	nodes           nodeIndex
+	deployments     clusterv1.MachineDeploymentList
+	capiSets        clusterv1.MachineSetList
+	capiMachines    clusterv1.MachineList
+	templates       infrav1.NutanixMachineTemplateList
+	nutanixMachines map[string]*infrav1.NutanixMachine
 }
 
-func readWorld(ctx context.Context, c client.Client) (w *world, err error) {
-	w = &world{vms: map[string]*infrav1.NutanixMachine{}}
-	if w.fleet, err = readFleet(ctx, c); err != nil {
+func readSnapshot(ctx context.Context, c client.Client) (snap *snapshot, err error) {
+	snap = &snapshot{nutanixMachines: map[string]*infrav1.NutanixMachine{}}
+	if snap.fleet, err = readFleet(ctx, c); err != nil {
 		return nil, err
 	}
-	if w.nodes, err = readNodes(ctx, c); err != nil {
+	if snap.nodes, err = readNodes(ctx, c); err != nil {
 		return nil, err
 	}
-	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, &w.config); err != nil && !absent(err) {
+	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, &snap.config); err != nil && !absent(err) {
 		return nil, fmt.Errorf("reading the CAPIBridge: %w", err)
 	}
 	var vms infrav1.NutanixMachineList
 	err = cmp.Or(
-		list(ctx, c, "MachineDeployments", &w.deployments), list(ctx, c, "Cluster API MachineSets", &w.sets),
-		list(ctx, c, "Cluster API Machines", &w.machines), list(ctx, c, "NutanixMachines", &vms),
-		list(ctx, c, "NutanixMachineTemplates", &w.templates),
+		list(ctx, c, "MachineDeployments", &snap.deployments), list(ctx, c, "Cluster API MachineSets", &snap.capiSets),
+		list(ctx, c, "Cluster API Machines", &snap.capiMachines), list(ctx, c, "NutanixMachines", &vms),
+		list(ctx, c, "NutanixMachineTemplates", &snap.templates),
 	)
 	for i, vm := range vms.Items {
-		w.vms[vm.Name] = &vms.Items[i]
+		snap.nutanixMachines[vm.Name] = &vms.Items[i]
 	}
-	return w, err
+	return snap, err
 }
 
-// notes says what is wrong with capibridge as a whole.
-func (w *world) notes() []string {
-	if !w.fleet.installed {
+// warnings says what is wrong with capibridge as a whole.
+func (snap *snapshot) warnings() []string {
+	if !snap.fleet.installed {
 		return []string{"warning: " + notInstalled}
 	}
 	var out []string
-	conditions := w.config.Status.Conditions
+	conditions := snap.config.Status.Conditions
 	for _, bad := range []metav1.Condition{
 		{Type: bridgev1.AvailableCondition, Status: metav1.ConditionFalse},
 		{Type: bridgev1.DegradedCondition, Status: metav1.ConditionTrue},
@@ -89,7 +89,7 @@ func (w *world) notes() []string {
 			out = append(out, fmt.Sprintf("warning: capibridge has %s=%s: %s", c.Type, c.Status, c.Message))
 		}
 	}
-	for _, pool := range w.config.Status.WorkerPools {
+	for _, pool := range snap.config.Status.WorkerPools {
 		if pool.State != bridgev1.WorkerPoolCreated {
 			out = append(out, fmt.Sprintf("warning: worker pool %s is %s: %s", pool.Name, pool.State, pool.Message))
 		}
@@ -97,33 +97,33 @@ func (w *world) notes() []string {
 	return out
 }
 
-func (w *world) reports() []setReport {
+func (snap *snapshot) reports() []setReport {
 	var out []setReport
-	for _, s := range w.fleet.movable() {
-		out = append(out, w.bridgedReport(s))
+	for _, s := range snap.fleet.movable() {
+		out = append(out, snap.subjectReport(s))
 	}
-	alone := func(object client.Object) bool {
+	standalone := func(object client.Object) bool {
 		return object.GetLabels()[names.HandoverLabel] == "" && metav1.GetControllerOf(object) == nil
 	}
-	for i, md := range w.deployments.Items {
-		if alone(&w.deployments.Items[i]) {
-			out = append(out, w.standaloneReport("MachineDeployment", md.Name, md.Spec.Replicas, &md.Spec.Template.Spec))
+	for i, md := range snap.deployments.Items {
+		if standalone(&snap.deployments.Items[i]) {
+			out = append(out, snap.standaloneReport("MachineDeployment", md.Name, md.Spec.Replicas, &md.Spec.Template.Spec))
 		}
 	}
-	for i, set := range w.sets.Items {
-		if alone(&w.sets.Items[i]) {
-			out = append(out, w.standaloneReport(bridgev1.SubjectMachineSet, set.Name, set.Spec.Replicas, &set.Spec.Template.Spec))
+	for i, set := range snap.capiSets.Items {
+		if standalone(&snap.capiSets.Items[i]) {
+			out = append(out, snap.standaloneReport(bridgev1.SubjectMachineSet, set.Name, set.Spec.Replicas, &set.Spec.Template.Spec))
 		}
 	}
-	for i, machine := range w.machines.Items {
-		if alone(&w.machines.Items[i]) && machine.Labels[clusterv1.MachineSetNameLabel] == "" {
-			out = append(out, w.standaloneReport(bridgev1.SubjectMachine, machine.Name, nil, nil))
+	for i, machine := range snap.capiMachines.Items {
+		if standalone(&snap.capiMachines.Items[i]) && machine.Labels[clusterv1.MachineSetNameLabel] == "" {
+			out = append(out, snap.standaloneReport(bridgev1.SubjectMachine, machine.Name, nil, nil))
 		}
 	}
 	return out
 }
 
-func (w *world) bridgedReport(s *subject) setReport {
+func (snap *snapshot) subjectReport(s *subject) setReport {
 	r := setReport{
 		Kind: s.Kind, Name: s.Name, Authority: s.phase().Authority(), Desired: 1,
 		Synchronized: s.condition(bridgev1.SynchronizedCondition).Status,
@@ -140,26 +140,26 @@ func (w *world) bridgedReport(s *subject) setReport {
 
 	// Until the operator has made its twin, a new machine is on one side only.
 	unpaired := map[string]*clusterv1.Machine{}
-	for _, machine := range clusterAPIMachines(s.Subject, w.machines.Items) {
+	for _, machine := range clusterAPIMachines(s.Subject, snap.capiMachines.Items) {
 		unpaired[machine.Name] = machine
 	}
 	var machines []machineReport
 	for _, twin := range s.machines {
 		name := convert.Name(twin.Name)
-		report := w.machineAPIReport(twin)
+		report := snap.machineAPIReport(twin)
 		if machine := unpaired[name]; machine != nil && r.Authority == bridgev1.AuthorityClusterAPI {
-			report = w.clusterAPIReport(machine)
+			report = snap.clusterAPIReport(machine)
 			report.Name = twin.Name
 		}
 		machines = append(machines, report)
 		delete(unpaired, name)
 	}
 	for _, machine := range unpaired {
-		machines = append(machines, w.clusterAPIReport(machine))
+		machines = append(machines, snap.clusterAPIReport(machine))
 	}
 
 	switch progressing := s.condition(bridgev1.ProgressingCondition); {
-	case s.handover == nil && w.fleet.installed:
+	case s.handover == nil && snap.fleet.installed:
 		r.Message = "the operator has not seen it yet"
 	case progressing.Status == metav1.ConditionTrue || progressing.Reason == bridgev1.BlockedReason:
 		r.Message = progressing.Message
@@ -168,39 +168,39 @@ func (w *world) bridgedReport(s *subject) setReport {
 	case r.Migratable == metav1.ConditionFalse:
 		r.Message = "cannot migrate: " + s.condition(bridgev1.MigratableCondition).Message
 	}
-	return r.with(machines)
+	return r.withMachines(machines)
 }
 
 // standaloneReport takes no template for a single Machine.
-func (w *world) standaloneReport(kind, name string, replicas *int32, template *clusterv1.MachineSpec) setReport {
+func (snap *snapshot) standaloneReport(kind, name string, replicas *int32, template *clusterv1.MachineSpec) setReport {
 	r := setReport{Kind: kind, Name: name, Authority: bridgev1.AuthorityClusterAPI, Desired: ptr.Deref(replicas, 1)}
 	if template != nil {
 		r.Template = template.InfrastructureRef.Name
 	}
 	var machines []machineReport
-	for _, machine := range clusterAPIMachines(bridgev1.Subject{Kind: kind, Name: name}, w.machines.Items) {
-		machines = append(machines, w.clusterAPIReport(machine))
-		if template != nil && machine.DeletionTimestamp == nil && w.differs(machine, template) {
+	for _, machine := range clusterAPIMachines(bridgev1.Subject{Kind: kind, Name: name}, snap.capiMachines.Items) {
+		machines = append(machines, snap.clusterAPIReport(machine))
+		if template != nil && machine.DeletionTimestamp == nil && snap.isOutdated(machine, template) {
 			r.Outdated = append(r.Outdated, machine.Name)
 		}
 	}
-	return r.with(machines)
+	return r.withMachines(machines)
 }
 
-// differs compares settings. Core's UpToDate condition cannot serve: it is false
+// isOutdated compares settings. Core's UpToDate condition cannot serve: it is false
 // on every Machine that names no Kubernetes version, as OpenShift's do not.
-func (w *world) differs(machine *clusterv1.Machine, template *clusterv1.MachineSpec) bool {
-	vm := w.vms[machine.Spec.InfrastructureRef.Name]
-	at := slices.IndexFunc(w.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == template.InfrastructureRef.Name })
+func (snap *snapshot) isOutdated(machine *clusterv1.Machine, template *clusterv1.MachineSpec) bool {
+	vm := snap.nutanixMachines[machine.Spec.InfrastructureRef.Name]
+	at := slices.IndexFunc(snap.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == template.InfrastructureRef.Name })
 	if vm == nil || at < 0 {
 		return false
 	}
-	is, want := vm.Spec, w.templates.Items[at].Spec.Template.Spec
+	is, want := vm.Spec, snap.templates.Items[at].Spec.Template.Spec
 	is.ProviderID, want.ProviderID = "", ""
 	return machine.Spec.FailureDomain != template.FailureDomain || !equality.Semantic.DeepEqual(is, want)
 }
 
-func (r setReport) with(machines []machineReport) setReport {
+func (r setReport) withMachines(machines []machineReport) setReport {
 	r.Machines = append([]machineReport{}, machines...)
 	slices.SortFunc(r.Machines, func(a, b machineReport) int { return cmp.Compare(a.Name, b.Name) })
 	for _, machine := range r.Machines {

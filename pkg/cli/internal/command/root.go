@@ -143,8 +143,8 @@ func (a *app) resultf(format string, args ...any) {
 	fmt.Fprintf(a.Out, format+"\n", args...)
 }
 
-// pause waits for d, and says whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep waits for d, and says whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -71,7 +71,7 @@ func (a *app) showStatus(text string, notes []string) {
 
 // watchStatus outlasts errors, such as those of an API server that is restarting.
 func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, output *format, lastText string, lastNotes []string) {
-	for pause(ctx, 8*a.interval) {
+	for sleep(ctx, 8*a.interval) {
 		text, notes, err := renderStatus(ctx, c, named, output)
 		if ctx.Err() != nil {
 			return
@@ -96,17 +96,17 @@ func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1
 }
 
 func renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, output *format) (text string, notes []string, err error) {
-	w, err := readWorld(ctx, c)
+	snap, err := readSnapshot(ctx, c)
 	if err != nil {
 		return "", nil, err
 	}
-	reports := w.reports()
+	reports := snap.reports()
 	if len(named) > 0 {
-		if reports, err = w.pick(reports, named); err != nil {
+		if reports, err = snap.selectReports(reports, named); err != nil {
 			return "", nil, err
 		}
 	}
-	notes = w.notes()
+	notes = snap.warnings()
 	switch {
 	case output.structured():
 		var out strings.Builder
@@ -125,7 +125,7 @@ func renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject
 	return text, notes, nil
 }
 
-func (w *world) pick(reports []setReport, named []bridgev1.Subject) ([]setReport, error) {
+func (snap *snapshot) selectReports(reports []setReport, named []bridgev1.Subject) ([]setReport, error) {
 	var (
 		out  []setReport
 		errs []error
@@ -140,10 +140,10 @@ func (w *world) pick(reports []setReport, named []bridgev1.Subject) ([]setReport
 		}
 		if report, ok := memberReport(reports, id); ok {
 			out = append(out, report)
-		} else if s := w.fleet.find(id); s.object != nil {
+		} else if s := snap.fleet.find(id); s.object != nil {
 			errs = append(errs, fmt.Errorf("%s: %s", s, s.refusal))
 		} else {
-			errs = append(errs, w.fleet.notFound(s))
+			errs = append(errs, snap.fleet.notFound(s))
 		}
 	}
 	return out, errors.Join(errs...)

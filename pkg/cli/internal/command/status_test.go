@@ -69,7 +69,7 @@ worker-1   Running   worker-1   no           vm-worker-1   -
 
 func TestStatusSaysWhatEachMachineWaitsFor(t *testing.T) {
 	g := NewWithT(t)
-	w := &world{nodes: nodeIndex{"sick": {Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "False", Message: "no network"}}}}}}
+	w := &snapshot{nodes: nodeIndex{"sick": {Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "False", Message: "no network"}}}}}}
 	deleting := metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}
 	hooks := []mapiv1beta1.LifecycleHook{{Name: "Rebalance", Owner: "ceph"}}
 	drained := func(status corev1.ConditionStatus) mapiv1beta1.MachineStatus {
@@ -90,7 +90,7 @@ func TestStatusSaysWhatEachMachineWaitsFor(t *testing.T) {
 		g.Expect(w.machineAPIReport(&machine).WaitingFor).To(ContainSubstring(want))
 	}
 
-	w.vms = map[string]*infrav1.NutanixMachine{"": {Status: infrav1.NutanixMachineStatus{Conditions: []metav1.Condition{{Type: "Ready", Status: "False", Reason: "VMDeleting", Message: "a task runs"}}}}}
+	w.nutanixMachines = map[string]*infrav1.NutanixMachine{"": {Status: infrav1.NutanixMachineStatus{Conditions: []metav1.Condition{{Type: "Ready", Status: "False", Reason: "VMDeleting", Message: "a task runs"}}}}}
 	because := func(reason string) clusterv1.MachineStatus {
 		return clusterv1.MachineStatus{Conditions: []metav1.Condition{{Type: "Deleting", Reason: reason, Message: "Drain not completed:\n* a budget"}}}
 	}

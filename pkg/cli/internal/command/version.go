@@ -39,7 +39,7 @@ func (a *app) versionCommand() *cobra.Command {
 }
 
 func (a *app) operatorVersion(ctx context.Context) (string, error) {
-	a.hurry()
+	a.useShortTimeout()
 	c, err := a.connect()
 	if err != nil {
 		return "", err

@@ -29,9 +29,9 @@ type machineReport struct {
 }
 
 // newMachineReport fills in what the Node says. The callers know better reasons to be waiting.
-func (w *world) newMachineReport(object *metav1.ObjectMeta, phase, providerID, nodeName string) machineReport {
+func (snap *snapshot) newMachineReport(object *metav1.ObjectMeta, phase, providerID, nodeName string) machineReport {
 	r := machineReport{Name: object.Name, Phase: phase, VM: strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix)}
-	node := w.nodes.find(nodeName, providerID)
+	node := snap.nodes.find(nodeName, providerID)
 	switch {
 	case node == nil && nodeName != "":
 		r.WaitingFor = fmt.Sprintf("Node %s, which no longer exists", nodeName)
@@ -58,8 +58,8 @@ func because(what, why string) string {
 	return strings.TrimSuffix(what+": "+strings.Join(strings.Fields(why), " "), ": ")
 }
 
-func (w *world) machineAPIReport(m *mapiv1beta1.Machine) machineReport {
-	r := w.newMachineReport(&m.ObjectMeta, ptr.Deref(m.Status.Phase, ""), ptr.Deref(m.Spec.ProviderID, ""), ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name)
+func (snap *snapshot) machineAPIReport(m *mapiv1beta1.Machine) machineReport {
+	r := snap.newMachineReport(&m.ObjectMeta, ptr.Deref(m.Status.Phase, ""), ptr.Deref(m.Spec.ProviderID, ""), ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name)
 	var drained mapiv1beta1.Condition
 	if at := slices.IndexFunc(m.Status.Conditions, func(c mapiv1beta1.Condition) bool { return c.Type == mapiv1beta1.MachineDrained }); at >= 0 {
 		drained = m.Status.Conditions[at]
@@ -81,10 +81,10 @@ func (w *world) machineAPIReport(m *mapiv1beta1.Machine) machineReport {
 	return r
 }
 
-func (w *world) clusterAPIReport(m *clusterv1.Machine) machineReport {
-	r := w.newMachineReport(&m.ObjectMeta, m.Status.Phase, m.Spec.ProviderID, m.Status.NodeRef.Name)
+func (snap *snapshot) clusterAPIReport(m *clusterv1.Machine) machineReport {
+	r := snap.newMachineReport(&m.ObjectMeta, m.Status.Phase, m.Spec.ProviderID, m.Status.NodeRef.Name)
 	var vm metav1.Condition
-	if found := w.vms[m.Spec.InfrastructureRef.Name]; found != nil {
+	if found := snap.nutanixMachines[m.Spec.InfrastructureRef.Name]; found != nil {
 		vm = ptr.Deref(meta.FindStatusCondition(found.Status.Conditions, infrav1.ReadyCondition), vm)
 		r.VM = cmp.Or(r.VM, found.Status.VMUUID)
 	}
