@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 )
 
 // shortRequestTimeout bounds a request that a command can do without.
@@ -49,14 +51,14 @@ func (a *app) completeSubjects(cmd *cobra.Command, given []string, prefix string
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	f, err := readFleet(cmd.Context(), c)
+	f, err := fleet.Read(cmd.Context(), c)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	var out []cobra.Completion
-	for _, s := range f.movable() {
-		if name := s.argument(); strings.HasPrefix(name, prefix) && !slices.Contains(given, name) {
-			out = append(out, cobra.CompletionWithDesc(name, string(s.phase().Authority())))
+	for _, s := range f.Movable() {
+		if name := s.Argument(); strings.HasPrefix(name, prefix) && !slices.Contains(given, name) {
+			out = append(out, cobra.CompletionWithDesc(name, string(s.Phase().Authority())))
 		}
 	}
 	return out, cobra.ShellCompDirectiveNoFileComp

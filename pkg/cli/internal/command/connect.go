@@ -1,16 +1,12 @@
 package command
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -57,28 +53,4 @@ func (a *app) dial() (client.Client, error) {
 		return nil, err
 	}
 	return client.New(config, client.Options{Scheme: scheme, FieldOwner: "oc-capi"})
-}
-
-// absent says whether err means that an object, or its whole kind, does not exist.
-func absent(err error) bool {
-	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err)
-}
-
-// list reads the objects of a kind in the machines' namespace. A kind that is not installed has none.
-func list(ctx context.Context, c client.Client, what string, into client.ObjectList) error {
-	if err := c.List(ctx, into, client.InNamespace(names.MachineNamespace)); err != nil && !absent(err) {
-		return fmt.Errorf("listing %s: %w", what, err)
-	}
-	return nil
-}
-
-// readInfrastructure returns nil on a cluster that has none.
-func readInfrastructure(ctx context.Context, c client.Client) (*configv1.Infrastructure, error) {
-	infra := &configv1.Infrastructure{}
-	if err := c.Get(ctx, client.ObjectKey{Name: "cluster"}, infra); absent(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the Infrastructure: %w", err)
-	}
-	return infra, nil
 }

@@ -17,7 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/cli/internal/input"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/decode"
 )
@@ -46,7 +48,7 @@ Other kinds are skipped. If anything is wrong, every error is listed and nothing
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "A YAML or JSON file, a folder of them, or - for standard input")
 	cmd.Flags().BoolVarP(&reader.Recursive, "recursive", "R", false, "Read the folders within a folder too")
 	cmd.Flags().StringVar(&clusterName, "cluster-name", "", "The cluster's infrastructure name, if the input does not give it")
-	output := outputFlag(cmd, formatYAML, formatYAML, formatJSON)
+	outputFormat := output.Flag(cmd, output.YAML, output.YAML, output.JSON)
 	cmd.RunE = action(func(context.Context, []string) error {
 		if len(files) == 0 {
 			return usagef("name the input with -f")
@@ -60,7 +62,7 @@ Other kinds are skipped. If anything is wrong, every error is listed and nothing
 		if len(batch.objects) == 0 {
 			return fmt.Errorf("%s: no Machine API MachineSet or worker Machine to convert", strings.Join(files, ", "))
 		}
-		return printObjects(a.Out, output, batch.objects)
+		return output.PrintObjects(a.Out, outputFormat, batch.objects)
 	})
 	return cmd
 }
@@ -163,8 +165,8 @@ func (b *batch) machineSet(doc input.Document) {
 func (b *batch) machine(doc input.Document) {
 	in := &mapiv1beta1.Machine{}
 	unreadable := decodeObject(doc, in)
-	if isControlPlane(in) {
-		b.app.notef("note: %s: skipped: %s", doc, controlPlaneReason)
+	if fleet.IsControlPlane(in) {
+		b.app.notef("note: %s: skipped: %s", doc, fleet.ControlPlaneReason)
 		return
 	}
 	pair, err := convert.Machine(in, b.options)

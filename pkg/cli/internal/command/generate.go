@@ -22,7 +22,9 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/cli/internal/input"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/cli/internal/pooledit"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/decode"
@@ -69,7 +71,7 @@ its MachineDeployments and NutanixMachineTemplates too.`,
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Cluster = &id }), "element", "The Prism Element")
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Subnets = append(flags.Subnets, id) }), "subnet", "A subnet, the primary one first; can be repeated")
 	cmd.Flags().BoolVar(&g.overwrite, "overwrite", false, "Print the pool as if it were new, so that applying it resets every setting that is not given")
-	output := outputFlag(cmd, formatYAML, formatYAML, formatJSON)
+	outputFormat := output.Flag(cmd, output.YAML, output.YAML, output.JSON)
 	cmd.RunE = action(func(ctx context.Context, args []string) error {
 		if len(args)+len(files) == 0 {
 			return usagef("give a NAME, or pool definitions with -f")
@@ -96,7 +98,7 @@ its MachineDeployments and NutanixMachineTemplates too.`,
 		if err != nil {
 			return err
 		}
-		return printObjects(a.Out, output, objects)
+		return output.PrintObjects(a.Out, outputFormat, objects)
 	})
 	return cmd
 }
@@ -158,11 +160,11 @@ func (g *generation) readCluster(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w; to work offline, pass the cluster's Infrastructure with -f", err)
 	}
-	if g.infra, err = readInfrastructure(ctx, c); err != nil || g.infra == nil {
+	if g.infra, err = fleet.ReadInfrastructure(ctx, c); err != nil || g.infra == nil {
 		return cmp.Or(err, errors.New("the cluster has no Infrastructure; is it OpenShift?"))
 	}
 	config := &bridgev1.CAPIBridge{}
-	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, config); err != nil && !absent(err) {
+	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, config); err != nil && !fleet.Absent(err) {
 		return fmt.Errorf("reading the CAPIBridge: %w", err)
 	}
 	g.config = cmp.Or(g.config, config)

@@ -20,6 +20,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/input"
 	"github.com/capibridge/capibridge/pkg/cli/internal/installer"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
 	"github.com/capibridge/capibridge/pkg/internal/workerpool"
 )
@@ -169,14 +170,14 @@ func (i *installation) run(ctx context.Context, _ []string) error {
 		i.resultf("%s %s%s", done.Path, done.Verb, suffix)
 	}
 	if service != nil {
-		i.resultf("%s uploaded to cluster %s%s", plural(len(changes.Write), "file"), i.clusterID, suffix)
+		i.resultf("%s uploaded to cluster %s%s", output.Plural(len(changes.Write), "file"), i.clusterID, suffix)
 	}
 	for _, pool := range changes.Config.WorkerPools {
 		where := strings.TrimSuffix(" in "+strings.Join(pool.FailureDomains, ", "), " in ")
-		i.notef("Pool %s: %s%s.", pool.Name, plural(int(ptr.Deref(pool.Replicas, workerpool.DefaultReplicas)), "worker"), where)
+		i.notef("Pool %s: %s%s.", pool.Name, output.Plural(int(ptr.Deref(pool.Replicas, workerpool.DefaultReplicas)), "worker"), where)
 	}
 	if !i.dryRun {
-		i.notef("Next:\n%s", indent(strings.Join(i.nextSteps(), "\n"), "  "))
+		i.notef("Next:\n%s", output.Indent(strings.Join(i.nextSteps(), "\n"), "  "))
 	}
 	return nil
 }

@@ -14,6 +14,8 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/convert"
 )
 
@@ -46,7 +48,7 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 		if m.timeout > 0 {
 			timeout = min(timeout, m.timeout)
 		}
-		return m.showPlans(ctx, m.client, m.selected, timeout, &format{})
+		return m.showPlans(ctx, m.client, m.selected, timeout, &output.Format{})
 	}
 	if m.cluster, err = readClusterContext(ctx, m.client); err != nil {
 		return err
@@ -60,7 +62,7 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 			if m.atTarget(s) {
 				m.resultf("%s is already on %s", s, m.target)
 			} else {
-				m.resultf("%s %s, with %s (dry run)", s, m.done, plural(len(s.machines), "machine"))
+				m.resultf("%s %s, with %s (dry run)", s, m.done, output.Plural(len(s.Machines), "machine"))
 			}
 		}
 		return nil
@@ -69,25 +71,25 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 }
 
 // subjects returns what to move, or every reason to move nothing.
-func (m *move) subjects(ctx context.Context) ([]*subject, error) {
-	f, err := readFleet(ctx, m.client)
+func (m *move) subjects(ctx context.Context) ([]*fleet.Subject, error) {
+	f, err := fleet.Read(ctx, m.client)
 	if err != nil {
 		return nil, err
 	}
 	selected, err := m.selected.from(f)
 	errs := []error{err}
-	var out []*subject
+	var out []*fleet.Subject
 	for _, s := range selected {
 		switch {
-		case s.object == nil && m.direction == detach && m.isDetached(ctx, s):
+		case s.Object == nil && m.direction == detach && m.isDetached(ctx, s):
 			m.resultf("%s is already detached", s)
-		case s.object == nil && m.isDetached(ctx, s):
+		case s.Object == nil && m.isDetached(ctx, s):
 			errs = append(errs, fmt.Errorf("%s is on Cluster API alone: it has no Machine API object to move from or return to", s))
-		case s.object == nil:
-			errs = append(errs, f.notFound(s))
-		case s.refusal != "" && s.handover == nil:
-			errs = append(errs, fmt.Errorf("%s: %s", s, s.refusal))
-		case m.direction == detach && m.selected.all && s.phase() == bridgev1.PhaseMachineAPI:
+		case s.Object == nil:
+			errs = append(errs, f.NotFound(s))
+		case s.Refusal != "" && s.Handover == nil:
+			errs = append(errs, fmt.Errorf("%s: %s", s, s.Refusal))
+		case m.direction == detach && m.selected.all && s.Phase() == bridgev1.PhaseMachineAPI:
 			m.notef("%s: skipped: it is not migrated", s)
 		case m.direction == detach:
 			out, errs = append(out, s), append(errs, m.mayDetach(s))
@@ -95,8 +97,8 @@ func (m *move) subjects(ctx context.Context) ([]*subject, error) {
 			out = append(out, s)
 		}
 	}
-	if !f.installed {
-		errs = append(errs, errors.New(notInstalled+"; "+checkOperator))
+	if !f.Installed {
+		errs = append(errs, errors.New(fleet.NotInstalled+"; "+checkOperator))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -107,7 +109,7 @@ func (m *move) subjects(ctx context.Context) ([]*subject, error) {
 	return out, nil
 }
 
-func (m *move) isDetached(ctx context.Context, s *subject) bool {
+func (m *move) isDetached(ctx context.Context, s *fleet.Subject) bool {
 	var object client.Object = &clusterv1.MachineDeployment{}
 	if s.Kind == bridgev1.SubjectMachine {
 		object = &clusterv1.Machine{}
@@ -116,33 +118,33 @@ func (m *move) isDetached(ctx context.Context, s *subject) bool {
 	return err == nil && object.GetLabels()[names.HandoverLabel] == ""
 }
 
-func (m *move) mayDetach(s *subject) error {
-	if s.phase() == bridgev1.PhaseDetaching {
+func (m *move) mayDetach(s *fleet.Subject) error {
+	if s.Phase() == bridgev1.PhaseDetaching {
 		return nil
 	}
-	if s.phase() != bridgev1.PhaseClusterAPI || s.handover.Spec.Target != bridgev1.AuthorityClusterAPI {
-		return fmt.Errorf("%s is not on Cluster API; run 'oc capi migrate %s' first", s, s.argument())
+	if s.Phase() != bridgev1.PhaseClusterAPI || s.Handover.Spec.Target != bridgev1.AuthorityClusterAPI {
+		return fmt.Errorf("%s is not on Cluster API; run 'oc capi migrate %s' first", s, s.Argument())
 	}
-	switch by := m.cluster.autoscalers.targeting(s); {
+	switch by := m.cluster.autoscalers.Targeting(s); {
 	case by != "" && m.force:
 		m.notef("warning: %s: autoscaling through %s ends", s, by)
 	case by != "":
 		return fmt.Errorf("%s is autoscaled through %s, and OpenShift's autoscaler cannot scale a MachineDeployment; remove that first, or use --force", s, by)
-	case m.cluster.autoscalers.err != nil && !m.force:
-		return fmt.Errorf("%s: cannot tell whether an autoscaler targets it, so use --force if none does: %w", s, m.cluster.autoscalers.err)
+	case m.cluster.autoscalers.Err != nil && !m.force:
+		return fmt.Errorf("%s: cannot tell whether an autoscaler targets it, so use --force if none does: %w", s, m.cluster.autoscalers.Err)
 	}
-	if sign := argoCDSign(s.object); sign != "" {
+	if sign := fleet.ArgoCDSign(s.Object); sign != "" {
 		m.notef("warning: %s: Argo CD seems to manage it (%s); remove it from Git, or a sync will bring it back with new machines", s, sign)
 	}
 	return nil
 }
 
 // moveAll starts subjects in order, and none after a failure. Those under way are seen to their end.
-func (m *move) moveAll(ctx context.Context, subjects []*subject) error {
+func (m *move) moveAll(ctx context.Context, subjects []*fleet.Subject) error {
 	var (
 		started  = make([]bool, len(subjects))
 		errs     = make([]error, len(subjects))
-		compared = make([]*comparison, len(subjects))
+		compared = make([]*fleet.Comparison, len(subjects))
 	)
 	group, untilFailure := errgroup.WithContext(ctx)
 	group.SetLimit(m.concurrent)
@@ -156,7 +158,7 @@ func (m *move) moveAll(ctx context.Context, subjects []*subject) error {
 	}
 	_ = group.Wait() // errs holds every error.
 
-	if compared = slices.DeleteFunc(compared, func(c *comparison) bool { return c == nil }); len(compared) > 0 {
+	if compared = slices.DeleteFunc(compared, func(c *fleet.Comparison) bool { return c == nil }); len(compared) > 0 {
 		m.resultf("\n%s", describeComparisons(compared))
 	}
 	var left []string
@@ -169,4 +171,21 @@ func (m *move) moveAll(ctx context.Context, subjects []*subject) error {
 		errs = append(errs, fmt.Errorf("not started: %s", strings.Join(left, ", ")))
 	}
 	return errors.Join(errs...)
+}
+
+func describeComparisons(all []*fleet.Comparison) string {
+	rows := [][]string{{"NAME", "VMS BEFORE", "VMS AFTER", "NODES BEFORE", "NODES AFTER", "CHANGES"}}
+	var changes []string
+	for _, c := range all {
+		summary := "none"
+		if len(c.Changes) > 0 {
+			summary = fmt.Sprint(len(c.Changes))
+		}
+		rows = append(rows, []string{c.Subject, fmt.Sprint(c.VMsBefore), fmt.Sprint(c.VMsAfter), fmt.Sprint(c.NodesBefore), fmt.Sprint(c.NodesAfter), summary})
+		changes = append(changes, c.Changes...)
+	}
+	if len(changes) == 0 {
+		return output.Table(rows) + "\n\nThe VM UUIDs, and the Nodes' UIDs, labels, taints and schedulability, are unchanged."
+	}
+	return output.Table(rows) + "\n\nChanged meanwhile:\n" + output.Indent(strings.Join(changes, "\n"), "  ")
 }

@@ -220,7 +220,7 @@ func TestDetach(t *testing.T) {
 	}
 	c.addAutoscaler("scaled")
 	edit(c, "annotated", func(set *mapiv1beta1.MachineSet) {
-		set.Annotations = map[string]string{autoscalerBoundPrefix + "max-size": "4"}
+		set.Annotations = map[string]string{"machine.openshift.io/cluster-api-autoscaler-node-group-max-size": "4"}
 	})
 	c.Expect(c.run("migrate", "annotated", "plain", "scaled").code).To(BeZero())
 	c.writes = 0

@@ -18,6 +18,9 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/convert"
 )
 
@@ -31,6 +34,8 @@ const (
 	verdictMigrating verdict = "Migrating"
 	verdictMigrated  verdict = "Migrated"
 )
+
+const checkOperator = "check 'oc get clusteroperator " + names.ClusterOperator + "'"
 
 // checkTimeout is how long a plan waits for checks that are pending.
 const checkTimeout = 30 * time.Second
@@ -70,30 +75,30 @@ The exit code is 1 if a set is blocked, or if its checks are still pending at th
 	}
 	selected := a.selectionFlags(cmd)
 	cmd.Flags().DurationVar(&timeout, "timeout", checkTimeout, "How long to wait for pending checks")
-	output := outputFlag(cmd, "", formatWide, formatJSON, formatYAML)
+	outputFormat := output.Flag(cmd, "", output.Wide, output.JSON, output.YAML)
 	cmd.RunE = action(func(ctx context.Context, _ []string) error {
 		c, err := a.connect()
 		if err != nil {
 			return err
 		}
-		return a.showPlans(ctx, c, selected, timeout, output)
+		return a.showPlans(ctx, c, selected, timeout, outputFormat)
 	})
 	return cmd
 }
 
-func (a *app) showPlans(ctx context.Context, c client.Client, selected *selection, timeout time.Duration, output *format) error {
+func (a *app) showPlans(ctx context.Context, c client.Client, selected *selection, timeout time.Duration, outputFormat *output.Format) error {
 	plans, err := a.settledPlans(ctx, c, selected, timeout)
 	switch {
 	case err != nil:
 		return err
-	case output.structured():
-		if err := printItems(a.Out, output, items[plan]{Items: plans}); err != nil {
+	case outputFormat.Structured():
+		if err := output.PrintList(a.Out, outputFormat, output.List[plan]{Items: plans}); err != nil {
 			return err
 		}
 	case len(plans) == 0:
 		a.notef("There is no Nutanix worker MachineSet or Machine to move.")
 	default:
-		a.resultf("%s", describePlans(plans, output.value == formatWide))
+		a.resultf("%s", describePlans(plans, outputFormat.Value == output.Wide))
 	}
 	var notReady []string
 	for _, p := range plans {
@@ -115,7 +120,7 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 	}
 	deadline := time.Now().Add(timeout)
 	for waited := false; ; waited = true {
-		f, err := readFleet(ctx, c)
+		f, err := fleet.Read(ctx, c)
 		if err != nil {
 			return nil, err
 		}
@@ -123,11 +128,11 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 		errs := []error{err}
 		var plans []plan
 		for _, s := range subjects {
-			if s.object == nil {
-				errs = append(errs, f.notFound(s))
+			if s.Object == nil {
+				errs = append(errs, f.NotFound(s))
 				continue
 			}
-			plans = append(plans, planFor(s, f.installed, cluster))
+			plans = append(plans, planFor(s, f.Installed, cluster))
 		}
 		pending := slices.ContainsFunc(plans, func(p plan) bool { return p.Verdict == verdictPending })
 		if err := errors.Join(errs...); err != nil || !pending || !time.Now().Before(deadline) {
@@ -145,38 +150,38 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 // clusterContext is what a plan needs to know about the cluster, beyond its subject.
 type clusterContext struct {
 	infrastructure *configv1.Infrastructure
-	autoscalers    autoscalers
+	autoscalers    fleet.Autoscalers
 }
 
 func readClusterContext(ctx context.Context, c client.Client) (clusterContext, error) {
-	infra, err := readInfrastructure(ctx, c)
-	return clusterContext{infrastructure: infra, autoscalers: readAutoscalers(ctx, c)}, err
+	infra, err := fleet.ReadInfrastructure(ctx, c)
+	return clusterContext{infrastructure: infra, autoscalers: fleet.ReadAutoscalers(ctx, c)}, err
 }
 
-func planFor(s *subject, installed bool, cluster clusterContext) plan {
-	p := plan{Subject: s.Subject, Authority: s.phase().Authority(), Machines: len(s.machines), Creates: []plannedObject{}}
-	if s.refusal != "" && s.handover == nil {
+func planFor(s *fleet.Subject, installed bool, cluster clusterContext) plan {
+	p := plan{Subject: s.Subject, Authority: s.Phase().Authority(), Machines: len(s.Machines), Creates: []plannedObject{}}
+	if s.Refusal != "" && s.Handover == nil {
 		p.Verdict = verdictBlocked
-		p.Checks = []bridgev1.Check{{Name: "Subject", Result: bridgev1.CheckFailed, Message: s.refusal}}
+		p.Checks = []bridgev1.Check{{Name: "Subject", Result: bridgev1.CheckFailed, Message: s.Refusal}}
 		return p
 	}
 	creates, conversionErr := plannedObjects(s, cluster.infrastructure)
 	switch {
 	case !installed:
-		p.Checks = append(p.Checks, bridgev1.Check{Name: "Operator", Result: bridgev1.CheckFailed, Message: notInstalled, Fix: "install it, and " + checkOperator})
-	case !s.observed():
+		p.Checks = append(p.Checks, bridgev1.Check{Name: "Operator", Result: bridgev1.CheckFailed, Message: fleet.NotInstalled, Fix: "install it, and " + checkOperator})
+	case !s.Observed():
 		p.Checks = append(p.Checks, bridgev1.Check{Name: "Operator", Result: bridgev1.CheckPending, Message: "the operator has not yet checked this version of the " + s.Kind, Fix: "if this lasts, " + checkOperator})
 	default:
-		p.Checks = append(p.Checks, s.handover.Status.Checks...)
+		p.Checks = append(p.Checks, s.Handover.Status.Checks...)
 	}
 	// Where there is an operator, its conversion counts: it may be of another version.
 	if conversionErr != nil && !installed {
 		p.Checks = append(p.Checks, bridgev1.Check{Name: "Conversion", Result: bridgev1.CheckFailed, Message: conversionErr.Error(), Fix: "correct the field"})
 	}
-	gitOps, rules := checkArgoCD(s)
-	p.Checks, p.ArgoCD = append(p.Checks, cluster.autoscalers.check(s), gitOps), rules
+	gitOps, rules := fleet.CheckArgoCD(s)
+	p.Checks, p.ArgoCD = append(p.Checks, cluster.autoscalers.Check(s), gitOps), rules
 
-	switch migratable := s.condition(bridgev1.MigratableCondition).Status; {
+	switch migratable := s.Condition(bridgev1.MigratableCondition).Status; {
 	case p.Authority == bridgev1.AuthorityClusterAPI:
 		p.Verdict = verdictMigrated
 		return p
@@ -193,18 +198,18 @@ func planFor(s *subject, installed bool, cluster clusterContext) plan {
 	return p
 }
 
-func plannedObjects(s *subject, infra *configv1.Infrastructure) ([]plannedObject, error) {
+func plannedObjects(s *fleet.Subject, infra *configv1.Infrastructure) ([]plannedObject, error) {
 	options := convert.Options{Form: convert.Bridged, Infrastructure: infra}
 	out := []plannedObject{}
-	switch object := s.object.(type) {
+	switch object := s.Object.(type) {
 	case *mapiv1beta1.MachineSet:
 		set, err := convert.MachineSet(object, options)
 		if err != nil {
 			return out, err
 		}
 		template := set.Template.Name
-		if s.observed() {
-			template = cmp.Or(s.handover.Status.TemplateName, template)
+		if s.Observed() {
+			template = cmp.Or(s.Handover.Status.TemplateName, template)
 		}
 		out = append(out,
 			plannedObject{"MachineDeployment", set.Deployment.Name}, plannedObject{"MachineSet", set.Deployment.Name},
@@ -214,7 +219,7 @@ func plannedObjects(s *subject, infra *configv1.Infrastructure) ([]plannedObject
 			return out, err
 		}
 	}
-	for _, machine := range s.machines {
+	for _, machine := range s.Machines {
 		if name := convert.Name(machine.Name); machine.DeletionTimestamp == nil {
 			out = append(out, plannedObject{"Machine", name}, plannedObject{infrav1.NutanixMachineKind, name})
 		}
@@ -223,7 +228,7 @@ func plannedObjects(s *subject, infra *configv1.Infrastructure) ([]plannedObject
 }
 
 func (p plan) title() string {
-	return (&subject{Subject: p.Subject}).String()
+	return (&fleet.Subject{Subject: p.Subject}).String()
 }
 
 func (p plan) checksWith(results ...bridgev1.CheckResult) []bridgev1.Check {
@@ -254,10 +259,10 @@ func describePlans(plans []plan, wide bool) string {
 		}
 		details.WriteString(describeChecks(shown))
 		if p.ArgoCD != "" {
-			fmt.Fprintf(&details, "\n  Add to the Argo CD Application:\n%s", indent(p.ArgoCD, "    "))
+			fmt.Fprintf(&details, "\n  Add to the Argo CD Application:\n%s", output.Indent(p.ArgoCD, "    "))
 		}
 	}
-	return table(rows) + details.String()
+	return output.Table(rows) + details.String()
 }
 
 func describeObjects(objects []plannedObject) string {
@@ -273,7 +278,7 @@ func describeObjects(objects []plannedObject) string {
 		}
 	}
 	if machines > 0 {
-		parts = append(parts, plural(machines, "Machine")+" and "+plural(machines, "NutanixMachine")+" for the existing VMs")
+		parts = append(parts, output.Plural(machines, "Machine")+" and "+output.Plural(machines, "NutanixMachine")+" for the existing VMs")
 	}
 	return strings.Join(parts, ", ")
 }

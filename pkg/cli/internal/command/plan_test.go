@@ -11,10 +11,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 )
 
 func itemsOf[T any](g Gomega, got result) []T {
-	var list items[T]
+	var list output.List[T]
 	g.Expect(json.Unmarshal([]byte(got.out), &list)).To(Succeed(), got.err)
 	return list.Items
 }
@@ -57,7 +59,9 @@ func TestPlanPrintsRulesForArgoCD(t *testing.T) {
 		{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "argocd-controller"}}},
 	} {
 		sign.Name = "worker"
-		check, rules := checkArgoCD(setSubject(&mapiv1beta1.MachineSet{ObjectMeta: sign}))
+		check, rules := fleet.CheckArgoCD(&fleet.Subject{
+			Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: sign.Name}, Object: &mapiv1beta1.MachineSet{ObjectMeta: sign},
+		})
 		NewWithT(t).Expect(check.Result).To(Equal(bridgev1.CheckWarning))
 		NewWithT(t).Expect(rules).To(MatchYAML(`spec:
   ignoreDifferences:
@@ -100,8 +104,8 @@ func TestPlanExplainsAControlPlaneMachineAndAMissingOperator(t *testing.T) {
 	}
 	got := c.run("plan", "worker", "machine/master-0")
 	c.Expect(got.code).To(Equal(exitFailed))
-	c.Expect(got.out).To(And(ContainSubstring("Failed: Operator: "+notInstalled), ContainSubstring(controlPlaneReason)))
-	c.Expect(c.run("migrate", "worker").err).To(ContainSubstring(notInstalled))
-	c.Expect(c.run("status").err).To(ContainSubstring(notInstalled))
+	c.Expect(got.out).To(And(ContainSubstring("Failed: Operator: "+fleet.NotInstalled), ContainSubstring(fleet.ControlPlaneReason)))
+	c.Expect(c.run("migrate", "worker").err).To(ContainSubstring(fleet.NotInstalled))
+	c.Expect(c.run("status").err).To(ContainSubstring(fleet.NotInstalled))
 	c.Expect(c.writes).To(BeZero())
 }

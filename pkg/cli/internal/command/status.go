@@ -3,7 +3,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +13,8 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -41,19 +41,19 @@ A machine is out of date if its VM was made from another template. It is never r
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the status again whenever it changes")
-	output := outputFlag(cmd, "", formatWide, formatJSON, formatYAML)
+	outputFormat := output.Flag(cmd, "", output.Wide, output.JSON, output.YAML)
 	cmd.RunE = action(func(ctx context.Context, _ []string) error {
 		c, err := a.connect()
 		if err != nil {
 			return err
 		}
-		text, notes, err := renderStatus(ctx, c, named, output)
+		text, notes, err := renderStatus(ctx, c, named, outputFormat)
 		if err != nil {
 			return err
 		}
 		a.showStatus(text, notes)
 		if watch {
-			a.watchStatus(ctx, c, named, output, text, notes)
+			a.watchStatus(ctx, c, named, outputFormat, text, notes)
 		}
 		return nil
 	})
@@ -70,9 +70,9 @@ func (a *app) showStatus(text string, notes []string) {
 }
 
 // watchStatus outlasts errors, such as those of an API server that is restarting.
-func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, output *format, lastText string, lastNotes []string) {
+func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, outputFormat *output.Format, lastText string, lastNotes []string) {
 	for sleep(ctx, 8*a.interval) {
-		text, notes, err := renderStatus(ctx, c, named, output)
+		text, notes, err := renderStatus(ctx, c, named, outputFormat)
 		if ctx.Err() != nil {
 			return
 		}
@@ -84,9 +84,9 @@ func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1
 		}
 		switch {
 		case text == lastText:
-		case output.value == formatJSON:
+		case outputFormat.Value == output.JSON:
 			a.resultf("%s", text)
-		case output.value == formatYAML:
+		case outputFormat.Value == output.YAML:
 			a.resultf("---\n%s", text)
 		default:
 			a.resultf("\n%s\n%s", time.Now().Format(time.TimeOnly), text)
@@ -95,27 +95,27 @@ func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1
 	}
 }
 
-func renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, output *format) (text string, notes []string, err error) {
-	snap, err := readSnapshot(ctx, c)
+func renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, outputFormat *output.Format) (text string, notes []string, err error) {
+	snap, err := fleet.ReadSnapshot(ctx, c)
 	if err != nil {
 		return "", nil, err
 	}
-	reports := snap.reports()
+	reports := snap.Reports()
 	if len(named) > 0 {
-		if reports, err = snap.selectReports(reports, named); err != nil {
+		if reports, err = snap.SelectReports(reports, named); err != nil {
 			return "", nil, err
 		}
 	}
-	notes = snap.warnings()
+	notes = snap.Warnings()
 	switch {
-	case output.structured():
+	case outputFormat.Structured():
 		var out strings.Builder
-		err := printItems(&out, output, items[setReport]{Items: reports})
+		err := output.PrintList(&out, outputFormat, output.List[fleet.SetReport]{Items: reports})
 		return strings.TrimSuffix(out.String(), "\n"), notes, err
 	case len(reports) == 0:
 		return "", append(notes, "No Nutanix worker sets or Machines in "+names.MachineNamespace+"."), nil
 	}
-	wide := output.value == formatWide
+	wide := outputFormat.Value == output.Wide
 	text = describeSets(reports, wide)
 	if len(named) > 0 {
 		for _, report := range reports {
@@ -125,48 +125,7 @@ func renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject
 	return text, notes, nil
 }
 
-func (snap *snapshot) selectReports(reports []setReport, named []bridgev1.Subject) ([]setReport, error) {
-	var (
-		out  []setReport
-		errs []error
-	)
-	for _, id := range named {
-		at := slices.IndexFunc(reports, func(r setReport) bool {
-			return (r.Kind == bridgev1.SubjectMachine) == (id.Kind == bridgev1.SubjectMachine) && (r.Name == id.Name || convert.Name(r.Name) == id.Name)
-		})
-		if at >= 0 {
-			out = append(out, reports[at])
-			continue
-		}
-		if report, ok := memberReport(reports, id); ok {
-			out = append(out, report)
-		} else if s := snap.fleet.find(id); s.object != nil {
-			errs = append(errs, fmt.Errorf("%s: %s", s, s.refusal))
-		} else {
-			errs = append(errs, snap.fleet.notFound(s))
-		}
-	}
-	return out, errors.Join(errs...)
-}
-
-// memberReport returns the set of a Machine, with only that Machine listed.
-func memberReport(reports []setReport, id bridgev1.Subject) (setReport, bool) {
-	for _, report := range reports {
-		for _, machine := range report.Machines {
-			if id.Kind == bridgev1.SubjectMachine && machine.Name == id.Name {
-				report.Machines = []machineReport{machine}
-				return report, true
-			}
-		}
-	}
-	return setReport{}, false
-}
-
-func (r setReport) title() string {
-	return strings.ToLower(r.Kind) + "/" + r.Name
-}
-
-func describeSets(reports []setReport, wide bool) string {
+func describeSets(reports []fleet.SetReport, wide bool) string {
 	header := []string{"NAME", "AUTHORITY", "DESIRED", "CURRENT", "READY", "OUTDATED", "SYNCHRONIZED"}
 	if wide {
 		header = append(header, "PHASE", "MIGRATABLE", "TEMPLATE")
@@ -174,7 +133,7 @@ func describeSets(reports []setReport, wide bool) string {
 	rows := [][]string{append(header, "MESSAGE")}
 	for _, r := range reports {
 		row := []string{
-			r.title(), string(r.Authority), fmt.Sprint(r.Desired), fmt.Sprint(r.Current), fmt.Sprint(r.Ready),
+			r.Title(), string(r.Authority), fmt.Sprint(r.Desired), fmt.Sprint(r.Current), fmt.Sprint(r.Ready),
 			fmt.Sprint(len(r.Outdated)), cmp.Or(string(r.Synchronized), "-"),
 		}
 		if wide {
@@ -182,18 +141,18 @@ func describeSets(reports []setReport, wide bool) string {
 		}
 		rows = append(rows, append(row, r.Message))
 	}
-	text := table(rows)
+	text := output.Table(rows)
 	for _, r := range reports {
 		if len(r.Outdated) > 0 {
-			text += fmt.Sprintf("\n\nOut of date in %s: %s", r.title(), strings.Join(r.Outdated, ", "))
+			text += fmt.Sprintf("\n\nOut of date in %s: %s", r.Title(), strings.Join(r.Outdated, ", "))
 		}
 	}
 	return text
 }
 
-func describeMachines(r setReport, wide bool) string {
+func describeMachines(r fleet.SetReport, wide bool) string {
 	if len(r.Machines) == 0 {
-		return r.title() + " has no machines."
+		return r.Title() + " has no machines."
 	}
 	header := []string{"MACHINE", "PHASE", "NODE", "UP-TO-DATE"}
 	if wide {
@@ -211,5 +170,5 @@ func describeMachines(r setReport, wide bool) string {
 		}
 		rows = append(rows, append(row, cmp.Or(m.WaitingFor, "-")))
 	}
-	return table(rows)
+	return output.Table(rows)
 }

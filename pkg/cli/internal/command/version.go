@@ -10,6 +10,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/internal/version"
 )
 
@@ -45,8 +46,8 @@ func (a *app) operatorVersion(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var config bridgev1.CAPIBridge
-	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, &config); absent(err) {
-		return "", errors.New(notInstalled)
+	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, &config); fleet.Absent(err) {
+		return "", errors.New(fleet.NotInstalled)
 	} else if err != nil {
 		return "", err
 	}

@@ -1,4 +1,5 @@
-package command
+// Package output prints results as tables, JSON or YAML.
+package output
 
 import (
 	"bytes"
@@ -15,53 +16,57 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+// The values of an --output flag.
 const (
-	formatJSON = "json"
-	formatYAML = "yaml"
-	formatWide = "wide"
+	JSON = "json"
+	YAML = "yaml"
+	Wide = "wide"
 )
 
-// format is the value of an --output flag.
-type format struct {
-	value   string
+// Format is the value of an --output flag.
+type Format struct {
+	Value   string
 	allowed []string
 }
 
-func (f *format) String() string { return f.value }
-func (f *format) Type() string   { return "string" }
+func (f *Format) String() string { return f.Value }
+func (f *Format) Type() string   { return "string" }
 
-func (f *format) Set(value string) error {
+func (f *Format) Set(value string) error {
 	if !slices.Contains(f.allowed, value) {
 		return fmt.Errorf("use one of %s", strings.Join(f.allowed, ", "))
 	}
-	f.value = value
+	f.Value = value
 	return nil
 }
 
-func (f *format) structured() bool {
-	return f.value == formatJSON || f.value == formatYAML
+// Structured says whether the format is one for programs.
+func (f *Format) Structured() bool {
+	return f.Value == JSON || f.Value == YAML
 }
 
-func outputFlag(cmd *cobra.Command, fallback string, allowed ...string) *format {
-	f := &format{value: fallback, allowed: allowed}
+// Flag adds --output to a command.
+func Flag(cmd *cobra.Command, fallback string, allowed ...string) *Format {
+	f := &Format{Value: fallback, allowed: allowed}
 	cmd.Flags().VarP(f, "output", "o", "Output format: "+strings.Join(allowed, ", "))
 	// It fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 	return f
 }
 
-// items is the top level of a report in JSON or YAML.
-type items[T any] struct {
+// List is the top level of a report in JSON or YAML.
+type List[T any] struct {
 	APIVersion string `json:"apiVersion,omitempty"`
 	Kind       string `json:"kind,omitempty"`
 	Items      []T    `json:"items"`
 }
 
-func printItems[T any](w io.Writer, f *format, list items[T]) error {
+// PrintList writes YAML if that is the format, and otherwise JSON.
+func PrintList[T any](w io.Writer, f *Format, list List[T]) error {
 	if list.Items == nil {
 		list.Items = []T{}
 	}
-	if f.value == formatYAML {
+	if f.Value == YAML {
 		data, err := yaml.Marshal(list)
 		if err != nil {
 			return err
@@ -75,10 +80,10 @@ func printItems[T any](w io.Writer, f *format, list items[T]) error {
 	return encoder.Encode(list)
 }
 
-// printObjects writes YAML documents, or one v1 List in JSON.
-func printObjects(w io.Writer, f *format, objects []runtime.Object) error {
-	if f.value == formatJSON {
-		return printItems(w, f, items[runtime.Object]{APIVersion: "v1", Kind: "List", Items: objects})
+// PrintObjects writes YAML documents, or one v1 List in JSON.
+func PrintObjects(w io.Writer, f *Format, objects []runtime.Object) error {
+	if f.Value == JSON {
+		return PrintList(w, f, List[runtime.Object]{APIVersion: "v1", Kind: "List", Items: objects})
 	}
 	printer := &printers.YAMLPrinter{}
 	for _, object := range objects {
@@ -89,8 +94,8 @@ func printObjects(w io.Writer, f *format, objects []runtime.Object) error {
 	return nil
 }
 
-// table lines up rows as oc get does.
-func table(rows [][]string) string {
+// Table lines up rows as oc get does.
+func Table(rows [][]string) string {
 	var aligned bytes.Buffer
 	w := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
@@ -108,11 +113,13 @@ func table(rows [][]string) string {
 	return strings.Join(lines, "\n")
 }
 
-func indent(text, by string) string {
+// Indent puts a prefix before each line.
+func Indent(text, by string) string {
 	return by + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+by)
 }
 
-func plural(n int, noun string) string {
+// Plural counts a noun whose plural ends in s.
+func Plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

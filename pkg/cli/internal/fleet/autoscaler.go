@@ -1,4 +1,4 @@
-package command
+package fleet
 
 import (
 	"cmp"
@@ -31,29 +31,30 @@ type machineAutoscaler struct {
 	} `json:"spec"`
 }
 
-// autoscalers is a cluster's MachineAutoscalers, or why they are unknown.
-type autoscalers struct {
+// Autoscalers is a cluster's MachineAutoscalers, or why they are unknown.
+type Autoscalers struct {
 	items []machineAutoscaler
-	err   error
+	Err   error
 }
 
-func readAutoscalers(ctx context.Context, c client.Client) autoscalers {
+// ReadAutoscalers keeps a failure in the result, since most commands can go on without them.
+func ReadAutoscalers(ctx context.Context, c client.Client) Autoscalers {
 	found := &unstructured.UnstructuredList{}
 	found.SetGroupVersionKind(machineAutoscalerList)
 	if err := list(ctx, c, "MachineAutoscalers", found); err != nil {
-		return autoscalers{err: err}
+		return Autoscalers{Err: err}
 	}
-	out := autoscalers{items: make([]machineAutoscaler, len(found.Items))}
+	out := Autoscalers{items: make([]machineAutoscaler, len(found.Items))}
 	for i, item := range found.Items {
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &out.items[i]); err != nil {
-			return autoscalers{err: fmt.Errorf("reading MachineAutoscaler %s: %w", item.GetName(), err)}
+			return Autoscalers{Err: fmt.Errorf("reading MachineAutoscaler %s: %w", item.GetName(), err)}
 		}
 	}
 	return out
 }
 
-// targeting names what autoscales the subject, or returns "".
-func (a autoscalers) targeting(s *subject) string {
+// Targeting names what autoscales the subject, or returns "".
+func (a Autoscalers) Targeting(s *Subject) string {
 	if s.Kind != bridgev1.SubjectMachineSet {
 		return ""
 	}
@@ -64,20 +65,21 @@ func (a autoscalers) targeting(s *subject) string {
 		}
 	}
 	// The cluster autoscaler reads only these annotations, which can be set by hand too.
-	lower, upper := s.object.GetAnnotations()[autoscalerBoundPrefix+"min-size"], s.object.GetAnnotations()[autoscalerBoundPrefix+"max-size"]
+	lower, upper := s.Object.GetAnnotations()[autoscalerBoundPrefix+"min-size"], s.Object.GetAnnotations()[autoscalerBoundPrefix+"max-size"]
 	if len(found) == 0 && lower+upper != "" {
 		return fmt.Sprintf("its %s* annotations (%s to %s)", autoscalerBoundPrefix, cmp.Or(lower, "unset"), cmp.Or(upper, "unset"))
 	}
 	return strings.Join(found, " and ")
 }
 
-func (a autoscalers) check(s *subject) bridgev1.Check {
+// Check warns of an autoscaler that targets the subject.
+func (a Autoscalers) Check(s *Subject) bridgev1.Check {
 	check := bridgev1.Check{Name: "Autoscaler", Result: bridgev1.CheckWarning}
-	switch by := a.targeting(s); {
+	switch by := a.Targeting(s); {
 	case by != "":
 		check.Message = "autoscaled through " + by + "; that goes on working through the Machine API MachineSet, so keep the set and do not detach it"
-	case a.err != nil:
-		check.Message = "not checked: " + a.err.Error()
+	case a.Err != nil:
+		check.Message = "not checked: " + a.Err.Error()
 	default:
 		check.Result, check.Message = bridgev1.CheckPassed, "no autoscaler targets it"
 	}

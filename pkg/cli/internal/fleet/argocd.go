@@ -1,4 +1,4 @@
-package command
+package fleet
 
 import (
 	"fmt"
@@ -25,10 +25,10 @@ const argoCDRules = `spec:
     - RespectIgnoreDifferences=true
 `
 
-// checkArgoCD returns, if Argo CD seems to manage the subject, the rules that
+// CheckArgoCD returns, if Argo CD seems to manage the subject, the rules that
 // keep it from reverting what the bridge and this command write.
-func checkArgoCD(s *subject) (bridgev1.Check, string) {
-	sign := argoCDSign(s.object)
+func CheckArgoCD(s *Subject) (bridgev1.Check, string) {
+	sign := ArgoCDSign(s.Object)
 	if sign == "" {
 		return bridgev1.Check{Name: "GitOps", Result: bridgev1.CheckPassed, Message: "no sign of Argo CD"}, ""
 	}
@@ -43,7 +43,8 @@ func checkArgoCD(s *subject) (bridgev1.Check, string) {
 	}, fmt.Sprintf(argoCDRules, s.Kind, names.MachineNamespace, s.Name, strings.Join(pointers, "\n    - "))
 }
 
-func argoCDSign(object client.Object) string {
+// ArgoCDSign names what shows that Argo CD manages an object, or returns "".
+func ArgoCDSign(object client.Object) string {
 	const prefix = "argocd.argoproj.io/"
 	for _, key := range slices.Sorted(maps.Keys(object.GetAnnotations())) {
 		if strings.HasPrefix(key, prefix) {

@@ -1,14 +1,14 @@
-package command
+package fleet
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -20,8 +20,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/convert"
 )
 
-// setReport is the status of a set or of a single machine, under either API.
-type setReport struct {
+// SetReport is the status of a set or of a single machine, under either API.
+type SetReport struct {
 	// Kind is MachineSet or Machine, or MachineDeployment where there is no Machine API object.
 	Kind         string                 `json:"kind"`
 	Name         string                 `json:"name"`
@@ -35,71 +35,13 @@ type setReport struct {
 	Migratable   metav1.ConditionStatus `json:"migratable,omitempty"`
 	Template     string                 `json:"template,omitempty"`
 	Message      string                 `json:"message,omitempty"`
-	Machines     []machineReport        `json:"machines"`
+	Machines     []MachineReport        `json:"machines"`
 }
 
-// snapshot is one read of everything that status reports on.
-type snapshot struct {
-	fleet           *fleet
-	config          bridgev1.CAPIBridge
-	nodes           nodeIndex
-	deployments     clusterv1.MachineDeploymentList
-	capiSets        clusterv1.MachineSetList
-	capiMachines    clusterv1.MachineList
-	templates       infrav1.NutanixMachineTemplateList
-	nutanixMachines map[string]*infrav1.NutanixMachine
-}
-
-func readSnapshot(ctx context.Context, c client.Client) (snap *snapshot, err error) {
-	snap = &snapshot{nutanixMachines: map[string]*infrav1.NutanixMachine{}}
-	if snap.fleet, err = readFleet(ctx, c); err != nil {
-		return nil, err
-	}
-	if snap.nodes, err = readNodes(ctx, c); err != nil {
-		return nil, err
-	}
-	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, &snap.config); err != nil && !absent(err) {
-		return nil, fmt.Errorf("reading the CAPIBridge: %w", err)
-	}
-	var vms infrav1.NutanixMachineList
-	err = cmp.Or(
-		list(ctx, c, "MachineDeployments", &snap.deployments), list(ctx, c, "Cluster API MachineSets", &snap.capiSets),
-		list(ctx, c, "Cluster API Machines", &snap.capiMachines), list(ctx, c, "NutanixMachines", &vms),
-		list(ctx, c, "NutanixMachineTemplates", &snap.templates),
-	)
-	for i, vm := range vms.Items {
-		snap.nutanixMachines[vm.Name] = &vms.Items[i]
-	}
-	return snap, err
-}
-
-// warnings says what is wrong with capibridge as a whole.
-func (snap *snapshot) warnings() []string {
-	if !snap.fleet.installed {
-		return []string{"warning: " + notInstalled}
-	}
-	var out []string
-	conditions := snap.config.Status.Conditions
-	for _, bad := range []metav1.Condition{
-		{Type: bridgev1.AvailableCondition, Status: metav1.ConditionFalse},
-		{Type: bridgev1.DegradedCondition, Status: metav1.ConditionTrue},
-		{Type: bridgev1.PrismConfiguredCondition, Status: metav1.ConditionFalse},
-	} {
-		if c := meta.FindStatusCondition(conditions, bad.Type); c != nil && c.Status == bad.Status {
-			out = append(out, fmt.Sprintf("warning: capibridge has %s=%s: %s", c.Type, c.Status, c.Message))
-		}
-	}
-	for _, pool := range snap.config.Status.WorkerPools {
-		if pool.State != bridgev1.WorkerPoolCreated {
-			out = append(out, fmt.Sprintf("warning: worker pool %s is %s: %s", pool.Name, pool.State, pool.Message))
-		}
-	}
-	return out
-}
-
-func (snap *snapshot) reports() []setReport {
-	var out []setReport
-	for _, s := range snap.fleet.movable() {
+// Reports returns the Machine API's sets and machines, and then those that are on Cluster API alone.
+func (snap *Snapshot) Reports() []SetReport {
+	var out []SetReport
+	for _, s := range snap.Fleet.Movable() {
 		out = append(out, snap.subjectReport(s))
 	}
 	standalone := func(object client.Object) bool {
@@ -123,19 +65,19 @@ func (snap *snapshot) reports() []setReport {
 	return out
 }
 
-func (snap *snapshot) subjectReport(s *subject) setReport {
-	r := setReport{
-		Kind: s.Kind, Name: s.Name, Authority: s.phase().Authority(), Desired: 1,
-		Synchronized: s.condition(bridgev1.SynchronizedCondition).Status,
+func (snap *Snapshot) subjectReport(s *Subject) SetReport {
+	r := SetReport{
+		Kind: s.Kind, Name: s.Name, Authority: s.Phase().Authority(), Desired: 1,
+		Synchronized: s.Condition(bridgev1.SynchronizedCondition).Status,
 	}
-	if set, ok := s.object.(*mapiv1beta1.MachineSet); ok {
+	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok {
 		r.Desired = ptr.Deref(set.Spec.Replicas, 1)
 	}
-	if s.handover != nil {
-		r.Phase, r.Template, r.Outdated = s.phase(), s.handover.Status.TemplateName, s.handover.Status.OutdatedMachines
+	if s.Handover != nil {
+		r.Phase, r.Template, r.Outdated = s.Phase(), s.Handover.Status.TemplateName, s.Handover.Status.OutdatedMachines
 	}
 	if r.Authority == bridgev1.AuthorityMachineAPI {
-		r.Migratable = s.condition(bridgev1.MigratableCondition).Status
+		r.Migratable = s.Condition(bridgev1.MigratableCondition).Status
 	}
 
 	// Until the operator has made its twin, a new machine is on one side only.
@@ -143,8 +85,8 @@ func (snap *snapshot) subjectReport(s *subject) setReport {
 	for _, machine := range clusterAPIMachines(s.Subject, snap.capiMachines.Items) {
 		unpaired[machine.Name] = machine
 	}
-	var machines []machineReport
-	for _, twin := range s.machines {
+	var machines []MachineReport
+	for _, twin := range s.Machines {
 		name := convert.Name(twin.Name)
 		report := snap.machineAPIReport(twin)
 		if machine := unpaired[name]; machine != nil && r.Authority == bridgev1.AuthorityClusterAPI {
@@ -158,26 +100,26 @@ func (snap *snapshot) subjectReport(s *subject) setReport {
 		machines = append(machines, snap.clusterAPIReport(machine))
 	}
 
-	switch progressing := s.condition(bridgev1.ProgressingCondition); {
-	case s.handover == nil && snap.fleet.installed:
+	switch progressing := s.Condition(bridgev1.ProgressingCondition); {
+	case s.Handover == nil && snap.Fleet.Installed:
 		r.Message = "the operator has not seen it yet"
 	case progressing.Status == metav1.ConditionTrue || progressing.Reason == bridgev1.BlockedReason:
 		r.Message = progressing.Message
 	case r.Synchronized == metav1.ConditionFalse:
-		r.Message = s.condition(bridgev1.SynchronizedCondition).Message
+		r.Message = s.Condition(bridgev1.SynchronizedCondition).Message
 	case r.Migratable == metav1.ConditionFalse:
-		r.Message = "cannot migrate: " + s.condition(bridgev1.MigratableCondition).Message
+		r.Message = "cannot migrate: " + s.Condition(bridgev1.MigratableCondition).Message
 	}
 	return r.withMachines(machines)
 }
 
 // standaloneReport takes no template for a single Machine.
-func (snap *snapshot) standaloneReport(kind, name string, replicas *int32, template *clusterv1.MachineSpec) setReport {
-	r := setReport{Kind: kind, Name: name, Authority: bridgev1.AuthorityClusterAPI, Desired: ptr.Deref(replicas, 1)}
+func (snap *Snapshot) standaloneReport(kind, name string, replicas *int32, template *clusterv1.MachineSpec) SetReport {
+	r := SetReport{Kind: kind, Name: name, Authority: bridgev1.AuthorityClusterAPI, Desired: ptr.Deref(replicas, 1)}
 	if template != nil {
 		r.Template = template.InfrastructureRef.Name
 	}
-	var machines []machineReport
+	var machines []MachineReport
 	for _, machine := range clusterAPIMachines(bridgev1.Subject{Kind: kind, Name: name}, snap.capiMachines.Items) {
 		machines = append(machines, snap.clusterAPIReport(machine))
 		if template != nil && machine.DeletionTimestamp == nil && snap.isOutdated(machine, template) {
@@ -189,7 +131,7 @@ func (snap *snapshot) standaloneReport(kind, name string, replicas *int32, templ
 
 // isOutdated compares settings. Core's UpToDate condition cannot serve: it is false
 // on every Machine that names no Kubernetes version, as OpenShift's do not.
-func (snap *snapshot) isOutdated(machine *clusterv1.Machine, template *clusterv1.MachineSpec) bool {
+func (snap *Snapshot) isOutdated(machine *clusterv1.Machine, template *clusterv1.MachineSpec) bool {
 	vm := snap.nutanixMachines[machine.Spec.InfrastructureRef.Name]
 	at := slices.IndexFunc(snap.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == template.InfrastructureRef.Name })
 	if vm == nil || at < 0 {
@@ -200,9 +142,9 @@ func (snap *snapshot) isOutdated(machine *clusterv1.Machine, template *clusterv1
 	return machine.Spec.FailureDomain != template.FailureDomain || !equality.Semantic.DeepEqual(is, want)
 }
 
-func (r setReport) withMachines(machines []machineReport) setReport {
-	r.Machines = append([]machineReport{}, machines...)
-	slices.SortFunc(r.Machines, func(a, b machineReport) int { return cmp.Compare(a.Name, b.Name) })
+func (r SetReport) withMachines(machines []MachineReport) SetReport {
+	r.Machines = append([]MachineReport{}, machines...)
+	slices.SortFunc(r.Machines, func(a, b MachineReport) int { return cmp.Compare(a.Name, b.Name) })
 	for _, machine := range r.Machines {
 		if machine.WaitingFor != "" && r.Message == "" {
 			r.Message = machine.Name + " is waiting for " + machine.WaitingFor
@@ -215,4 +157,47 @@ func (r setReport) withMachines(machines []machineReport) setReport {
 		}
 	}
 	return r
+}
+
+// SelectReports returns the named reports, or why each that is missing has none.
+func (snap *Snapshot) SelectReports(reports []SetReport, named []bridgev1.Subject) ([]SetReport, error) {
+	var (
+		out  []SetReport
+		errs []error
+	)
+	for _, id := range named {
+		at := slices.IndexFunc(reports, func(r SetReport) bool {
+			return (r.Kind == bridgev1.SubjectMachine) == (id.Kind == bridgev1.SubjectMachine) && (r.Name == id.Name || convert.Name(r.Name) == id.Name)
+		})
+		if at >= 0 {
+			out = append(out, reports[at])
+			continue
+		}
+		if report, ok := memberReport(reports, id); ok {
+			out = append(out, report)
+		} else if s := snap.Fleet.Find(id); s.Object != nil {
+			errs = append(errs, fmt.Errorf("%s: %s", s, s.Refusal))
+		} else {
+			errs = append(errs, snap.Fleet.NotFound(s))
+		}
+	}
+	return out, errors.Join(errs...)
+}
+
+// memberReport returns the set of a Machine, with only that Machine listed.
+func memberReport(reports []SetReport, id bridgev1.Subject) (SetReport, bool) {
+	for _, report := range reports {
+		for _, machine := range report.Machines {
+			if id.Kind == bridgev1.SubjectMachine && machine.Name == id.Name {
+				report.Machines = []MachineReport{machine}
+				return report, true
+			}
+		}
+	}
+	return SetReport{}, false
+}
+
+// Title is KIND/NAME, as oc prints it.
+func (r SetReport) Title() string {
+	return strings.ToLower(r.Kind) + "/" + r.Name
 }

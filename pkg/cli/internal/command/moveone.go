@@ -15,6 +15,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 )
 
 var (
@@ -24,7 +25,7 @@ var (
 )
 
 // moveOne checks a subject, asks the operator to move it, and follows it to the end.
-func (m *move) moveOne(ctx context.Context, s *subject) (*comparison, error) {
+func (m *move) moveOne(ctx context.Context, s *fleet.Subject) (*fleet.Comparison, error) {
 	var deadline time.Time
 	if m.timeout > 0 {
 		deadline = time.Now().Add(m.timeout)
@@ -37,7 +38,7 @@ func (m *move) moveOne(ctx context.Context, s *subject) (*comparison, error) {
 		m.resultf("%s is already on %s", s, m.target)
 		return nil, nil
 	}
-	before, err := readMachineStates(ctx, m.client, s, false)
+	before, err := fleet.ReadMachineStates(ctx, m.client, s, false)
 	if err != nil {
 		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
 	}
@@ -53,23 +54,23 @@ func (m *move) moveOne(ctx context.Context, s *subject) (*comparison, error) {
 	}
 	m.resultf("%s %s", s, m.done)
 
-	after, err := readMachineStates(ctx, m.client, s, m.target == bridgev1.AuthorityClusterAPI)
+	after, err := fleet.ReadMachineStates(ctx, m.client, s, m.target == bridgev1.AuthorityClusterAPI)
 	if err != nil {
 		return nil, fmt.Errorf("%s is %s, but could not be compared with how it was: %w", s, m.done, err)
 	}
-	result := compare(s, before, after)
-	if result.replaced {
+	result := fleet.Compare(s, before, after)
+	if result.Replaced {
 		return result, fmt.Errorf("%s is %s, but a VM or Node is not the one it was", s, m.done)
 	}
 	return result, nil
 }
 
 // follow looks at the subject until step is no longer waiting, and prints each new thing that it waits for.
-func (m *move) follow(ctx context.Context, s *subject, deadline time.Time, step func(*subject) (waiting string, err error)) error {
+func (m *move) follow(ctx context.Context, s *fleet.Subject, deadline time.Time, step func(*fleet.Subject) (waiting string, err error)) error {
 	var last string
 	for {
 		var waiting string
-		switch err := s.refresh(ctx, m.client); {
+		switch err := s.Refresh(ctx, m.client); {
 		case ctx.Err() != nil:
 			return errInterrupted
 		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
@@ -95,11 +96,11 @@ func (m *move) follow(ctx context.Context, s *subject, deadline time.Time, step 
 }
 
 // checked holds a migration until the checks of plan have passed. A rollback is never held.
-func (m *move) checked(s *subject) (string, error) {
+func (m *move) checked(s *fleet.Subject) (string, error) {
 	switch {
-	case s.object == nil:
+	case s.Object == nil:
 		return "", errors.New("it has been deleted")
-	case m.direction != migrate || s.phase() != bridgev1.PhaseMachineAPI:
+	case m.direction != migrate || s.Phase() != bridgev1.PhaseMachineAPI:
 		return "", nil
 	}
 	p := planFor(s, true, m.cluster)
@@ -119,61 +120,61 @@ func (m *move) checked(s *subject) (string, error) {
 }
 
 // atTarget says whether the subject is where it should be, with no request to the contrary.
-func (m *move) atTarget(s *subject) bool {
-	if m.direction == detach || s.phase() != bridgev1.Phase(m.target) || s.handover != nil && s.handover.Spec.Target != m.target {
+func (m *move) atTarget(s *fleet.Subject) bool {
+	if m.direction == detach || s.Phase() != bridgev1.Phase(m.target) || s.Handover != nil && s.Handover.Spec.Target != m.target {
 		return false
 	}
-	if asked, ok := s.object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
+	if asked, ok := s.Object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
 		return asked == string(m.target)
 	}
-	field := authorityField(s.object)
+	field := authorityField(s.Object)
 	return field == nil || string(*field) == string(m.target)
 }
 
-func (m *move) finished(s *subject) (string, error) {
+func (m *move) finished(s *fleet.Subject) (string, error) {
 	const notStarted = "waiting for the operator"
 	switch {
-	case m.direction == detach && s.handover == nil:
+	case m.direction == detach && s.Handover == nil:
 		return "", nil
-	case m.direction != detach && s.object == nil:
+	case m.direction != detach && s.Object == nil:
 		return "", errors.New("it has been deleted")
-	case s.handover == nil:
+	case s.Handover == nil:
 		return notStarted, nil
 	case m.direction != detach && !m.requested(s):
 		return "", errors.New("someone else changed the request; if that is a GitOps tool, see 'oc capi plan'")
-	case s.handover.Spec.Target != m.target:
+	case s.Handover.Spec.Target != m.target:
 		return notStarted, nil
-	case s.handover.Status.ObservedGeneration < s.handover.Generation:
+	case s.Handover.Status.ObservedGeneration < s.Handover.Generation:
 		// The conditions still speak of the phase before.
-		return string(s.phase()), nil
-	case m.direction != detach && s.phase() == bridgev1.Phase(m.target):
+		return string(s.Phase()), nil
+	case m.direction != detach && s.Phase() == bridgev1.Phase(m.target):
 		return "", nil
 	}
-	switch progressing := s.condition(bridgev1.ProgressingCondition); {
+	switch progressing := s.Condition(bridgev1.ProgressingCondition); {
 	case progressing.Status == metav1.ConditionFalse && progressing.Reason == bridgev1.BlockedReason:
-		return "", fmt.Errorf("%w%s", errBlocked, cmp.Or(describeChecks(checksWith(s.handover.Status.Checks, bridgev1.CheckFailed)), ": "+progressing.Message))
+		return "", fmt.Errorf("%w%s", errBlocked, cmp.Or(describeChecks(checksWith(s.Handover.Status.Checks, bridgev1.CheckFailed)), ": "+progressing.Message))
 	case progressing.Status == metav1.ConditionTrue && progressing.Message != "":
-		return fmt.Sprintf("%s: %s", s.phase(), progressing.Message), nil
-	case s.phase().Authority() == bridgev1.AuthorityMigrating:
-		return string(s.phase()), nil
+		return fmt.Sprintf("%s: %s", s.Phase(), progressing.Message), nil
+	case s.Phase().Authority() == bridgev1.AuthorityMigrating:
+		return string(s.Phase()), nil
 	}
 	return notStarted, nil
 }
 
 // requested says whether the request still stands, or the operator has taken it up and nothing says otherwise.
-func (m *move) requested(s *subject) bool {
-	if asked, ok := s.object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
+func (m *move) requested(s *fleet.Subject) bool {
+	if asked, ok := s.Object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
 		return asked == string(m.target)
 	}
-	field := authorityField(s.object)
-	return s.handover.Spec.Target == m.target || field != nil && string(*field) == string(m.target)
+	field := authorityField(s.Object)
+	return s.Handover.Spec.Target == m.target || field != nil && string(*field) == string(m.target)
 }
 
 // giveUp takes back a request that has not started, which would otherwise
 // fire at some later time that nobody chose. One that has started goes on.
-func (m *move) giveUp(ctx context.Context, s *subject, cause error) error {
-	unstarted := s.object != nil && (m.direction == migrate && s.phase() == bridgev1.PhaseMachineAPI ||
-		m.direction == detach && s.phase() == bridgev1.PhaseClusterAPI)
+func (m *move) giveUp(ctx context.Context, s *fleet.Subject, cause error) error {
+	unstarted := s.Object != nil && (m.direction == migrate && s.Phase() == bridgev1.PhaseMachineAPI ||
+		m.direction == detach && s.Phase() == bridgev1.PhaseClusterAPI)
 	switch {
 	case unstarted && (errors.Is(cause, errBlocked) || errors.Is(cause, errTimedOut)):
 		if err := m.withdraw(ctx, s); err != nil {
@@ -183,21 +184,21 @@ func (m *move) giveUp(ctx context.Context, s *subject, cause error) error {
 	case errors.Is(cause, errTimedOut) || errors.Is(cause, errInterrupted):
 		cancel := ""
 		if m.direction == migrate {
-			cancel = fmt.Sprintf(", or cancel with 'oc capi rollback %s'", s.argument())
+			cancel = fmt.Sprintf(", or cancel with 'oc capi rollback %s'", s.Argument())
 		}
-		return fmt.Errorf("%s: %w; the operator carries on: watch with 'oc capi status %s'%s", s, cause, s.argument(), cancel)
+		return fmt.Errorf("%s: %w; the operator carries on: watch with 'oc capi status %s'%s", s, cause, s.Argument(), cancel)
 	}
 	return fmt.Errorf("%s: %w", s, cause)
 }
 
-func (m *move) request(ctx context.Context, s *subject) error {
+func (m *move) request(ctx context.Context, s *fleet.Subject) error {
 	if m.direction == detach {
 		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { annotations[names.DetachAnnotation] = "true" })
 	}
 	return m.requestAuthority(ctx, s, m.target)
 }
 
-func (m *move) withdraw(ctx context.Context, s *subject) error {
+func (m *move) withdraw(ctx context.Context, s *fleet.Subject) error {
 	if m.direction == detach {
 		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { delete(annotations, names.DetachAnnotation) })
 	}
@@ -205,7 +206,7 @@ func (m *move) withdraw(ctx context.Context, s *subject) error {
 }
 
 // requestAuthority uses spec.authoritativeAPI where the cluster acts on it, and the annotation elsewhere.
-func (m *move) requestAuthority(ctx context.Context, s *subject, target bridgev1.Authority) error {
+func (m *move) requestAuthority(ctx context.Context, s *fleet.Subject, target bridgev1.Authority) error {
 	return m.patch(ctx, s, func(object client.Object, annotations map[string]string) {
 		// A field that has the value already can ask for nothing.
 		if field := authorityField(object); field != nil && string(*field) != string(target) {
@@ -217,10 +218,10 @@ func (m *move) requestAuthority(ctx context.Context, s *subject, target bridgev1
 	})
 }
 
-func (m *move) patch(ctx context.Context, s *subject, change func(object client.Object, annotations map[string]string)) error {
+func (m *move) patch(ctx context.Context, s *fleet.Subject, change func(object client.Object, annotations map[string]string)) error {
 	// Both sides get an annotation that the patch then leaves out. Otherwise
 	// removing the last key would send null, and erase keys added since the read.
-	base := s.object.DeepCopyObject().(client.Object)
+	base := s.Object.DeepCopyObject().(client.Object)
 	annotations := map[string]string{"": ""}
 	maps.Copy(annotations, base.GetAnnotations())
 	base.SetAnnotations(annotations)

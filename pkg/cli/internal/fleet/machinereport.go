@@ -1,4 +1,4 @@
-package command
+package fleet
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 )
 
-// machineReport is the status of one machine.
-type machineReport struct {
+// MachineReport is the status of one machine.
+type MachineReport struct {
 	Name  string `json:"name"`
 	Phase string `json:"phase,omitempty"`
 	VM    string `json:"vmUUID,omitempty"`
@@ -29,8 +29,8 @@ type machineReport struct {
 }
 
 // newMachineReport fills in what the Node says. The callers know better reasons to be waiting.
-func (snap *snapshot) newMachineReport(object *metav1.ObjectMeta, phase, providerID, nodeName string) machineReport {
-	r := machineReport{Name: object.Name, Phase: phase, VM: strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix)}
+func (snap *Snapshot) newMachineReport(object *metav1.ObjectMeta, phase, providerID, nodeName string) MachineReport {
+	r := MachineReport{Name: object.Name, Phase: phase, VM: strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix)}
 	node := snap.nodes.find(nodeName, providerID)
 	switch {
 	case node == nil && nodeName != "":
@@ -58,7 +58,7 @@ func because(what, why string) string {
 	return strings.TrimSuffix(what+": "+strings.Join(strings.Fields(why), " "), ": ")
 }
 
-func (snap *snapshot) machineAPIReport(m *mapiv1beta1.Machine) machineReport {
+func (snap *Snapshot) machineAPIReport(m *mapiv1beta1.Machine) MachineReport {
 	r := snap.newMachineReport(&m.ObjectMeta, ptr.Deref(m.Status.Phase, ""), ptr.Deref(m.Spec.ProviderID, ""), ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name)
 	var drained mapiv1beta1.Condition
 	if at := slices.IndexFunc(m.Status.Conditions, func(c mapiv1beta1.Condition) bool { return c.Type == mapiv1beta1.MachineDrained }); at >= 0 {
@@ -81,7 +81,7 @@ func (snap *snapshot) machineAPIReport(m *mapiv1beta1.Machine) machineReport {
 	return r
 }
 
-func (snap *snapshot) clusterAPIReport(m *clusterv1.Machine) machineReport {
+func (snap *Snapshot) clusterAPIReport(m *clusterv1.Machine) MachineReport {
 	r := snap.newMachineReport(&m.ObjectMeta, m.Status.Phase, m.Spec.ProviderID, m.Status.NodeRef.Name)
 	var vm metav1.Condition
 	if found := snap.nutanixMachines[m.Spec.InfrastructureRef.Name]; found != nil {

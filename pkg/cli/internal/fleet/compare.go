@@ -1,4 +1,4 @@
-package command
+package fleet
 
 import (
 	"cmp"
@@ -18,23 +18,23 @@ import (
 	"github.com/capibridge/capibridge/pkg/convert"
 )
 
-// machineState is one machine's VM and Node at one moment.
-type machineState struct {
+// MachineState is one machine's VM and Node at one moment.
+type MachineState struct {
 	vm   string
 	node *corev1.Node
 }
 
-// readMachineStates returns the subject's machines that have a VM and are not being
+// ReadMachineStates returns the subject's machines that have a VM and are not being
 // deleted, by Cluster API name, as one of the two APIs has them.
-func readMachineStates(ctx context.Context, c client.Client, s *subject, inClusterAPI bool) (map[string]machineState, error) {
+func ReadMachineStates(ctx context.Context, c client.Client, s *Subject, inClusterAPI bool) (map[string]MachineState, error) {
 	nodes, err := readNodes(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	out := map[string]machineState{}
+	out := map[string]MachineState{}
 	add := func(object client.Object, providerID, node string) {
 		if providerID != "" && object.GetDeletionTimestamp() == nil {
-			out[convert.Name(object.GetName())] = machineState{strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix), nodes.find(node, providerID)}
+			out[convert.Name(object.GetName())] = MachineState{strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix), nodes.find(node, providerID)}
 		}
 	}
 	if inClusterAPI {
@@ -47,11 +47,11 @@ func readMachineStates(ctx context.Context, c client.Client, s *subject, inClust
 		}
 		return out, nil
 	}
-	f, err := readFleet(ctx, c)
+	f, err := Read(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	for _, machine := range f.find(s.Subject).machines {
+	for _, machine := range f.Find(s.Subject).Machines {
 		add(machine, ptr.Deref(machine.Spec.ProviderID, ""), ptr.Deref(machine.Status.NodeRef, corev1.ObjectReference{}).Name)
 	}
 	return out, nil
@@ -92,23 +92,24 @@ func (n nodeIndex) find(name, providerID string) *corev1.Node {
 	return cmp.Or(n[name], n[providerID])
 }
 
-// comparison is how a subject's VMs and Nodes differ after a move.
-type comparison struct {
-	subject                                      string
-	vmsBefore, vmsAfter, nodesBefore, nodesAfter int
-	changes                                      []string
-	// replaced is true if a machine has another VM or Node, which no scaling explains.
-	replaced bool
+// Comparison is how a subject's VMs and Nodes differ after a move.
+type Comparison struct {
+	Subject                                      string
+	VMsBefore, VMsAfter, NodesBefore, NodesAfter int
+	Changes                                      []string
+	// Replaced is true if a machine has another VM or Node, which no scaling explains.
+	Replaced bool
 }
 
-func compare(s *subject, before, after map[string]machineState) *comparison {
-	c := &comparison{subject: s.String(), vmsBefore: len(before), vmsAfter: len(after), nodesBefore: countNodes(before), nodesAfter: countNodes(after)}
+// Compare lists the differences between two results of ReadMachineStates.
+func Compare(s *Subject, before, after map[string]MachineState) *Comparison {
+	c := &Comparison{Subject: s.String(), VMsBefore: len(before), VMsAfter: len(after), NodesBefore: countNodes(before), NodesAfter: countNodes(after)}
 	both := maps.Clone(before)
 	maps.Copy(both, after)
 	for _, name := range slices.Sorted(maps.Keys(both)) {
 		was, is := before[name], after[name]
 		changed := func(format string, args ...any) {
-			c.changes = append(c.changes, name+": "+fmt.Sprintf(format, args...))
+			c.Changes = append(c.Changes, name+": "+fmt.Sprintf(format, args...))
 		}
 		switch {
 		case was.vm == "":
@@ -117,13 +118,13 @@ func compare(s *subject, before, after map[string]machineState) *comparison {
 			changed("gone or being deleted, with VM %s", was.vm)
 		case was.vm != is.vm:
 			changed("had VM %s, and has VM %s", was.vm, is.vm)
-			c.replaced = true
+			c.Replaced = true
 		case was.node == nil && is.node == nil:
 		case was.node == nil:
 			changed("Node %s has joined", is.node.Name)
 		case is.node == nil || was.node.UID != is.node.UID:
 			changed("Node %s was deleted or recreated", was.node.Name)
-			c.replaced = true
+			c.Replaced = true
 		default:
 			for _, change := range nodeChanges(was.node, is.node) {
 				changed("Node %s %s", is.node.Name, change)
@@ -133,7 +134,7 @@ func compare(s *subject, before, after map[string]machineState) *comparison {
 	return c
 }
 
-func countNodes(states map[string]machineState) int {
+func countNodes(states map[string]MachineState) int {
 	n := 0
 	for _, s := range states {
 		if s.node != nil {
@@ -175,21 +176,4 @@ func nodeTraits(node *corev1.Node) []string {
 	}
 	slices.Sort(out)
 	return out
-}
-
-func describeComparisons(all []*comparison) string {
-	rows := [][]string{{"NAME", "VMS BEFORE", "VMS AFTER", "NODES BEFORE", "NODES AFTER", "CHANGES"}}
-	var changes []string
-	for _, c := range all {
-		summary := "none"
-		if len(c.changes) > 0 {
-			summary = fmt.Sprint(len(c.changes))
-		}
-		rows = append(rows, []string{c.subject, fmt.Sprint(c.vmsBefore), fmt.Sprint(c.vmsAfter), fmt.Sprint(c.nodesBefore), fmt.Sprint(c.nodesAfter), summary})
-		changes = append(changes, c.changes...)
-	}
-	if len(changes) == 0 {
-		return table(rows) + "\n\nThe VM UUIDs, and the Nodes' UIDs, labels, taints and schedulability, are unchanged."
-	}
-	return table(rows) + "\n\nChanged meanwhile:\n" + indent(strings.Join(changes, "\n"), "  ")
 }

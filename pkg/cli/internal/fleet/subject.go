@@ -1,0 +1,104 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+)
+
+const (
+	ControlPlaneReason = "control-plane Machines stay on the Machine API, where etcd's and the control plane's operators manage them"
+	NotInstalled       = "capibridge is not installed on this cluster, or has not started"
+)
+
+// Subject is a Machine API MachineSet, or a single Machine.
+type Subject struct {
+	bridgev1.Subject
+	// Object is a *MachineSet or a *Machine, or nil if there is none of this name.
+	Object   client.Object
+	Machines []*mapiv1beta1.Machine
+	// Handover is nil until the operator has seen the subject.
+	Handover *bridgev1.Handover
+	// Refusal says why the subject can never move.
+	Refusal string
+}
+
+func (s *Subject) String() string {
+	return strings.ToLower(s.Kind) + "/" + s.Name
+}
+
+// Argument is how a command line names the subject.
+func (s *Subject) Argument() string {
+	if s.Kind == bridgev1.SubjectMachineSet {
+		return s.Name
+	}
+	return s.String()
+}
+
+// Phase is the Handover's phase. With no Handover, the Machine API has the subject.
+func (s *Subject) Phase() bridgev1.Phase {
+	if s.Handover == nil {
+		return bridgev1.PhaseMachineAPI
+	}
+	return s.Handover.Spec.Phase
+}
+
+// Condition returns a condition of the Handover, or the zero value.
+func (s *Subject) Condition(name string) metav1.Condition {
+	if s.Handover != nil {
+		if c := meta.FindStatusCondition(s.Handover.Status.Conditions, name); c != nil {
+			return *c
+		}
+	}
+	return metav1.Condition{}
+}
+
+// Observed says whether the Handover's status describes the subject as it is now.
+func (s *Subject) Observed() bool {
+	return s.Handover != nil && len(s.Handover.Status.Conditions) > 0 &&
+		s.Handover.Status.ObservedGeneration >= s.Handover.Generation &&
+		s.Handover.Status.SubjectGeneration >= s.Object.GetGeneration()
+}
+
+func IsControlPlane(machine *mapiv1beta1.Machine) bool {
+	owner := metav1.GetControllerOf(machine)
+	return hasControlPlaneRole(machine.Labels) || owner != nil && owner.Kind == "ControlPlaneMachineSet"
+}
+
+func hasControlPlaneRole(labels map[string]string) bool {
+	return slices.ContainsFunc([]string{labels[names.MAPIRoleLabel], labels[names.MAPITypeLabel]}, func(role string) bool {
+		return role == "master" || role == "control-plane"
+	})
+}
+
+// Refresh reads the subject's object and Handover again. Either is nil once it is gone.
+func (s *Subject) Refresh(ctx context.Context, c client.Client) error {
+	var object client.Object = &mapiv1beta1.MachineSet{}
+	if s.Kind == bridgev1.SubjectMachine {
+		object = &mapiv1beta1.Machine{}
+	}
+	if err := c.Get(ctx, client.ObjectKey{Namespace: names.MachineNamespace, Name: s.Name}, object); Absent(err) {
+		object = nil
+	} else if err != nil {
+		return err
+	}
+	var handovers bridgev1.HandoverList
+	if err := c.List(ctx, &handovers, client.InNamespace(names.MachineNamespace)); err != nil {
+		return err
+	}
+	s.Object, s.Handover = object, nil
+	for i := range handovers.Items {
+		if handovers.Items[i].Spec.Subject == s.Subject {
+			s.Handover = &handovers.Items[i]
+		}
+	}
+	return nil
+}
