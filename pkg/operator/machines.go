@@ -82,7 +82,7 @@ func (m *machines) Run(machineAPI bool) error {
 		return nil
 	}
 	m.halt()
-	mgr, err := m.newManager(machineAPI)
+	mgr, err := newMachineManager(m.config, m.scheme, machineAPI, m.gate.Ready)
 	if err != nil {
 		return err
 	}
@@ -103,9 +103,21 @@ func (m *machines) Run(machineAPI bool) error {
 	return nil
 }
 
-func (m *machines) newManager(machineAPI bool) (ctrl.Manager, error) {
-	mgr, err := ctrl.NewManager(m.config, ctrl.Options{
-		Scheme:     m.scheme,
+// RunMachineControllers runs only the controllers that act on machines, until ctx
+// ends. It installs nothing, elects no leader, and takes Cluster API core and the
+// provider to be ready. It is for the integration tests, and is no promised API.
+func RunMachineControllers(ctx context.Context, config *rest.Config, scheme *runtime.Scheme) error {
+	mgr, err := newMachineManager(config, scheme, true, func(context.Context) error { return nil })
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// newMachineManager sets the controllers up. ready says why no migration may start.
+func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineAPI bool, ready func(context.Context) error) (ctrl.Manager, error) {
+	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
+		Scheme:     scheme,
 		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}}, DefaultTransform: trim},
 		Client:     client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
@@ -116,7 +128,7 @@ func (m *machines) newManager(machineAPI bool) (ctrl.Manager, error) {
 	}
 	errs := []error{cluster.Setup(mgr), pools.Setup(mgr), approver.Setup(mgr), node.Setup(mgr), metrics.Setup(mgr)}
 	if machineAPI {
-		errs = append(errs, bridge.Setup(mgr, bridge.Options{Ready: m.gate.Ready}), healthcheck.Setup(mgr))
+		errs = append(errs, bridge.Setup(mgr, bridge.Options{Ready: ready}), healthcheck.Setup(mgr))
 	}
 	return mgr, errors.Join(errs...)
 }

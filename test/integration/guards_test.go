@@ -1,0 +1,68 @@
+package integration_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/test/sandbox"
+)
+
+// refused checks that a policy refuses a dry run, and gives the advice. It
+// allows for the API server seeing a policy's parameters a moment late.
+func (s set) refused(advice string, dryRun func() error) {
+	s.t.Helper()
+	s.eventually(fmt.Sprintf("a write is refused with %q", advice), func() error {
+		if err := dryRun(); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), advice) {
+			return fmt.Errorf("the reply is %#v", fmt.Sprint(err))
+		}
+		return nil
+	})
+}
+
+func dangerousWrites(t *testing.T, c *cluster) {
+	s := newSet(t, c, "guarded", 1)
+	machine := named(s.workers(1)[0])
+	deleting := func(o client.Object, options ...client.DeleteOption) func() error {
+		return func() error { return c.client.Delete(background, o, append(options, client.DryRunAll)...) }
+	}
+	patching := func(o client.Object, patch string) func() error {
+		return func() error {
+			return c.client.Patch(background, o, client.RawPatch(types.MergePatchType, []byte(patch)), client.DryRunAll)
+		}
+	}
+	scaling := func(o client.Object) func() error {
+		return func() error { return s.scaleObject(o, 4, client.DryRunAll) }
+	}
+	deployment, capiSet := &clusterv1.MachineDeployment{ObjectMeta: named(s.name)}, &clusterv1.MachineSet{ObjectMeta: named(s.name)}
+
+	s.refused("oc capi migrate", patching(deployment, `{"metadata":{"annotations":{"cluster.x-k8s.io/paused":null}}}`))
+	s.refused("oc scale machineset guarded", scaling(deployment))
+
+	s.moveTo(toCAPI)
+	s.refused("oc delete machinedeployment guarded", deleting(s.mapiSet()))
+	s.refused("oc capi detach guarded", deleting(s.mapiSet()))
+	s.refused("--cascade=orphan", deleting(deployment, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	s.refused("oc edit machineset guarded", patching(deployment, `{"spec":{"rollout":{"strategy":{"type":"RollingUpdate"}}}}`))
+	s.refused("oc scale machinedeployment", scaling(capiSet))
+	s.refused("oc scale machinedeployment", patching(capiSet, `{"spec":{"replicas":0}}`))
+	s.refused("its MachineDeployment", deleting(capiSet))
+	s.refused("delete its Machine", deleting(&infrav1.NutanixMachine{ObjectMeta: machine}))
+	s.refused("oc capi rollback", patching(&mapiv1beta1.Machine{ObjectMeta: machine}, `{"metadata":{"labels":{"`+names.MAPIMachineSetLabel+`":null}}}`))
+	s.refused("oc capi rollback", deleting(s.handover()))
+	s.refused("oc capi rollback", patching(s.handover(), `{"spec":{"phase":"MachineAPI"}}`))
+	ours := named(sandbox.DefaultName)
+	s.refused("undrained", deleting(&clusterv1.Cluster{ObjectMeta: ours}))
+	s.refused("undrained", deleting(&infrav1.NutanixCluster{ObjectMeta: ours}))
+	s.refused("undrained", deleting(&bridgev1.ExternalControlPlane{ObjectMeta: ours}))
+}

@@ -1,0 +1,99 @@
+package standin
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+)
+
+func (a core) syncMachine(ctx context.Context, m *clusterv1.Machine) error {
+	if paused, err := a.begin(ctx, m, clusterv1.MachineFinalizer, &m.Status.Conditions); paused || err != nil {
+		return err
+	}
+	infra, err := a.claimInfra(ctx, m)
+	if err != nil {
+		return err
+	}
+	provisioned := infra != nil && infra.Spec.ProviderID != "" && ptr.Deref(infra.Status.Initialization.Provisioned, false)
+	if provisioned {
+		if err := a.edit(ctx, m, func() { m.Spec.ProviderID = infra.Spec.ProviderID }); err != nil {
+			return err
+		}
+	}
+	// Core finds a Node by the provider ID alone, provisioned or not.
+	node, err := a.nodeOf(ctx, m.Name, m.Spec.ProviderID)
+	if err != nil {
+		return err
+	}
+	err = a.editStatus(ctx, m, func() {
+		m.Status.ObservedGeneration = m.Generation
+		if provisioned {
+			m.Status.Initialization.InfrastructureProvisioned, m.Status.Addresses = new(true), infra.Status.Addresses
+		}
+		if node != nil {
+			m.Status.NodeRef.Name = node.Name
+			setCondition(&m.Status.Conditions, clusterv1.MachineNodeReadyCondition, true, clusterv1.MachineNodeReadyReason)
+			setCondition(&m.Status.Conditions, clusterv1.MachineAvailableCondition, true, clusterv1.MachineAvailableReason)
+		}
+	})
+	if err != nil || !deleting(m) {
+		return err
+	}
+	return a.deleteMachine(ctx, m, infra, node)
+}
+
+// claimInfra returns a Machine's NutanixMachine, or nil if the API server confirms that it is gone.
+func (a core) claimInfra(ctx context.Context, m *clusterv1.Machine) (*infrav1.NutanixMachine, error) {
+	infra := &infrav1.NutanixMachine{}
+	err := a.Get(ctx, key(m.Spec.InfrastructureRef.Name), infra)
+	if apierrors.IsNotFound(err) {
+		err = a.live.Get(ctx, key(m.Spec.InfrastructureRef.Name), infra)
+	}
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return infra, a.edit(ctx, infra, func() {
+		infra.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(m, clusterv1.GroupVersion.WithKind("Machine"))}
+	})
+}
+
+func (a core) deleteMachine(ctx context.Context, m *clusterv1.Machine, infra *infrav1.NutanixMachine, node *corev1.Node) error {
+	waitAt := func(stage string) error {
+		return a.editStatus(ctx, m, func() { setCondition(&m.Status.Conditions, clusterv1.MachineDeletingCondition, true, stage) })
+	}
+	if node != nil && annotations.HasWithPrefix(clusterv1.PreDrainDeleteHookAnnotationPrefix, m.Annotations) {
+		return waitAt(clusterv1.MachineDeletingWaitingForPreDrainHookReason)
+	}
+	// Core skips the drain once the NutanixMachine is gone or going.
+	infraLives := infra != nil && !deleting(infra)
+	if node != nil && infraLives && !metav1.HasAnnotation(m.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation) {
+		if err := a.drain(ctx, node); err != nil {
+			return err
+		}
+	}
+	if annotations.HasWithPrefix(clusterv1.PreTerminateDeleteHookAnnotationPrefix, m.Annotations) {
+		return waitAt(clusterv1.MachineDeletingWaitingForPreTerminateHookReason)
+	}
+	if infraLives {
+		if err := client.IgnoreNotFound(a.Delete(ctx, infra)); err != nil {
+			return err
+		}
+	}
+	if infra != nil {
+		return waitAt(clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason)
+	}
+	if node != nil {
+		if err := client.IgnoreNotFound(a.Delete(ctx, node)); err != nil {
+			return err
+		}
+	}
+	return a.removeFinalizer(ctx, m, clusterv1.MachineFinalizer)
+}
