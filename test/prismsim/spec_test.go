@@ -14,6 +14,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/yaml"
+
+	"github.com/capibridge/capibridge/test/reference"
 )
 
 // vendorFile reads a file that the vendor publishes beside its v3 client.
@@ -251,14 +253,11 @@ func TestRecordedRequestsGetRepliesLikeTheRecorded(t *testing.T) {
 }
 
 func TestRealMAPIRequestsAreAccepted(t *testing.T) {
-	dir := os.Getenv("CAPIBRIDGE_REFERENCE")
-	if dir == "" {
-		t.Skip("CAPIBRIDGE_REFERENCE is not set")
-	}
+	dir := reference.Dir(t, "mapi-output")
 	// The full requests break the specification, which only MAPI may do.
 	for name, statusForOthers := range map[string]int{"plain": 202, "full-uefi": 422, "full-secureboot": 422} {
 		g, w := NewWithT(t), newWorld(t)
-		body, err := os.ReadFile(filepath.Join(dir, "mapi-output", name+".vm-create.json"))
+		body, err := os.ReadFile(filepath.Join(dir, name+".vm-create.json"))
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(w.do("POST", v3API+"vms", string(body)).status).To(Equal(statusForOthers), name)
 		w.agent = "nutanix/v3"

@@ -20,17 +20,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/test/reference"
 )
 
 const ours = "../../../config/crd"
-
-func reference(t *testing.T, dir string) string {
-	root := os.Getenv("CAPIBRIDGE_REFERENCE")
-	if root == "" {
-		t.Skip("CAPIBRIDGE_REFERENCE is not set")
-	}
-	return filepath.Join(root, dir)
-}
 
 func read(g *WithT, file string, into any) {
 	text, err := os.ReadFile(file)
@@ -91,7 +84,7 @@ func TestValidation(t *testing.T) {
 }
 
 func TestOurKindsAcceptWhatCAPXsAccept(t *testing.T) {
-	theirs := reference(t, "capx-crds")
+	theirs := reference.Dir(t, "capx-crds")
 	for _, plural := range []string{"nutanixclusters", "nutanixfailuredomains", "nutanixmachines", "nutanixmachinetemplates"} {
 		g := NewWithT(t)
 		ourCRD, ourSpec := readCRD(g, ours, plural)
@@ -143,7 +136,7 @@ func noStricter(t *testing.T, path string, a, b *apiextensionsv1.JSONSchemaProps
 
 func TestOurOutputIsValidForCAPXApartFromOurAdditions(t *testing.T) {
 	g := NewWithT(t)
-	files, _ := filepath.Glob(filepath.Join(reference(t, "mapi-output"), "*.machine.yaml"))
+	files, _ := filepath.Glob(filepath.Join(reference.Dir(t, "mapi-output"), "*.machine.yaml"))
 	g.Expect(files).NotTo(BeEmpty())
 	for _, file := range files {
 		var machine mapiv1beta1.Machine
@@ -153,7 +146,7 @@ func TestOurOutputIsValidForCAPXApartFromOurAdditions(t *testing.T) {
 		text, err := yaml.Marshal(pair.NutanixMachine.Spec)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(faults(t, ours, text)).To(BeEmpty(), file)
-		g.Expect(slices.DeleteFunc(faults(t, reference(t, "capx-crds"), text), func(fault string) bool {
+		g.Expect(slices.DeleteFunc(faults(t, reference.Dir(t, "capx-crds"), text), func(fault string) bool {
 			return strings.HasSuffix(fault, ".literalDeviceIndex") || strings.Contains(fault, `"secureboot"`)
 		})).To(BeEmpty(), file)
 	}

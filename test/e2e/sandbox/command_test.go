@@ -29,11 +29,7 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 }
 
 func needPrograms(t *testing.T) {
-	set, err := tools.Find(t.Context())
-	if err == nil {
-		err = set.Require(tools.ControllerManager, tools.Scheduler, tools.OC)
-	}
-	if err != nil {
+	if _, err := tools.Find(t.Context(), tools.ForSandbox...); err != nil {
 		e2e.Skip(t, err.Error())
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -21,9 +23,13 @@ import (
 
 // The actuator must ask for exactly the VM that the real provider asked for.
 func TestRequestsMatchTheRealProviders(t *testing.T) {
+	// As in the package test/reference, which this module cannot import.
 	dir := os.Getenv("CAPIBRIDGE_REFERENCE")
 	if dir == "" {
-		t.Skip("CAPIBRIDGE_REFERENCE is not set")
+		dir = "../../../../shared/reference"
+		if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+			t.Skip("the outside references are not here: set CAPIBRIDGE_REFERENCE")
+		}
 	}
 	read := func(name string) []byte {
 		data, err := os.ReadFile(filepath.Join(dir, "mapi-output", name))

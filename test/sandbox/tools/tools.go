@@ -23,6 +23,9 @@ const (
 
 const kubernetesVersion = "1.34"
 
+const advice = "Put micromamba, mamba or conda on PATH (https://mamba.readthedocs.io), leave KUBEBUILDER_ASSETS unset, and run this again:\n" +
+	"they are then installed for you, once. Or install them yourself, for Kubernetes " + kubernetesVersion + ", on PATH or in $KUBEBUILDER_ASSETS."
+
 // ErrMissing means that a program is not installed and could not be.
 var ErrMissing = errors.New("missing programs")
 
@@ -31,13 +34,18 @@ type Set struct {
 	Dir string
 }
 
-// Find returns $KUBEBUILDER_ASSETS if that is set. Otherwise it returns the
-// cached programs, installing them first from conda-forge or, failing that,
-// with setup-envtest, which has only enough for an API server.
-func Find(ctx context.Context) (Set, error) {
+// ForSandbox are the programs that a sandbox needs beyond etcd and the API server.
+var ForSandbox = []string{ControllerManager, Scheduler, OC}
+
+// Find returns a set with etcd, kube-apiserver and any other programs named. It
+// is $KUBEBUILDER_ASSETS if that is set, or else the cached programs. Those are
+// installed first from conda-forge or, failing that, with setup-envtest, which
+// has only enough for an API server.
+func Find(ctx context.Context, others ...string) (Set, error) {
+	needed := append([]string{Etcd, APIServer}, others...)
 	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
 		set := Set{Dir: dir}
-		if err := set.Require(Etcd, APIServer); err != nil {
+		if err := set.Require(needed...); err != nil {
 			return Set{}, fmt.Errorf("KUBEBUILDER_ASSETS: %w", err)
 		}
 		return set, nil
@@ -56,13 +64,16 @@ func Find(ctx context.Context) (Set, error) {
 
 	prefix := filepath.Join(cache, "kube")
 	set := Set{Dir: filepath.Join(prefix, "bin")}
-	if set.Require(Etcd, APIServer, ControllerManager, Scheduler, OC) == nil {
+	if set.Require(needed...) == nil {
 		return set, nil
 	}
 	for _, conda := range []string{"micromamba", "mamba", "conda"} {
 		if _, err := exec.LookPath(conda); err == nil {
 			return set, installWithConda(ctx, conda, prefix)
 		}
+	}
+	if set.Require(others...) != nil {
+		return Set{}, set.Require(needed...)
 	}
 	return installWithSetupEnvtest(ctx, filepath.Join(cache, "envtest"))
 }
@@ -89,8 +100,7 @@ func (s Set) Require(programs ...string) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: no %s in %s or on PATH; add them, or install micromamba and unset KUBEBUILDER_ASSETS",
-		ErrMissing, strings.Join(missing, ", "), s.Dir)
+	return fmt.Errorf("%w: no %s in %s or on PATH\n%s", ErrMissing, strings.Join(missing, ", "), s.Dir, advice)
 }
 
 func installWithConda(ctx context.Context, conda, prefix string) error {
@@ -117,7 +127,7 @@ func installWithSetupEnvtest(ctx context.Context, dir string) (Set, error) {
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return Set{}, fmt.Errorf("%w: there is no micromamba, mamba or conda, and setup-envtest failed: %w", ErrMissing, err)
+		return Set{}, fmt.Errorf("%w: there is no micromamba, mamba or conda, and setup-envtest failed: %w\n%s", ErrMissing, err, advice)
 	}
 	return Set{Dir: strings.TrimSpace(string(out))}, nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/test/prismsim"
+	"github.com/capibridge/capibridge/test/reference"
 )
 
 var ignoreGPUNames = cmpopts.IgnoreFields(prismsim.GPU{}, "Name")
@@ -26,11 +27,7 @@ var ignoreGPUNames = cmpopts.IgnoreFields(prismsim.GPU{}, "Name")
 // TestVMsEqualTheMachineAPIs sends Prism the requests that the Machine API's
 // provider was recorded making, and compares those VMs with ours.
 func TestVMsEqualTheMachineAPIs(t *testing.T) {
-	dir := os.Getenv("CAPIBRIDGE_REFERENCE")
-	if dir == "" {
-		t.Skip("CAPIBRIDGE_REFERENCE is not set")
-	}
-	dir = filepath.Join(dir, "mapi-output")
+	dir := reference.Dir(t, "mapi-output")
 	files, _ := filepath.Glob(filepath.Join(dir, "*.machine.yaml"))
 	NewWithT(t).Expect(files).NotTo(BeEmpty())
 	for _, file := range files {
