@@ -34,7 +34,6 @@ rules:
   resources:
   - pods
   verbs:
-  - get
   - list
   - watch
 - apiGroups:

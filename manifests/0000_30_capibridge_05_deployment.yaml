@@ -41,10 +41,6 @@ spec:
           value: 0.0.1-snapshot
         - name: RELATED_IMAGE_CAPIBRIDGE
           value: registry.example.com/capibridge:latest
-        - name: POD_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.name
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef:

@@ -532,10 +532,6 @@ spec:
                   value: 0.1.0
                 - name: RELATED_IMAGE_CAPIBRIDGE
                   value: registry.example.com/capibridge:latest
-                - name: POD_NAME
-                  valueFrom:
-                    fieldRef:
-                      fieldPath: metadata.name
                 - name: POD_NAMESPACE
                   valueFrom:
                     fieldRef:
@@ -641,7 +637,6 @@ spec:
           resources:
           - pods
           verbs:
-          - get
           - list
           - watch
         - apiGroups:

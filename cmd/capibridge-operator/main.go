@@ -3,15 +3,13 @@
 package main
 
 import (
-	"flag"
-	"fmt"
+	"context"
 	"os"
-	"strconv"
-	"time"
 
-	"k8s.io/klog/v2"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 
+	"github.com/capibridge/capibridge/cmd/internal/daemon"
 	"github.com/capibridge/capibridge/pkg/operator"
 )
 
@@ -19,36 +17,11 @@ func main() {
 	o := operator.Options{
 		Image:             os.Getenv("RELATED_IMAGE_CAPIBRIDGE"),
 		Version:           os.Getenv("RELEASE_VERSION"),
-		PodName:           os.Getenv("POD_NAME"),
 		PodNamespace:      os.Getenv("POD_NAMESPACE"),
 		OperatorCondition: os.Getenv("OPERATOR_CONDITION_NAME"),
-		SetVerbosity:      setVerbosity,
+		SetVerbosity:      daemon.SetVerbosity,
 	}
-	flag.StringVar(&o.HealthAddr, "health-addr", ":9440", "Address for /healthz and /readyz.")
-	flag.StringVar(&o.MetricsAddr, "metrics-addr", ":8443", "Address for metrics, over TLS. 0 turns them off.")
-	flag.StringVar(&o.MetricsCertDir, "metrics-cert-dir", "", "Folder with tls.crt and tls.key. Without them a certificate is made up.")
-	flag.BoolVar(&o.OLM, "olm", false, "This copy was installed by OLM, and stands by while another is installed.")
-	flag.DurationVar(&o.DegradedAfter, "degraded-after", 5*time.Minute,
-		"How long a problem must last to be reported as Degraded. A rollout gets twice as long, and a handover six times.")
-	flag.Parse()
-	if flag.NArg() > 0 || o.DegradedAfter <= 0 {
-		flag.Usage()
-		os.Exit(2)
-	}
-
-	ctrl.SetLogger(klog.Background())
-	config, err := ctrl.GetConfig()
-	if err == nil {
-		err = operator.Run(ctrl.SetupSignalHandler(), config, o)
-	}
-	klog.Flush()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "capibridge-operator:", err)
-		os.Exit(1)
-	}
-}
-
-func setVerbosity(level int) {
-	// Setting any Level sets klog's own, and a number is always accepted.
-	_ = new(klog.Level).Set(strconv.Itoa(level))
+	flags := pflag.NewFlagSet("capibridge-operator", pflag.ContinueOnError)
+	o.AddFlags(flags)
+	daemon.Main(flags, func(ctx context.Context, config *rest.Config) error { return operator.Run(ctx, config, o) })
 }

@@ -30,7 +30,6 @@ rules:
   resources:
   - pods
   verbs:
-  - get
   - list
   - watch
 - apiGroups:

@@ -34,10 +34,6 @@ spec:
         env:
         - name: RELATED_IMAGE_CAPIBRIDGE
           value: registry.example.com/capibridge:latest
-        - name: POD_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.name
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef:

@@ -1,4 +1,4 @@
-// Package daemon gives the operands their flag parsing, logging, signals and exit codes.
+// Package daemon gives the operator, core and the provider their flag parsing, logging, signals and exit codes.
 package daemon
 
 import (
@@ -34,17 +34,20 @@ func Main(flags *pflag.FlagSet, run func(context.Context, *rest.Config) error) {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", flags.Name(), err)
 		os.Exit(2)
 	}
-	if err := start(min(*verbosity, maxVerbosity), run); err != nil {
+	if err := start(*verbosity, run); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", flags.Name(), err)
 		os.Exit(1)
 	}
 }
 
+// SetVerbosity changes how much the process logs, up to the same limit as --v.
+func SetVerbosity(level int) {
+	// Setting any Level sets klog's own, and a number in this range is always accepted.
+	_ = new(klog.Level).Set(strconv.Itoa(max(0, min(level, maxVerbosity))))
+}
+
 func start(verbosity int, run func(context.Context, *rest.Config) error) error {
-	var level klog.Level
-	if err := level.Set(strconv.Itoa(verbosity)); err != nil {
-		return err
-	}
+	SetVerbosity(verbosity)
 	defer klog.Flush()
 	ctrl.SetLogger(klog.Background())
 	config, err := ctrl.GetConfig()

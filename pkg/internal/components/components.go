@@ -39,11 +39,11 @@ const (
 	WorkloadServiceAccount = "cluster-api-workload"
 )
 
-// Leases maps each operand's Deployment to the Lease that its leader holds.
-var Leases = map[string]string{
-	names.CoreServiceAccount:     names.CoreLease,
-	names.ProviderServiceAccount: "capibridge-provider",
-}
+// Operands names the Deployments that the operator installs.
+var Operands = []string{names.ProviderServiceAccount, names.CoreServiceAccount}
+
+// Leases maps an operand to the one Lease that its role lets it hold.
+var Leases = map[string]string{names.CoreServiceAccount: names.CoreLease}
 
 // Settings are what varies between clusters and releases.
 type Settings struct {

@@ -1,4 +1,4 @@
-// Package operand holds the settings that Cluster API core and the provider share.
+// Package operand holds the manager settings that the operator, Cluster API core and the provider share.
 package operand
 
 import (
@@ -14,6 +14,18 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
+)
+
+const (
+	// leaseDuration is OpenShift's. It is how long a successor waits for a leader that was killed.
+	leaseDuration = 137 * time.Second
+	// renewDeadline is how long a leader rides out an API server that is down.
+	// It must be under half of leaseDuration, as OpenShift's 107 seconds is not:
+	// client-go then tries as long again to release the lease, and the
+	// controllers run until it gives up.
+	renewDeadline = 60 * time.Second
+	// retryPeriod is short, so that a successor soon takes a lease that was released.
+	retryPeriod = 5 * time.Second
 )
 
 // Options are described by their flags.
@@ -62,14 +74,12 @@ func (o *Options) Manager(lease string) (ctrl.Options, error) {
 			}},
 		},
 
-		// OpenShift's timings ride out a restart of the API server. The short
-		// retry lets a successor take a released lease at once.
 		LeaderElection:                o.LeaderElect,
 		LeaderElectionNamespace:       o.LeaderElectNamespace,
 		LeaderElectionID:              lease,
 		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 ptr.To(137 * time.Second),
-		RenewDeadline:                 ptr.To(107 * time.Second),
-		RetryPeriod:                   ptr.To(5 * time.Second),
+		LeaseDuration:                 ptr.To(leaseDuration),
+		RenewDeadline:                 ptr.To(renewDeadline),
+		RetryPeriod:                   ptr.To(retryPeriod),
 	}, nil
 }

@@ -63,8 +63,6 @@ type reconciler struct {
 	watchOwnKinds func() error
 
 	problems firstSeen
-	// leaseChecked holds, for each operand, the container whose claim on the lease is known to be clear.
-	leaseChecked map[string]string
 	// toldOLM is the Upgradeable condition that OLM was last given.
 	toldOLM metav1.Condition
 }
@@ -121,7 +119,7 @@ func (r *reconciler) act(ctx context.Context, s *state, inv *inventory) error {
 		return nil
 	}
 	if s.config.Spec.ManagementState != bridgev1.Unmanaged {
-		err = errors.Join(r.install(ctx, s, inv, settings), r.releaseDeadLeases(ctx))
+		err = r.install(ctx, s, inv, settings)
 	}
 	// Once installed, machines are looked after even while an operand is down or an upgrade waits.
 	if inv.Version != "" && !s.awaitingCRDs {

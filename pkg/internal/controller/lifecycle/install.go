@@ -103,7 +103,7 @@ func rolloutPending(d *appsv1.Deployment) string {
 
 // awaitOldPods waits for those that are terminating, which a Deployment no longer counts.
 func (r *reconciler) awaitOldPods(ctx context.Context, s *state) error {
-	for operand := range components.Leases {
+	for _, operand := range components.Operands {
 		pods, err := r.pods(ctx, operand)
 		if err != nil {
 			return err

@@ -45,7 +45,7 @@ func (r *reconciler) remove(ctx context.Context, s *state, inv *inventory) (err 
 	if err := r.prune(ctx, inv, func(e *entry) bool { return !isPolicy(e) }); err != nil {
 		return err
 	}
-	for operand := range components.Leases {
+	for _, operand := range components.Operands {
 		if pods, err := r.pods(ctx, operand); err != nil || len(pods) > 0 {
 			return err
 		}

@@ -32,7 +32,6 @@ func Grants() components.Grants {
 			rule("", "configmaps serviceaccounts services", manage),
 			rule("", "pods", "list watch"),
 			rule("apps", "deployments", manage),
-			rule("coordination.k8s.io", "leases", "get update"),
 			rule("networking.k8s.io", "networkpolicies", manage),
 			rule(rbacv1.GroupName, "roles rolebindings", manage),
 		},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -70,7 +69,7 @@ func (r *reconciler) observe(ctx context.Context, s *state) error {
 	if s.installed == "" || s.removing || s.idle != nil {
 		return nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(components.Leases)) {
+	for _, name := range components.Operands {
 		o := operand{deployment: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: names.OperatorNamespace, Name: name}}}
 		err := client.IgnoreNotFound(r.client.Get(ctx, client.ObjectKeyFromObject(o.deployment), o.deployment))
 		if err == nil {
@@ -99,6 +98,15 @@ func (r *reconciler) observe(ctx context.Context, s *state) error {
 		s.prism = c
 	}
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return client.IgnoreNotFound(err) == nil || meta.IsNoMatchError(err) })...)
+}
+
+// pods returns an operand's pods that may have a process, terminating ones too.
+func (r *reconciler) pods(ctx context.Context, operand string) ([]corev1.Pod, error) {
+	pods := &corev1.PodList{}
+	err := r.client.List(ctx, pods, client.InNamespace(names.OperatorNamespace), client.MatchingLabels{components.NameLabel: operand})
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	}), err
 }
 
 // clusterObstacle says why core could not look after a machine of this Cluster.

@@ -106,7 +106,7 @@ func trim(in any) (any, error) {
 func Setup(mgr ctrl.Manager, options Options) error {
 	r := &reconciler{
 		Options: options, client: mgr.GetClient(), reader: mgr.GetAPIReader(), clock: clock.RealClock{},
-		problems: firstSeen{}, leaseChecked: map[string]string{},
+		problems: firstSeen{},
 	}
 	c, err := controller.New("lifecycle", mgr, controller.Options{
 		Reconciler:  r,

@@ -28,8 +28,10 @@ func grants() components.Grants {
 			components.Rule("authorization.k8s.io", "subjectaccessreviews", "create"),
 		},
 		OperatorNamespace: []rbacv1.PolicyRule{
-			components.Rule("coordination.k8s.io", "leases", "get create update"),
-			components.Rule("", "pods", "get"),
+			// Leader election.
+			components.Rule("coordination.k8s.io", "leases", "create"),
+			components.Rule("coordination.k8s.io", "leases", "get update", names.OperatorServiceAccount),
+			components.Rule("", "events", "create patch"),
 		},
 	}
 	g := process.Add(lifecycle.Grants()).Add(cluster.Grants()).Add(pools.Grants()).Add(approver.Grants()).Add(node.Grants()).

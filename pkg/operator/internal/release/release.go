@@ -56,14 +56,12 @@ func manifests(operator components.Workload) []manifest {
 }
 
 func operator(image string, env ...corev1.EnvVar) components.Workload {
-	field := func(name, path string) corev1.EnvVar {
-		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
-	}
+	namespace := corev1.EnvVar{Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}}
 	return components.Workload{
 		Name:  names.OperatorServiceAccount,
 		Image: image,
 		Args:  components.ServerArgs(),
-		Env:   append(env, corev1.EnvVar{Name: "RELATED_IMAGE_CAPIBRIDGE", Value: image}, field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")),
+		Env:   append(env, corev1.EnvVar{Name: "RELATED_IMAGE_CAPIBRIDGE", Value: image}, namespace),
 	}
 }
 
