@@ -5,6 +5,8 @@ go 1.26.3
 require (
 	github.com/nutanix-cloud-native/prism-go-client v0.5.2
 	github.com/openshift/api v0.0.0-20260810132456-8f52beb625b5
+	github.com/openshift/client-go v0.0.0-20260810202730-ddca5e0b7146
+	github.com/openshift/library-go v0.0.0-20251107090138-0de9712313a5
 	k8s.io/api v0.36.3
 	k8s.io/apiextensions-apiserver v0.36.3
 	k8s.io/apimachinery v0.36.3

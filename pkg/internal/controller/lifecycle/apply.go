@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -136,8 +136,8 @@ func merge(want, live client.Object) client.Object {
 		return o.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)
 	}
 	objectMeta(live).DeepCopyInto(objectMeta(out))
-	out.SetLabels(union(live.GetLabels(), want.GetLabels()))
-	out.SetAnnotations(union(live.GetAnnotations(), want.GetAnnotations()))
+	out.SetLabels(labels.Merge(live.GetLabels(), want.GetLabels()))
+	out.SetAnnotations(labels.Merge(live.GetAnnotations(), want.GetAnnotations()))
 
 	switch out := out.(type) {
 	case *corev1.ConfigMap:
@@ -171,12 +171,5 @@ func merge(want, live client.Object) client.Object {
 			to.ClientConfig.CABundle = from.Webhook.ClientConfig.CABundle
 		}
 	}
-	return out
-}
-
-func union(base, over map[string]string) map[string]string {
-	out := map[string]string{}
-	maps.Copy(out, base)
-	maps.Copy(out, over)
 	return out
 }

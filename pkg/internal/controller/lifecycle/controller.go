@@ -9,6 +9,7 @@ import (
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
+	configclient "github.com/openshift/client-go/config/clientset/versioned/typed/config/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,7 +59,9 @@ type reconciler struct {
 	// client reads from the cache, and reader from the API server.
 	client client.Client
 	reader client.Reader
-	clock  clock.PassiveClock
+	// clusterOperators has no cache either.
+	clusterOperators configclient.ClusterOperatorInterface
+	clock            clock.PassiveClock
 	// watchOwnKinds starts the watches that need our CRDs.
 	watchOwnKinds func() error
 

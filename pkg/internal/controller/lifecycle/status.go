@@ -8,6 +8,7 @@ import (
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
+	"github.com/openshift/library-go/pkg/config/clusteroperator/v1helpers"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -55,16 +56,15 @@ func (r *reconciler) report(ctx context.Context, s *state) (time.Duration, error
 
 func (r *reconciler) ensureClusterOperator(ctx context.Context) (*configv1.ClusterOperator, error) {
 	// Uncached, since a stale Degraded or Available would be carried forward.
-	co := &configv1.ClusterOperator{}
-	if err := r.reader.Get(ctx, client.ObjectKey{Name: names.ClusterOperator}, co); !apierrors.IsNotFound(err) {
+	if co, err := r.clusterOperators.Get(ctx, names.ClusterOperator, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return co, err
 	}
-	co.Name = names.ClusterOperator
-	return co, r.client.Create(ctx, co)
+	return r.clusterOperators.Create(ctx, &configv1.ClusterOperator{ObjectMeta: metav1.ObjectMeta{Name: names.ClusterOperator}}, metav1.CreateOptions{})
 }
 
 func (r *reconciler) writeClusterOperator(ctx context.Context, co *configv1.ClusterOperator, s *state, conditions []metav1.Condition) error {
-	status := configv1.ClusterOperatorStatus{Versions: co.Status.Versions, RelatedObjects: RelatedObjects(), Extension: co.Status.Extension}
+	status := co.Status.DeepCopy()
+	status.RelatedObjects = RelatedObjects()
 	if s.installed != "" {
 		status.RelatedObjects = append(status.RelatedObjects, components.RelatedObjects()...)
 	}
@@ -75,23 +75,21 @@ func (r *reconciler) writeClusterOperator(ctx context.Context, co *configv1.Clus
 	case version == s.release, version != "" && len(status.Versions) == 0:
 		status.Versions = []configv1.OperandVersion{{Name: "operator", Version: version}}
 	}
+	// A condition that this release does not report would go stale.
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(c configv1.ClusterOperatorStatusCondition) bool {
+		return meta.FindStatusCondition(conditions, string(c.Type)) == nil
+	})
 	for _, c := range conditions {
-		next := configv1.ClusterOperatorStatusCondition{
-			Type: configv1.ClusterStatusConditionType(c.Type), Status: configv1.ConditionStatus(c.Status),
-			Reason: c.Reason, Message: c.Message, LastTransitionTime: metav1.NewTime(r.clock.Now()),
-		}
-		for _, old := range co.Status.Conditions {
-			if old.Type == next.Type && old.Status == next.Status {
-				next.LastTransitionTime = old.LastTransitionTime
-			}
-		}
-		status.Conditions = append(status.Conditions, next)
+		v1helpers.SetStatusCondition(&status.Conditions, configv1.ClusterOperatorStatusCondition{
+			Type: configv1.ClusterStatusConditionType(c.Type), Status: configv1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message,
+		}, r.clock)
 	}
-	if equality.Semantic.DeepEqual(co.Status, status) {
+	if equality.Semantic.DeepEqual(co.Status, *status) {
 		return nil
 	}
-	co.Status = status
-	return r.client.Status().Update(ctx, co)
+	co.Status = *status
+	_, err := r.clusterOperators.UpdateStatus(ctx, co, metav1.UpdateOptions{})
+	return err
 }
 
 func (r *reconciler) writeConfigStatus(ctx context.Context, s *state, conditions []metav1.Condition) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
+	configclient "github.com/openshift/client-go/config/clientset/versioned/typed/config/v1"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -104,9 +105,13 @@ func trim(in any) (any, error) {
 
 // Setup adds the controller to a manager whose cache has CacheOptions.
 func Setup(mgr ctrl.Manager, options Options) error {
+	openshift, err := configclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
 		Options: options, client: mgr.GetClient(), reader: mgr.GetAPIReader(), clock: clock.RealClock{},
-		problems: firstSeen{},
+		clusterOperators: openshift.ClusterOperators(), problems: firstSeen{},
 	}
 	c, err := controller.New("lifecycle", mgr, controller.Options{
 		Reconciler:  r,
