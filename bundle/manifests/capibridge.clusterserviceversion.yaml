@@ -169,6 +169,7 @@ spec:
           - capibridge-held
           - capibridge-nutanix-machines
           - capibridge-owned-sets
+          - capibridge-policy-probe
           - capibridge-released-set
           - capibridge-twin-fence
           - capibridge-twins

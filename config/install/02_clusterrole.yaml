@@ -83,6 +83,7 @@ rules:
   - capibridge-held
   - capibridge-nutanix-machines
   - capibridge-owned-sets
+  - capibridge-policy-probe
   - capibridge-released-set
   - capibridge-twin-fence
   - capibridge-twins

@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -86,6 +87,7 @@ func Stages(s Settings) []Stage {
 		// The trust bundles go first, so that they are filled by the time a pod mounts one.
 		stage("trust bundles", trustedCA(names.OperatorNamespace), trustedCA(names.MachineNamespace)),
 		CRDs(),
+		// A new pod may need a new permission, or rely on a new policy, from its first request.
 		access(),
 		stage("Cluster API core", core(s).Objects()...),
 		// A new release's webhooks may use paths that the old core does not serve.
@@ -114,11 +116,7 @@ func policies() []client.Object {
 func stage(name string, objects ...client.Object) Stage {
 	s := Stage{Name: name}
 	for _, object := range objects {
-		labels := map[string]string{ManagedByLabel: ManagedBy}
-		for key, value := range object.GetLabels() {
-			labels[key] = value
-		}
-		object.SetLabels(labels)
+		object.SetLabels(labels.Merge(labels.Set{ManagedByLabel: ManagedBy}, object.GetLabels()))
 		SetKind(object)
 		data, err := json.Marshal(object)
 		utilruntime.Must(err)

@@ -8,6 +8,8 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/capibridge/capibridge/api/names"
 )
@@ -26,21 +28,21 @@ var ClusterKinds = []Kind{
 	{admissionv1.GroupName, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"},
 }
 
-// retired lists, by kind, the objects outside the operator's namespace that a
-// supported older release installed and this one does not. The operator may
-// delete only what it can name, so a renamed component's old name goes here.
+// retired lists, by kind, the objects that a supported older release installed
+// and this one does not. Outside its own namespace the operator may delete only
+// what it can name, so a renamed component's old name goes here.
 var retired = map[string][]string{}
 
-// Names returns the names that a kind's components have, or once had.
+// Names returns the names of a kind's objects that the operator may have to change or delete.
 func Names(kind string) []string {
-	all := slices.Concat(installedNames(kind), retired[kind])
+	all := slices.Concat(namesIn(kind, Stages(Settings{})...), namesIn(kind, NewPolicyProbe("").Stage), retired[kind])
 	slices.Sort(all)
 	return slices.Compact(all)
 }
 
-func installedNames(kind string) []string {
+func namesIn(kind string, stages ...Stage) []string {
 	var found []string
-	for _, stage := range Stages(Settings{}) {
+	for _, stage := range stages {
 		for _, c := range stage.Components {
 			if c.Object.GetObjectKind().GroupVersionKind().Kind == kind {
 				found = append(found, c.Object.GetName())
@@ -48,6 +50,18 @@ func installedNames(kind string) []string {
 		}
 	}
 	return found
+}
+
+// PolicyParameters returns the resources that the admission policies take as parameters.
+func PolicyParameters() []schema.GroupResource {
+	var resources []schema.GroupResource
+	for _, c := range access().Components {
+		if policy, ok := c.Object.(*admissionv1.ValidatingAdmissionPolicy); ok && policy.Spec.ParamKind != nil {
+			plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(policy.Spec.ParamKind.APIVersion, policy.Spec.ParamKind.Kind))
+			resources = append(resources, plural.GroupResource())
+		}
+	}
+	return resources
 }
 
 // RelatedObjects tells must-gather of the components that are in no namespace,
@@ -59,7 +73,7 @@ var RelatedObjects = sync.OnceValue(func() []configv1.ObjectReference {
 		related = append(related, configv1.ObjectReference{Group: spec.Group, Resource: spec.Names.Plural, Namespace: names.MachineNamespace})
 	}
 	for _, kind := range ClusterKinds {
-		for _, name := range installedNames(kind.Kind) {
+		for _, name := range namesIn(kind.Kind, Stages(Settings{})...) {
 			related = append(related, configv1.ObjectReference{Group: kind.Group, Resource: kind.Resource, Name: name})
 		}
 	}

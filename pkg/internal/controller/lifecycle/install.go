@@ -9,14 +9,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
-	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/components"
 )
 
@@ -24,13 +18,8 @@ import (
 // one that is rolled out already has everything repaired, whatever is down.
 func (r *reconciler) install(ctx context.Context, s *state, inv *inventory, settings components.Settings) error {
 	stages := components.Stages(settings)
-	var wanted []ref
-	for _, stage := range stages {
-		for _, c := range stage.Components {
-			wanted = append(wanted, inv.add(refOf(c.Object)).ref)
-		}
-	}
-	if err := r.saveInventory(ctx, inv); err != nil {
+	wanted, err := r.record(ctx, inv, stages...)
+	if err != nil {
 		return err
 	}
 
@@ -64,11 +53,25 @@ func (r *reconciler) install(ctx context.Context, s *state, inv *inventory, sett
 			return err
 		}
 	}
-	if err := r.pruneRetired(ctx, inv, wanted); err != nil {
+	if done, err := r.pruneRetired(ctx, inv, wanted); err != nil {
 		return err
+	} else if !done {
+		s.waiting, s.poll = "waiting for the API server to enforce the new admission policies", true
+		return nil
 	}
 	inv.Version, inv.Image, s.rollingOut = r.Version, r.Image, false
 	return nil
+}
+
+// record saves the stages' objects in the inventory, which comes before creating any, and returns them.
+func (r *reconciler) record(ctx context.Context, inv *inventory, stages ...components.Stage) ([]ref, error) {
+	var refs []ref
+	for _, stage := range stages {
+		for _, c := range stage.Components {
+			refs = append(refs, inv.add(refOf(c.Object)).ref)
+		}
+	}
+	return refs, r.saveInventory(ctx, inv)
 }
 
 // applyStage returns what the stage is waiting for, if anything.
@@ -113,52 +116,4 @@ func (r *reconciler) awaitOldPods(ctx context.Context, s *state) error {
 		}
 	}
 	return nil
-}
-
-// pruneRetired deletes what an earlier release installed and this one does not.
-func (r *reconciler) pruneRetired(ctx context.Context, inv *inventory, wanted []ref) error {
-	retired := func(e *entry) bool { return e.Kind != crdKind.Kind && !slices.ContainsFunc(wanted, e.same) }
-	if !slices.ContainsFunc(inv.Objects, retired) {
-		return nil
-	}
-	handovers := &bridgev1.HandoverList{}
-	if err := r.reader.List(ctx, handovers, client.InNamespace(names.MachineNamespace)); err != nil {
-		return err
-	}
-	// A retired policy may be the fence.
-	fenced := slices.ContainsFunc(handovers.Items, func(h bridgev1.Handover) bool { return h.Spec.Phase.Fenced() })
-	return r.prune(ctx, inv, func(e *entry) bool { return retired(e) && (!fenced || !isPolicy(e)) })
-}
-
-func isPolicy(e *entry) bool { return strings.HasPrefix(e.Kind, "ValidatingAdmissionPolicy") }
-
-// prune deletes the chosen objects, last installed first, and forgets them. It never deletes a CRD.
-func (r *reconciler) prune(ctx context.Context, inv *inventory, chosen func(*entry) bool) error {
-	for i, e := range slices.Backward(inv.Objects) {
-		if e.Kind == crdKind.Kind || !chosen(e) {
-			continue
-		}
-		if err := r.deleteIfOurs(ctx, e); err != nil {
-			return fmt.Errorf("deleting %s: %w", e.ref, err)
-		}
-		inv.Objects = slices.Delete(inv.Objects, i, i+1)
-	}
-	return nil
-}
-
-func (r *reconciler) deleteIfOurs(ctx context.Context, e *entry) error {
-	live := metadataOf(e.gvk())
-	if err := r.reader.Get(ctx, e.key(), live); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return nil
-	} else if err != nil || !isOurs(live, e) {
-		return err
-	}
-	ctrl.LoggerFrom(ctx).Info("Deleting", "object", e.String())
-	live.SetGroupVersionKind(e.gvk())
-	return client.IgnoreNotFound(r.client.Delete(ctx, live, client.Preconditions{UID: &live.UID}))
-}
-
-// isOurs goes by the label or, if someone removed that, by the entry, which may be nil.
-func isOurs(live client.Object, e *entry) bool {
-	return live.GetLabels()[components.ManagedByLabel] == components.ManagedBy || e != nil && e.UID == live.GetUID()
 }

@@ -24,9 +24,6 @@ func Grants() components.Grants {
 			rule("config.openshift.io", "clusteroperators/status", "update", names.ClusterOperator),
 			rule(group, "capibridges", "get list watch create"),
 			rule(group, "capibridges/status", "update"),
-			// The API server asks this of whoever makes these kinds a policy's parameter.
-			rule(group, "handovers", "get"),
-			rule("cluster.x-k8s.io", "machines", "get"),
 		},
 		OperatorNamespace: []rbacv1.PolicyRule{
 			rule("", "configmaps serviceaccounts services", manage),
@@ -37,10 +34,11 @@ func Grants() components.Grants {
 		},
 		MachineNamespace: []rbacv1.PolicyRule{
 			rule("", "configmaps", "list watch create"),
-			rule("", "configmaps", "get update delete", components.TrustedCA),
+			rule("", "configmaps", "get update delete", components.Names("ConfigMap")...),
 			rule("", "secrets", "list delete"),
 			rule(rbacv1.GroupName, "roles rolebindings", "get list watch create"),
-			rule(rbacv1.GroupName, "roles rolebindings", "update delete", components.Names("Role")...),
+			rule(rbacv1.GroupName, "roles", "update delete", components.Names("Role")...),
+			rule(rbacv1.GroupName, "rolebindings", "update delete", components.Names("RoleBinding")...),
 			rule(group, "handovers", "list watch patch delete"),
 			rule(group, "externalcontrolplanes", "list patch delete"),
 			rule("cluster.x-k8s.io", "clusters", "get list watch patch delete"),
@@ -51,6 +49,10 @@ func Grants() components.Grants {
 			rule(infrav1.GroupVersion.Group, "nutanixmachinetemplates nutanixpreflights", "list patch delete"),
 			rule(infrav1.GroupVersion.Group, "nutanixclusters nutanixfailuredomains", "get list watch patch delete"),
 		},
+	}
+	// The API server asks this of whoever makes a kind a policy's parameter.
+	for _, parameter := range components.PolicyParameters() {
+		g.Cluster = append(g.Cluster, rule(parameter.Group, parameter.Resource, "get"))
 	}
 	for _, kind := range components.ClusterKinds {
 		verbs := "update delete"
