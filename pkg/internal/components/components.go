@@ -88,7 +88,7 @@ func Stages(s Settings) []Stage {
 		stage("trust bundles", trustedCA(names.OperatorNamespace), trustedCA(names.MachineNamespace)),
 		CRDs(),
 		// A new pod may need a new permission, or rely on a new policy, from its first request.
-		access(),
+		accessStage(),
 		stage("Cluster API core", core(s).Objects()...),
 		// A new release's webhooks may use paths that the old core does not serve.
 		webhooks(),
@@ -101,8 +101,8 @@ var (
 	// which is installed with the operator.
 	CRDs = sync.OnceValue(func() Stage { return stage("CRDs", append(coreCRDs(), ownCRDs()...)...) })
 
-	access   = sync.OnceValue(func() Stage { return stage("policies and RBAC", append(policies(), rbac()...)...) })
-	webhooks = sync.OnceValue(func() Stage { return stage("webhooks", coreWebhooks()...) })
+	accessStage = sync.OnceValue(func() Stage { return stage("policies and RBAC", append(policies(), rbac()...)...) })
+	webhooks    = sync.OnceValue(func() Stage { return stage("webhooks", coreWebhooks()...) })
 )
 
 func policies() []client.Object {

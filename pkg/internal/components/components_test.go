@@ -83,9 +83,9 @@ func TestEveryTLSProfileGivesFlagsThatTheOperandsAccept(t *testing.T) {
 	}}})).To(Equal(TLS{MinVersion: "VersionTLS12", CipherSuites: []string{"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"}}))
 }
 
-func TestDormantCRDsNeedNoWebhook(t *testing.T) {
+func TestUninstalledCRDsNeedNoWebhook(t *testing.T) {
 	g := NewWithT(t)
-	for _, c := range Dormant().Components {
+	for _, c := range UninstalledCRDs().Components {
 		spec := c.Object.(*apiextensionsv1.CustomResourceDefinition).Spec
 		g.Expect(spec.Conversion.Webhook).To(BeNil())
 		g.Expect(slices.DeleteFunc(slices.Clone(spec.Versions), func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Served })).

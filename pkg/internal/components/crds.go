@@ -92,9 +92,9 @@ func ownCRD(file string) *apiextensionsv1.CustomResourceDefinition {
 	return crd
 }
 
-// Dormant returns the CRDs as they are left after an uninstall. They serve only
+// UninstalledCRDs returns the CRDs as they are left after an uninstall. They serve only
 // their stored version, so that nothing calls a conversion webhook that is gone.
-var Dormant = sync.OnceValue(func() Stage {
+var UninstalledCRDs = sync.OnceValue(func() Stage {
 	var objects []client.Object
 	for _, c := range CRDs().Components {
 		crd := c.Object.(*apiextensionsv1.CustomResourceDefinition).DeepCopy()

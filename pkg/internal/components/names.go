@@ -55,7 +55,7 @@ func namesIn(kind string, stages ...Stage) []string {
 // PolicyParameters returns the resources that the admission policies take as parameters.
 func PolicyParameters() []schema.GroupResource {
 	var resources []schema.GroupResource
-	for _, c := range access().Components {
+	for _, c := range accessStage().Components {
 		if policy, ok := c.Object.(*admissionv1.ValidatingAdmissionPolicy); ok && policy.Spec.ParamKind != nil {
 			plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(policy.Spec.ParamKind.APIVersion, policy.Spec.ParamKind.Kind))
 			resources = append(resources, plural.GroupResource())

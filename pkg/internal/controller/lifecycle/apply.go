@@ -31,8 +31,8 @@ func (r *reconciler) apply(ctx context.Context, e *entry, c components.Component
 	if slices.Contains(metadataKinds, e.gvk()) {
 		cached = metadataOf(e.gvk())
 	}
-	if err := r.client.Get(ctx, e.key(), cached); err == nil && e.holds(c, cached) {
-		return pending(cached), nil
+	if err := r.client.Get(ctx, e.key(), cached); err == nil && e.upToDate(c, cached) {
+		return notReadyReason(cached), nil
 	}
 
 	live := r.empty(e.gvk())
@@ -45,15 +45,15 @@ func (r *reconciler) apply(ctx context.Context, e *entry, c components.Component
 	case err != nil:
 	case e.Kind == crdKind.Kind && !isOurs(live, e):
 		err = errors.New("someone else installed it")
-	case !e.holds(c, live):
+	case !e.upToDate(c, live):
 		live, err = r.replace(ctx, e, c.Object, live)
 	}
 	if err != nil {
 		return "", err
 	}
-	wait := pending(live)
+	wait := notReadyReason(live)
 	e.UID = live.GetUID()
-	// The cache has no CRD's status, so one is not recorded until it is established.
+	// The cache holds only a CRD's metadata. Leaving its entry incomplete has the next pass read its status again.
 	if e.Kind != crdKind.Kind || wait == "" {
 		e.Digest, e.Revision = c.Digest, revision(live)
 	}
@@ -83,8 +83,8 @@ func (r *reconciler) replace(ctx context.Context, e *entry, want, live client.Ob
 	return updated, r.client.Create(ctx, updated)
 }
 
-// holds says whether the component and the object are both as they were when last applied.
-func (e *entry) holds(c components.Component, live client.Object) bool {
+// upToDate says whether the component and the object are both as they were when last applied.
+func (e *entry) upToDate(c components.Component, live client.Object) bool {
 	return e.Digest == c.Digest && e.UID == live.GetUID() && e.Revision == revision(live) &&
 		includes(live.GetLabels(), c.Object.GetLabels()) && includes(live.GetAnnotations(), c.Object.GetAnnotations())
 }
@@ -106,7 +106,7 @@ func includes(all, some map[string]string) bool {
 	return true
 }
 
-func pending(object client.Object) string {
+func notReadyReason(object client.Object) string {
 	switch object := object.(type) {
 	case *appsv1.Deployment:
 		return rolloutPending(object)

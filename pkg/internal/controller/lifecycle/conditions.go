@@ -21,62 +21,62 @@ func condition(kind string, status bool, reason, message string) metav1.Conditio
 }
 
 // version is the release to report. With no operands, the operator is all there is to upgrade.
-func (s *state) version() string {
+func (s *scope) version() string {
 	if s.idle != nil || s.removed {
 		return s.release
 	}
 	return s.installed
 }
 
-func (s *state) unmanaged() bool {
+func (s *scope) unmanaged() bool {
 	return s.idle == nil && s.config.Spec.ManagementState == bridgev1.Unmanaged
 }
 
 // updating says that an operand is taking on new settings. A pod that is only being replaced is not.
-func (s *state) updating() bool {
+func (s *scope) updating() bool {
 	return slices.ContainsFunc(s.operands, func(o operand) bool {
 		return o.deployment.Status.UpdatedReplicas < o.deployment.Status.Replicas
 	})
 }
 
 // available stays true, once it is, until an operand has been down for the grace period.
-func (s *state) available(due []finding, was bool) metav1.Condition {
+func (s *scope) available(due []cause, was bool) metav1.Condition {
 	is := func(status bool, reason, message string) metav1.Condition {
 		return condition(bridgev1.AvailableCondition, status, reason, message)
 	}
-	down := slices.IndexFunc(due, func(f finding) bool { return f.reason == operandUnavailable })
+	down := slices.IndexFunc(due, func(f cause) bool { return f.reason == operandUnavailable })
 	switch {
 	case s.idle != nil:
 		return is(true, s.idle.reason, s.idle.message)
 	case s.removed || s.removing:
 		return is(true, "Removed", "capibridge is idle: spec.managementState is Removed")
-	case s.installed == "" && s.clash != nil:
-		return is(false, s.clash.reason, s.clash.message)
+	case s.installed == "" && s.conflict != nil:
+		return is(false, s.conflict.reason, s.conflict.message)
 	case s.installed == "" && s.unmanaged():
 		return is(true, "Unmanaged", "capibridge is idle: spec.managementState is Unmanaged")
 	case down >= 0:
 		return is(false, due[down].reason, due[down].message)
 	case !was && s.installed == "":
 		return is(false, "Installing", s.waiting)
-	case !was && s.starting() != "":
-		return is(false, "Installing", s.starting())
+	case !was && s.notReadyMessage() != "":
+		return is(false, "Installing", s.notReadyMessage())
 	case !s.machineAPI:
 		return is(true, "NoMachineAPI", "Cluster API is running. This cluster has no Machine API, so there is nothing to migrate")
 	}
 	return is(true, asExpected, "Cluster API is running")
 }
 
-// starting says what keeps an installed release from looking after machines.
-func (s *state) starting() string {
+// notReadyMessage says what keeps an installed release from looking after machines.
+func (s *scope) notReadyMessage() string {
 	for _, o := range s.operands {
 		if o.deployment.Status.AvailableReplicas == 0 {
 			return "deployment/" + o.deployment.Name + " has no available pod"
 		}
 	}
-	return clusterObstacle(s.cluster)
+	return clusterNotReadyMessage(s.cluster)
 }
 
-func (s *state) progressing(available metav1.Condition) metav1.Condition {
+func (s *scope) progressing(available metav1.Condition) metav1.Condition {
 	is := func(status bool, reason, message string) metav1.Condition {
 		return condition(bridgev1.ProgressingCondition, status, reason, strings.TrimSuffix(message, ": "))
 	}
@@ -88,14 +88,14 @@ func (s *state) progressing(available metav1.Condition) metav1.Condition {
 	case s.rollingOut && s.installed != "":
 		return is(true, "Upgrading", "Upgrading to "+s.release+": "+s.waiting)
 	case s.rollingOut || available.Reason == "Installing":
-		return is(true, "Installing", "Installing "+s.release+": "+cmp.Or(s.waiting, s.starting()))
+		return is(true, "Installing", "Installing "+s.release+": "+cmp.Or(s.waiting, s.notReadyMessage()))
 	case s.updating():
 		return is(true, "Reconfiguring", "Applying new settings: "+s.waiting)
 	}
 	return is(false, asExpected, "")
 }
 
-func degraded(due []finding) metav1.Condition {
+func degraded(due []cause) metav1.Condition {
 	if len(due) == 0 {
 		return condition(bridgev1.DegradedCondition, false, asExpected, "")
 	}
@@ -110,26 +110,26 @@ func degraded(due []finding) metav1.Condition {
 	return condition(bridgev1.DegradedCondition, true, strings.Join(slices.Compact(reasons), "_"), message)
 }
 
-func (s *state) upgradeable() metav1.Condition {
+func (s *scope) upgradeable() metav1.Condition {
 	var moving []string
 	for _, h := range s.handovers {
 		if h.Spec.Phase.Authority() == bridgev1.AuthorityMigrating {
-			moving = append(moving, subject(h))
+			moving = append(moving, subjectName(h))
 		}
 	}
 	switch {
 	case len(moving) > 0:
-		return condition(bridgev1.UpgradeableCondition, false, "HandoverInProgress", "wait for the handover of "+list(moving)+": see oc capi status")
+		return condition(bridgev1.UpgradeableCondition, false, "HandoverInProgress", "wait for the handover of "+summarize(moving)+": see oc capi status")
 	case s.unmanaged():
 		return condition(bridgev1.UpgradeableCondition, false, "Unmanaged", "set spec.managementState to Managed in capibridge/cluster")
 	}
 	return condition(bridgev1.UpgradeableCondition, true, asExpected, "")
 }
 
-func (s *state) conflicting() metav1.Condition {
+func (s *scope) conflicting() metav1.Condition {
 	switch {
-	case s.clash != nil:
-		return condition(bridgev1.ConflictingCondition, true, s.clash.reason, s.clash.message)
+	case s.conflict != nil:
+		return condition(bridgev1.ConflictingCondition, true, s.conflict.reason, s.conflict.message)
 	case s.olmCopy:
 		return condition(bridgev1.ConflictingCondition, true, "InstalledTwice",
 			"OLM has installed a second copy of the operator, deployment/"+OLMDeployment+", which stands by: delete its Subscription and ClusterServiceVersion")
@@ -137,11 +137,11 @@ func (s *state) conflicting() metav1.Condition {
 	return condition(bridgev1.ConflictingCondition, false, asExpected, "")
 }
 
-func (s *state) prismConfigured() metav1.Condition {
+func (s *scope) prismConfigured() metav1.Condition {
 	switch {
 	case s.platform.Unconfigured != "":
 		return condition(bridgev1.PrismConfiguredCondition, false, "NotConfigured", s.platform.Unconfigured)
-	case s.awaitingAdmin():
+	case s.prismUnconfigured():
 		return condition(bridgev1.PrismConfiguredCondition, false, s.prism.Reason, s.prism.Message)
 	case s.prism == nil:
 		return metav1.Condition{Type: bridgev1.PrismConfiguredCondition, Status: metav1.ConditionUnknown, Reason: "NotChecked"}

@@ -19,22 +19,22 @@ const grace = 5 * time.Minute
 
 var start = time.Unix(1_800_000_000, 0)
 
-func healthy() *state {
+func healthy() *scope {
 	cluster := &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "lab"}}
 	cluster.Status.Initialization = clusterv1.ClusterInitializationStatus{InfrastructureProvisioned: new(true), ControlPlaneInitialized: new(true)}
 	cluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ClusterRemoteConnectionProbeCondition, Status: "True"}}
-	return &state{
-		config: &bridgev1.CAPIBridge{}, release: "2", installed: "2", machineAPI: true, running: true, cluster: cluster,
+	return &scope{
+		config: &bridgev1.CAPIBridge{}, release: "2", installed: "2", machineAPI: true, controllersRunning: true, cluster: cluster,
 		operands: []operand{{deployment: &appsv1.Deployment{Status: appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1}}}},
 	}
 }
 
-func prismSays(reason string) func(*state) {
-	return func(s *state) { s.prism = &metav1.Condition{Status: "False", Reason: reason} }
+func withPrismCondition(reason string) func(*scope) {
+	return func(s *scope) { s.prism = &metav1.Condition{Status: "False", Reason: reason} }
 }
 
-func inPhase(phase bridgev1.Phase, conditions ...metav1.Condition) func(*state) {
-	return func(s *state) {
+func inPhase(phase bridgev1.Phase, conditions ...metav1.Condition) func(*scope) {
+	return func(s *scope) {
 		s.handovers = append(s.handovers, bridgev1.Handover{
 			Spec:   bridgev1.HandoverSpec{Subject: bridgev1.Subject{Kind: "MachineSet", Name: "worker"}, Phase: phase},
 			Status: bridgev1.HandoverStatus{Conditions: conditions},
@@ -45,27 +45,30 @@ func inPhase(phase bridgev1.Phase, conditions ...metav1.Condition) func(*state) 
 func TestEachProblemDegradesAfterItsGraceAndClears(t *testing.T) {
 	for _, test := range []struct {
 		reason    string
-		edit      func(*state)
+		edit      func(*scope)
 		after     time.Duration
 		available bool
 	}{
-		{"OperandUnavailable", func(s *state) { s.operands[0].deployment.Status.AvailableReplicas = 0 }, grace, false},
-		{"SyncFailed", func(s *state) { s.failure = errors.New("forbidden") }, grace, true},
-		{"RolloutStuck", func(s *state) { s.rollingOut, s.waiting = true, "waiting" }, 2 * grace, true},
-		{"ClusterNotReady", func(s *state) { s.cluster = nil }, grace, true},
-		{"CredentialsRejected", prismSays(infrav1.CredentialsRejectedReason), grace, true},
-		{"CredentialsMissing", func(s *state) { prismSays(infrav1.CredentialsMissingReason)(s); inPhase(bridgev1.PhaseClusterAPI)(s) }, grace, true},
+		{"OperandUnavailable", func(s *scope) { s.operands[0].deployment.Status.AvailableReplicas = 0 }, grace, false},
+		{"SyncFailed", func(s *scope) { s.failure = errors.New("forbidden") }, grace, true},
+		{"RolloutStuck", func(s *scope) { s.rollingOut, s.waiting = true, "waiting" }, 2 * grace, true},
+		{"ClusterNotReady", func(s *scope) { s.cluster = nil }, grace, true},
+		{"CredentialsRejected", withPrismCondition(infrav1.CredentialsRejectedReason), grace, true},
+		{"CredentialsMissing", func(s *scope) {
+			withPrismCondition(infrav1.CredentialsMissingReason)(s)
+			inPhase(bridgev1.PhaseClusterAPI)(s)
+		}, grace, true},
 		{"HandoverStuck", inPhase(bridgev1.PhaseFencing, metav1.Condition{Type: "Progressing", Status: "True", LastTransitionTime: metav1.NewTime(start)}), 6 * grace, true},
-		{"WorkerPoolInvalid", func(s *state) {
+		{"WorkerPoolInvalid", func(s *scope) {
 			s.config.Status.WorkerPools = []bridgev1.WorkerPoolStatus{{State: bridgev1.WorkerPoolInvalid}}
 		}, grace, true},
-		{"RemovalRefused", func(s *state) { s.refusal = "in use" }, 0, true},
-		{"ForeignCRDs", func(s *state) { s.clash = &finding{"ForeignCRDs", "theirs"} }, 0, true},
+		{"RemovalRefused", func(s *scope) { s.removalRefusal = "in use" }, 0, true},
+		{"ForeignCRDs", func(s *scope) { s.conflict = &cause{"ForeignCRDs", "theirs"} }, 0, true},
 	} {
 		t.Run(test.reason, func(t *testing.T) {
 			g, s, seen := NewWithT(t), healthy(), firstSeen{}
 			test.edit(s)
-			at := func(s *state, elapsed time.Duration) ([]finding, time.Duration) {
+			at := func(s *scope, elapsed time.Duration) ([]cause, time.Duration) {
 				return seen.overdue(s.problems(start.Add(elapsed), grace), start.Add(elapsed), asExpected)
 			}
 			if test.after > 0 {
@@ -91,7 +94,7 @@ func first[A, B any](a A, _ B) A { return a }
 
 func TestWaitingForPrismsSettingsIsNoProblem(t *testing.T) {
 	g, s := NewWithT(t), healthy()
-	prismSays(infrav1.CredentialsMissingReason)(s)
+	withPrismCondition(infrav1.CredentialsMissingReason)(s)
 	g.Expect(s.problems(start, grace)).To(BeEmpty())
 	g.Expect(s.prismConfigured().Status).To(Equal(metav1.ConditionFalse))
 }
@@ -106,11 +109,11 @@ func TestACrashLoopCountsWhileItsPodIsBrieflyReady(t *testing.T) {
 
 func TestAnUpgradeKeepsTheOldVersionAndHoldsNewMigrations(t *testing.T) {
 	g, s := NewWithT(t), healthy()
-	g.Expect(s.obstacle().message).To(BeEmpty())
+	g.Expect(s.gateVerdict().message).To(BeEmpty())
 	s.installed, s.rollingOut = "1", true
 	g.Expect(s.version()).To(Equal("1"))
 	g.Expect(s.progressing(s.available(nil, true)).Reason).To(Equal("Upgrading"))
-	g.Expect(s.obstacle().message).NotTo(BeEmpty())
+	g.Expect(s.gateVerdict().message).NotTo(BeEmpty())
 }
 
 func TestReplacingAPodIsNotProgressing(t *testing.T) {

@@ -66,8 +66,8 @@ type reconciler struct {
 	watchOwnKinds func() error
 
 	problems firstSeen
-	// toldOLM is the Upgradeable condition that OLM was last given.
-	toldOLM metav1.Condition
+	// lastOperatorCondition is the Upgradeable condition that OLM was last given.
+	lastOperatorCondition metav1.Condition
 }
 
 var singleton = types.NamespacedName{Name: names.Config}
@@ -81,32 +81,32 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	s := &state{config: config, release: r.Version}
-	actErr := errors.Join(r.act(ctx, s, inv), r.saveInventory(ctx, inv))
-	s.installed, s.failure = inv.Version, actErr
+	s := &scope{config: config, release: r.Version}
+	syncErr := errors.Join(r.sync(ctx, s, inv), r.saveInventory(ctx, inv))
+	s.installed, s.failure = inv.Version, syncErr
 	if err := r.observe(ctx, s); err != nil {
-		return ctrl.Result{}, errors.Join(actErr, err)
+		return ctrl.Result{}, errors.Join(syncErr, err)
 	}
-	r.Gate.obstacle.Store(s.obstacle())
+	r.Gate.verdict.Store(s.gateVerdict())
 
 	recheck, err := r.report(ctx, s)
-	if err = errors.Join(actErr, err); err != nil {
+	if err = errors.Join(syncErr, err); err != nil {
 		return ctrl.Result{}, err
 	}
-	if s.poll {
+	if s.pollSoon {
 		recheck = 250 * time.Millisecond
 	}
 	return ctrl.Result{RequeueAfter: recheck}, nil
 }
 
-// act brings the components to what the configuration asks for, and notes in s how far it got.
-func (r *reconciler) act(ctx context.Context, s *state, inv *inventory) error {
+// sync brings the components to what the configuration asks for, and notes in s how far it got.
+func (r *reconciler) sync(ctx context.Context, s *scope, inv *inventory) error {
 	settings, err := r.settings(ctx, s.config)
 	if err != nil {
 		return err
 	}
 	r.Configure(settings)
-	if err := r.survey(ctx, s, inv); err != nil {
+	if err := r.inspectCluster(ctx, s, inv); err != nil {
 		return err
 	}
 	if s.idle != nil {
@@ -114,11 +114,11 @@ func (r *reconciler) act(ctx context.Context, s *state, inv *inventory) error {
 		return nil
 	}
 	if s.config.Spec.ManagementState == bridgev1.Removed {
-		if err := r.remove(ctx, s, inv); err != nil || s.refusal == "" {
+		if err := r.remove(ctx, s, inv); err != nil || s.removalRefusal == "" {
 			return err
 		}
 	}
-	if s.clash != nil && inv.Version == "" {
+	if s.conflict != nil && inv.Version == "" {
 		return nil
 	}
 	if s.config.Spec.ManagementState != bridgev1.Unmanaged {
@@ -127,13 +127,13 @@ func (r *reconciler) act(ctx context.Context, s *state, inv *inventory) error {
 	// Once installed, machines are looked after even while an operand is down or an upgrade waits.
 	if inv.Version != "" && !s.awaitingCRDs {
 		err = errors.Join(err, r.watchOwnKinds(), r.Machines.Run(s.machineAPI))
-		s.running = true
+		s.controllersRunning = true
 	}
 	return err
 }
 
-// survey finds out what kind of cluster this is, and what else is on it.
-func (r *reconciler) survey(ctx context.Context, s *state, inv *inventory) error {
+// inspectCluster finds out what kind of cluster this is, and what else is on it.
+func (r *reconciler) inspectCluster(ctx context.Context, s *scope, inv *inventory) error {
 	infra := &configv1.Infrastructure{}
 	if err := r.client.Get(ctx, singleton, infra); err != nil {
 		return fmt.Errorf("reading infrastructure/cluster: %w", err)
@@ -141,7 +141,7 @@ func (r *reconciler) survey(ctx context.Context, s *state, inv *inventory) error
 	s.platform = platform.Resolve(infra, s.config)
 	// OLM can delete the CAPIBridge, and with it a UPI cluster's settings, so what is installed stays.
 	if !s.platform.Supported && len(inv.Objects) == 0 {
-		s.idle = &finding{"UnsupportedPlatform", fmt.Sprintf("capibridge is idle: the platform is %s, not Nutanix", s.platform.Type)}
+		s.idle = &cause{"UnsupportedPlatform", fmt.Sprintf("capibridge is idle: the platform is %s, not Nutanix", s.platform.Type)}
 		if s.platform.Type == configv1.NonePlatformType {
 			s.idle.message += ". If this cluster runs on Nutanix, set spec.prism.address in capibridge/cluster"
 		}
@@ -149,7 +149,7 @@ func (r *reconciler) survey(ctx context.Context, s *state, inv *inventory) error
 	}
 	err := r.client.Get(ctx, client.ObjectKey{Name: names.MachineNamespace}, metadataOf(corev1.SchemeGroupVersion.WithKind("Namespace")))
 	if apierrors.IsNotFound(err) {
-		s.idle = &finding{"NamespaceMissing", "capibridge is idle until it has somewhere to keep machines: run oc create namespace " + names.MachineNamespace}
+		s.idle = &cause{"NamespaceMissing", "capibridge is idle until it has somewhere to keep machines: run oc create namespace " + names.MachineNamespace}
 		return nil
 	} else if err != nil {
 		return err
@@ -157,7 +157,7 @@ func (r *reconciler) survey(ctx context.Context, s *state, inv *inventory) error
 	if s.machineAPI, err = r.hasCRD(ctx, "machinesets.machine.openshift.io"); err != nil {
 		return err
 	}
-	return r.findClashes(ctx, s, inv)
+	return r.findConflicts(ctx, s, inv)
 }
 
 func (r *reconciler) ensureConfig(ctx context.Context) (*bridgev1.CAPIBridge, error) {

@@ -11,42 +11,43 @@ import (
 )
 
 // Gate says whether a migration may start.
-type Gate struct{ obstacle atomic.Pointer[obstacle] }
+type Gate struct{ verdict atomic.Pointer[notReadyError] }
 
 // Ready returns why no migration may start, or nil. It waits a little for the
 // first verdict, so that a restart does not show in every set's status.
 func (g *Gate) Ready(ctx context.Context) error {
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
-		return g.obstacle.Load() != nil, nil
+		return g.verdict.Load() != nil, nil
 	})
-	switch o := g.obstacle.Load(); {
+	switch o := g.verdict.Load(); {
 	case o == nil:
-		return &obstacle{"capibridge is starting", true}
+		return &notReadyError{"capibridge is starting", true}
 	case o.message != "":
 		return o
 	}
 	return nil
 }
 
-type obstacle struct {
+// notReadyError says why no migration may start.
+type notReadyError struct {
 	message   string
 	temporary bool
 }
 
-func (o *obstacle) Error() string { return o.message }
+func (o *notReadyError) Error() string { return o.message }
 
-// Temporary says that the obstacle should go with no help, so it is worth waiting.
-func (o *obstacle) Temporary() bool { return o.temporary }
+// Temporary says that the cause should go with no help, so it is worth waiting.
+func (o *notReadyError) Temporary() bool { return o.temporary }
 
-// obstacle has no message when there is none.
-func (s *state) obstacle() *obstacle {
+// gateVerdict has no message when migrations may start.
+func (s *scope) gateVerdict() *notReadyError {
 	switch {
-	case s.clash != nil:
-		return &obstacle{message: s.clash.message}
+	case s.conflict != nil:
+		return &notReadyError{message: s.conflict.message}
 	case s.config.Spec.ManagementState == bridgev1.Removed:
-		return &obstacle{message: "spec.managementState is Removed in capibridge/cluster"}
-	case s.rollingOut || !s.running:
-		return &obstacle{"capibridge is being installed or upgraded", true}
+		return &notReadyError{message: "spec.managementState is Removed in capibridge/cluster"}
+	case s.rollingOut || !s.controllersRunning:
+		return &notReadyError{"capibridge is being installed or upgraded", true}
 	}
-	return &obstacle{s.starting(), true}
+	return &notReadyError{s.notReadyMessage(), true}
 }

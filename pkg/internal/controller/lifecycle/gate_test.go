@@ -13,11 +13,11 @@ func TestTheGateWaitsForItsFirstVerdict(t *testing.T) {
 		g, gate, s := NewWithT(t), &Gate{}, healthy()
 		g.Expect(gate.Ready(t.Context())).To(HaveField("Temporary()", true), "if none comes")
 
-		time.AfterFunc(time.Second, func() { gate.obstacle.Store(s.obstacle()) })
+		time.AfterFunc(time.Second, func() { gate.verdict.Store(s.gateVerdict()) })
 		g.Expect(gate.Ready(t.Context())).To(Succeed())
 
-		s.clash = &finding{"ForeignCRDs", "theirs"}
-		gate.obstacle.Store(s.obstacle())
+		s.conflict = &cause{"ForeignCRDs", "theirs"}
+		gate.verdict.Store(s.gateVerdict())
 		g.Expect(gate.Ready(t.Context())).To(And(MatchError("theirs"), HaveField("Temporary()", false)))
 	})
 }

@@ -16,7 +16,7 @@ import (
 
 // install applies the stages. A new release waits for each before the next;
 // one that is rolled out already has everything repaired, whatever is down.
-func (r *reconciler) install(ctx context.Context, s *state, inv *inventory, settings components.Settings) error {
+func (r *reconciler) install(ctx context.Context, s *scope, inv *inventory, settings components.Settings) error {
 	stages := components.Stages(settings)
 	wanted, err := r.record(ctx, inv, stages...)
 	if err != nil {
@@ -27,7 +27,7 @@ func (r *reconciler) install(ctx context.Context, s *state, inv *inventory, sett
 	var errs []error
 	for _, stage := range stages {
 		isCRDs := stage.Name == components.CRDs().Name
-		if isCRDs && s.clash != nil {
+		if isCRDs && s.conflict != nil {
 			continue
 		}
 		waiting, err := r.applyStage(ctx, inv, stage)
@@ -39,7 +39,7 @@ func (r *reconciler) install(ctx context.Context, s *state, inv *inventory, sett
 			s.waiting = strings.TrimSuffix("waiting for "+stage.Name+": "+waiting, ": ")
 		}
 		if isCRDs {
-			s.awaitingCRDs, s.poll = true, true
+			s.awaitingCRDs, s.pollSoon = true, true
 		}
 		if s.rollingOut {
 			return errors.Join(errs...)
@@ -56,7 +56,7 @@ func (r *reconciler) install(ctx context.Context, s *state, inv *inventory, sett
 	if done, err := r.pruneRetired(ctx, inv, wanted); err != nil {
 		return err
 	} else if !done {
-		s.waiting, s.poll = "waiting for the API server to enforce the new admission policies", true
+		s.waiting, s.pollSoon = "waiting for the API server to enforce the new admission policies", true
 		return nil
 	}
 	inv.Version, inv.Image, s.rollingOut = r.Version, r.Image, false
@@ -105,7 +105,7 @@ func rolloutPending(d *appsv1.Deployment) string {
 }
 
 // awaitOldPods waits for those that are terminating, which a Deployment no longer counts.
-func (r *reconciler) awaitOldPods(ctx context.Context, s *state) error {
+func (r *reconciler) awaitOldPods(ctx context.Context, s *scope) error {
 	for _, operand := range components.Operands {
 		pods, err := r.pods(ctx, operand)
 		if err != nil {

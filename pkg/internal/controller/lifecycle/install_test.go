@@ -112,7 +112,7 @@ func (c *fakeCluster) install(version string) installResult {
 	c.r.Version = version
 	inv, err := c.r.loadInventory(c.ctx)
 	c.Expect(err).NotTo(HaveOccurred())
-	s := &state{}
+	s := &scope{}
 	err = c.r.install(c.ctx, s, inv, components.Settings{Version: version})
 	c.Expect(c.r.saveInventory(c.ctx, inv)).To(Succeed())
 	return installResult{RolledOut: inv.Version == version, Waiting: s.waiting, Err: err}

@@ -19,48 +19,48 @@ const (
 	operandUnavailable = "OperandUnavailable"
 
 	// A rollout may pull an image, and a handover may wait for a VM to be created or drained.
-	rolloutGraces  = 2
-	handoverGraces = 6
+	rolloutGraceFactor  = 2
+	handoverGraceFactor = 6
 )
 
 // problem is a fault that makes the operator Degraded once it has lasted.
 type problem struct {
-	finding
+	cause
 	grace time.Duration
 	// since is when it began, where that is on record.
 	since time.Time
 }
 
-func (s *state) problems(now time.Time, grace time.Duration) []problem {
+func (s *scope) problems(now time.Time, grace time.Duration) []problem {
 	var found []problem
 	add := func(reason, message string, grace time.Duration) {
-		found = append(found, problem{finding: finding{reason, message}, grace: grace})
+		found = append(found, problem{cause: cause{reason, message}, grace: grace})
 	}
 	if s.removed {
 		return nil
 	}
-	if s.clash != nil {
-		add(s.clash.reason, s.clash.message, 0)
+	if s.conflict != nil {
+		add(s.conflict.reason, s.conflict.message, 0)
 	}
-	if s.refusal != "" {
-		add("RemovalRefused", "spec.managementState is Removed, but nothing is removed while "+s.refusal, 0)
+	if s.removalRefusal != "" {
+		add("RemovalRefused", "spec.managementState is Removed, but nothing is removed while "+s.removalRefusal, 0)
 	}
 	switch {
 	case s.failure != nil:
 		add("SyncFailed", s.failure.Error(), grace)
 	case s.waiting != "" && (s.rollingOut || s.updating()):
-		add("RolloutStuck", s.waiting, rolloutGraces*grace)
+		add("RolloutStuck", s.waiting, rolloutGraceFactor*grace)
 	}
 	for _, o := range s.operands {
-		if trouble := o.trouble(now, grace); trouble != "" {
-			add(operandUnavailable, fmt.Sprintf("deployment/%s %s: see oc logs -n %s deployment/%[1]s", o.deployment.Name, trouble, names.OperatorNamespace), grace)
+		if unavailability := o.unavailability(now, grace); unavailability != "" {
+			add(operandUnavailable, fmt.Sprintf("deployment/%s %s: see oc logs -n %s deployment/%[1]s", o.deployment.Name, unavailability, names.OperatorNamespace), grace)
 		}
 	}
-	if obstacle := clusterObstacle(s.cluster); s.running && obstacle != "" {
-		add("ClusterNotReady", obstacle, grace)
+	if message := clusterNotReadyMessage(s.cluster); s.controllersRunning && message != "" {
+		add("ClusterNotReady", message, grace)
 	}
 	// A cluster that has not been given Prism's settings is not broken, unless it has machines to look after.
-	if s.prism != nil && s.prism.Status == metav1.ConditionFalse && (!s.awaitingAdmin() || s.hasMachines()) {
+	if s.prism != nil && s.prism.Status == metav1.ConditionFalse && (!s.prismUnconfigured() || s.hasMachines()) {
 		add(s.prism.Reason, "Prism Central cannot be used: "+s.prism.Message, grace)
 	}
 	for _, pool := range s.config.Status.WorkerPools {
@@ -70,15 +70,15 @@ func (s *state) problems(now time.Time, grace time.Duration) []problem {
 	}
 	for _, h := range s.handovers {
 		if c := meta.FindStatusCondition(h.Status.Conditions, bridgev1.ProgressingCondition); c != nil && c.Status == metav1.ConditionTrue {
-			message := fmt.Sprintf("the handover of %s is stuck in phase %s: %s", subject(h), h.Spec.Phase, c.Message)
-			found = append(found, problem{finding{"HandoverStuck", message}, handoverGraces * grace, c.LastTransitionTime.Time})
+			message := fmt.Sprintf("the handover of %s is stuck in phase %s: %s", subjectName(h), h.Spec.Phase, c.Message)
+			found = append(found, problem{cause{"HandoverStuck", message}, handoverGraceFactor * grace, c.LastTransitionTime.Time})
 		}
 	}
 	return found
 }
 
-// trouble counts a crash loop too, whose pod can be available between crashes.
-func (o operand) trouble(now time.Time, grace time.Duration) string {
+// unavailability says why an operand is down, if it is. A crash loop counts, though its pod can be available between crashes.
+func (o operand) unavailability(now time.Time, grace time.Duration) string {
 	if o.deployment.Status.AvailableReplicas == 0 {
 		return "has no available pod"
 	}
@@ -92,11 +92,11 @@ func (o operand) trouble(now time.Time, grace time.Duration) string {
 	return ""
 }
 
-func (s *state) awaitingAdmin() bool {
+func (s *scope) prismUnconfigured() bool {
 	return s.prism != nil && (s.prism.Reason == infrav1.NotConfiguredReason || s.prism.Reason == infrav1.CredentialsMissingReason)
 }
 
-func (s *state) hasMachines() bool {
+func (s *scope) hasMachines() bool {
 	return slices.ContainsFunc(s.handovers, func(h bridgev1.Handover) bool { return h.Spec.Phase.Fenced() }) ||
 		slices.ContainsFunc(s.config.Status.WorkerPools, func(p bridgev1.WorkerPoolStatus) bool { return p.State == bridgev1.WorkerPoolCreated })
 }
@@ -106,7 +106,7 @@ type firstSeen map[string]time.Time
 
 // overdue returns the problems that have outlasted their grace, and when to
 // look again. One that is reported already stays so across a restart.
-func (f firstSeen) overdue(problems []problem, now time.Time, reported string) (due []finding, recheck time.Duration) {
+func (f firstSeen) overdue(problems []problem, now time.Time, reported string) (due []cause, recheck time.Duration) {
 	maps.DeleteFunc(f, func(reason string, _ time.Time) bool {
 		return !slices.ContainsFunc(problems, func(p problem) bool { return p.reason == reason })
 	})
@@ -123,8 +123,8 @@ func (f firstSeen) overdue(problems []problem, now time.Time, reported string) (
 		}
 		left := p.grace - now.Sub(p.since)
 		if left <= 0 {
-			due = append(due, p.finding)
-			// The end of a crash loop is not an event.
+			due = append(due, p.cause)
+			// No watch reports the end of a crash loop, so look again.
 			left = max(p.grace/2, time.Second)
 		}
 		if p.grace > 0 {

@@ -87,7 +87,8 @@ func (r *reconciler) deleteIfOurs(ctx context.Context, e *entry) error {
 	return client.IgnoreNotFound(r.client.Delete(ctx, live, client.Preconditions{UID: &live.UID}))
 }
 
-// isOurs goes by the label or, if someone removed that, by the entry, which may be nil.
+// isOurs says whether the operator installed an object: it has the label or, if
+// someone removed that, the UID in its inventory entry, which may be nil.
 func isOurs(live client.Object, e *entry) bool {
 	return live.GetLabels()[components.ManagedByLabel] == components.ManagedBy || e != nil && e.UID == live.GetUID()
 }

@@ -21,19 +21,19 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/components"
 )
 
-// remove uninstalls everything but the CRDs, or sets s.refusal. It needs no
+// remove uninstalls everything but the CRDs, or sets s.removalRefusal. It needs no
 // operand to work, since a broken one may be the reason for it.
-func (r *reconciler) remove(ctx context.Context, s *state, inv *inventory) (err error) {
-	if s.clash != nil && len(inv.Objects) == 0 {
+func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err error) {
+	if s.conflict != nil && len(inv.Objects) == 0 {
 		s.removed = true
 		return nil
 	}
-	if s.refusal, err = r.inUse(ctx); s.refusal != "" || err != nil {
+	if s.removalRefusal, err = r.inUse(ctx); s.removalRefusal != "" || err != nil {
 		return err
 	}
 	// A handover may have begun while the bridge was stopping.
 	r.Machines.Stop()
-	if s.refusal, err = r.inUse(ctx); s.refusal != "" || err != nil {
+	if s.removalRefusal, err = r.inUse(ctx); s.removalRefusal != "" || err != nil {
 		return err
 	}
 	if len(inv.Objects) == 0 {
@@ -41,7 +41,7 @@ func (r *reconciler) remove(ctx context.Context, s *state, inv *inventory) (err 
 		return nil
 	}
 
-	s.removing, s.poll = true, true
+	s.removing, s.pollSoon = true, true
 	if err := r.prune(ctx, inv, func(e *entry) bool { return !isPolicy(e) }); err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (r *reconciler) remove(ctx context.Context, s *state, inv *inventory) (err 
 			return err
 		}
 	}
-	if err := r.makeCRDsDormant(ctx, s, inv); err != nil {
+	if err := r.detachCRDsFromWebhook(ctx, s, inv); err != nil {
 		return err
 	}
 	if inv.Version != "" {
@@ -62,7 +62,7 @@ func (r *reconciler) remove(ctx context.Context, s *state, inv *inventory) (err 
 		return err
 	}
 	inv.Version, inv.Objects = "", nil
-	s.removing, s.poll, s.removed = false, false, true
+	s.removing, s.pollSoon, s.removed = false, false, true
 	return nil
 }
 
@@ -75,11 +75,11 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 	var used []string
 	for _, h := range handovers.Items {
 		if h.Spec.Phase.Authority() != bridgev1.AuthorityMachineAPI {
-			used = append(used, subject(h))
+			used = append(used, subjectName(h))
 		}
 	}
 	if len(used) > 0 {
-		return "Cluster API controls " + list(used) + ": run oc capi rollback --all", nil
+		return "Cluster API controls " + summarize(used) + ": run oc capi rollback --all", nil
 	}
 	for _, kind := range []string{"MachineDeployment", "MachineSet", "Machine"} {
 		objects, err := r.listMetadata(ctx, clusterv1.GroupVersion.WithKind(kind))
@@ -87,12 +87,12 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 			return "", err
 		}
 		for _, object := range objects {
-			if _, mirror := object.Labels[names.HandoverLabel]; !mirror || kind == "Machine" {
+			if _, bridged := object.Labels[names.HandoverLabel]; !bridged || kind == "Machine" {
 				used = append(used, strings.ToLower(kind)+".cluster.x-k8s.io/"+object.Name)
 			}
 		}
 		if len(used) > 0 {
-			return "Cluster API has " + list(used) + ", which nothing else would look after: delete them first", nil
+			return "Cluster API has " + summarize(used) + ", which nothing else would look after: delete them first", nil
 		}
 	}
 	return "", nil
@@ -107,12 +107,12 @@ func (r *reconciler) listMetadata(ctx context.Context, kind schema.GroupVersionK
 	return nil, nil
 }
 
-func (r *reconciler) makeCRDsDormant(ctx context.Context, s *state, inv *inventory) error {
+func (r *reconciler) detachCRDsFromWebhook(ctx context.Context, s *scope, inv *inventory) error {
 	// Beside another Cluster API, the CRDs are now its to keep.
-	if s.clash != nil {
+	if s.conflict != nil {
 		return nil
 	}
-	installed := components.Dormant()
+	installed := components.UninstalledCRDs()
 	installed.Components = slices.DeleteFunc(slices.Clone(installed.Components), func(c components.Component) bool {
 		e := inv.find(refOf(c.Object))
 		return e == nil || e.UID == ""
@@ -123,7 +123,7 @@ func (r *reconciler) makeCRDsDormant(ctx context.Context, s *state, inv *invento
 
 // removeCluster deletes what the machine controllers made. There is no Machine
 // and no operand by now, so dropping finalizers can touch no VM.
-func (r *reconciler) removeCluster(ctx context.Context, s *state) error {
+func (r *reconciler) removeCluster(ctx context.Context, s *scope) error {
 	bridged := client.HasLabels{names.HandoverLabel}
 	ours := client.MatchingLabels{components.ManagedByLabel: components.ManagedBy}
 	for _, made := range []struct {
@@ -147,7 +147,7 @@ func (r *reconciler) removeCluster(ctx context.Context, s *state) error {
 			return err
 		}
 		for _, object := range objects {
-			if err := r.discard(ctx, made.kind, &object); client.IgnoreNotFound(err) != nil {
+			if err := r.forceDelete(ctx, made.kind, &object); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("deleting %s %s: %w", made.kind.Kind, object.Name, err)
 			}
 		}
@@ -155,11 +155,11 @@ func (r *reconciler) removeCluster(ctx context.Context, s *state) error {
 	if !s.machineAPI {
 		return nil
 	}
-	return r.dropSynchronized(ctx)
+	return r.removeSynchronizedConditions(ctx)
 }
 
-// dropSynchronized takes the bridge's condition off each MachineSet, where it would go stale.
-func (r *reconciler) dropSynchronized(ctx context.Context) error {
+// removeSynchronizedConditions takes the bridge's condition off each MachineSet, where it would go stale.
+func (r *reconciler) removeSynchronizedConditions(ctx context.Context) error {
 	sets := &mapiv1beta1.MachineSetList{}
 	if err := r.reader.List(ctx, sets, client.InNamespace(names.MachineNamespace)); err != nil {
 		return err
@@ -177,7 +177,7 @@ func (r *reconciler) dropSynchronized(ctx context.Context) error {
 	return nil
 }
 
-func (r *reconciler) discard(ctx context.Context, kind schema.GroupVersionKind, object *metav1.PartialObjectMetadata) error {
+func (r *reconciler) forceDelete(ctx context.Context, kind schema.GroupVersionKind, object *metav1.PartialObjectMetadata) error {
 	object.SetGroupVersionKind(kind)
 	if err := r.client.Delete(ctx, object); err != nil || len(object.Finalizers) == 0 {
 		return err

@@ -23,12 +23,12 @@ import (
 )
 
 // report writes the ClusterOperator and the CAPIBridge's status, and says when to look again.
-func (r *reconciler) report(ctx context.Context, s *state) (time.Duration, error) {
+func (r *reconciler) report(ctx context.Context, s *scope) (time.Duration, error) {
 	co, err := r.ensureClusterOperator(ctx)
 	if err != nil {
 		return 0, err
 	}
-	// Either object can be deleted, so each is the other's memory.
+	// The last conditions are on both objects. Someone may have deleted the ClusterOperator.
 	previous := s.config.Status.Conditions
 	if len(co.Status.Conditions) > 0 {
 		previous = nil
@@ -50,7 +50,7 @@ func (r *reconciler) report(ctx context.Context, s *state) (time.Duration, error
 	return recheck, errors.Join(
 		r.writeClusterOperator(ctx, co, s, conditions),
 		r.writeConfigStatus(ctx, s, append(conditions, s.prismConfigured(), s.conflicting())),
-		r.tellOLM(ctx, upgradeable),
+		r.writeOperatorCondition(ctx, upgradeable),
 	)
 }
 
@@ -62,7 +62,7 @@ func (r *reconciler) ensureClusterOperator(ctx context.Context) (*configv1.Clust
 	return r.clusterOperators.Create(ctx, &configv1.ClusterOperator{ObjectMeta: metav1.ObjectMeta{Name: names.ClusterOperator}}, metav1.CreateOptions{})
 }
 
-func (r *reconciler) writeClusterOperator(ctx context.Context, co *configv1.ClusterOperator, s *state, conditions []metav1.Condition) error {
+func (r *reconciler) writeClusterOperator(ctx context.Context, co *configv1.ClusterOperator, s *scope, conditions []metav1.Condition) error {
 	status := co.Status.DeepCopy()
 	status.RelatedObjects = RelatedObjects()
 	if s.installed != "" {
@@ -92,7 +92,7 @@ func (r *reconciler) writeClusterOperator(ctx context.Context, co *configv1.Clus
 	return err
 }
 
-func (r *reconciler) writeConfigStatus(ctx context.Context, s *state, conditions []metav1.Condition) error {
+func (r *reconciler) writeConfigStatus(ctx context.Context, s *scope, conditions []metav1.Condition) error {
 	config := s.config.DeepCopy()
 	config.Status.ObservedGeneration, config.Status.Version, config.Status.Sets = config.Generation, s.version(), s.sets()
 	for _, c := range conditions {
@@ -109,9 +109,9 @@ func (r *reconciler) writeConfigStatus(ctx context.Context, s *state, conditions
 	return nil
 }
 
-// tellOLM holds back the operator's own upgrade, under OLM v0.
-func (r *reconciler) tellOLM(ctx context.Context, upgradeable metav1.Condition) error {
-	if r.OperatorCondition == "" || upgradeable == r.toldOLM {
+// writeOperatorCondition passes Upgradeable to OLM v0, which holds back the operator's own upgrade while it is false.
+func (r *reconciler) writeOperatorCondition(ctx context.Context, upgradeable metav1.Condition) error {
+	if r.OperatorCondition == "" || upgradeable == r.lastOperatorCondition {
 		return nil
 	}
 	var patch struct {
@@ -129,7 +129,7 @@ func (r *reconciler) tellOLM(ctx context.Context, upgradeable metav1.Condition) 
 	if err := r.client.Patch(ctx, object, client.RawPatch(types.MergePatchType, data)); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 		return err
 	}
-	r.toldOLM = upgradeable
+	r.lastOperatorCondition = upgradeable
 	return nil
 }
 

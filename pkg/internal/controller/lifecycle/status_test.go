@@ -22,14 +22,14 @@ func TestOLMIsToldOfEachChangeOfUpgradeable(t *testing.T) {
 			return err
 		},
 	}).Build()}
-	g.Expect(r.tellOLM(t.Context(), s.upgradeable())).To(Succeed())
+	g.Expect(r.writeOperatorCondition(t.Context(), s.upgradeable())).To(Succeed())
 	g.Expect(patches).To(BeEmpty(), "only OLM v0 has an OperatorCondition")
 
 	r.OperatorCondition = "capibridge.v0.1.0"
-	g.Expect(r.tellOLM(t.Context(), s.upgradeable())).To(Succeed())
-	g.Expect(r.tellOLM(t.Context(), s.upgradeable())).To(Succeed())
+	g.Expect(r.writeOperatorCondition(t.Context(), s.upgradeable())).To(Succeed())
+	g.Expect(r.writeOperatorCondition(t.Context(), s.upgradeable())).To(Succeed())
 	inPhase(bridgev1.PhaseAdopting)(s)
-	g.Expect(r.tellOLM(t.Context(), s.upgradeable())).To(Succeed())
+	g.Expect(r.writeOperatorCondition(t.Context(), s.upgradeable())).To(Succeed())
 	const prefix = `OperatorCondition openshift-capibridge/capibridge.v0.1.0 {"spec":{"conditions":[{"type":"Upgradeable","status":`
 	g.Expect(patches).To(HaveExactElements(HavePrefix(prefix+`"True"`), HavePrefix(prefix+`"False"`)))
 }

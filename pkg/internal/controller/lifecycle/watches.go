@@ -62,7 +62,7 @@ func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
 // CacheOptions limits the manager's cache to what this controller reads.
 func CacheOptions() cache.Options {
 	ours := labels.SelectorFromSet(labels.Set{components.ManagedByLabel: components.ManagedBy})
-	home := map[string]cache.Config{names.OperatorNamespace: {}}
+	operatorNamespace := map[string]cache.Config{names.OperatorNamespace: {}}
 	both := func() map[string]cache.Config {
 		return map[string]cache.Config{names.OperatorNamespace: {}, names.MachineNamespace: {}}
 	}
@@ -71,13 +71,13 @@ func CacheOptions() cache.Options {
 	}
 	return cache.Options{
 		DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}},
-		DefaultTransform:  trim,
+		DefaultTransform:  stripUnusedFields,
 		ByObject: map[client.Object]cache.ByObject{
-			&appsv1.Deployment{}:                            {Namespaces: home},
-			&corev1.Pod{}:                                   {Namespaces: home},
-			&corev1.Service{}:                               {Namespaces: home},
-			&corev1.ServiceAccount{}:                        {Namespaces: home},
-			&networkingv1.NetworkPolicy{}:                   {Namespaces: home},
+			&appsv1.Deployment{}:                            {Namespaces: operatorNamespace},
+			&corev1.Pod{}:                                   {Namespaces: operatorNamespace},
+			&corev1.Service{}:                               {Namespaces: operatorNamespace},
+			&corev1.ServiceAccount{}:                        {Namespaces: operatorNamespace},
+			&networkingv1.NetworkPolicy{}:                   {Namespaces: operatorNamespace},
 			&corev1.ConfigMap{}:                             {Namespaces: both(), Label: ours},
 			&rbacv1.Role{}:                                  {Namespaces: both(), Label: ours},
 			&rbacv1.RoleBinding{}:                           {Namespaces: both(), Label: ours},
@@ -92,7 +92,7 @@ func CacheOptions() cache.Options {
 	}
 }
 
-func trim(in any) (any, error) {
+func stripUnusedFields(in any) (any, error) {
 	if object, ok := in.(metav1.Object); ok {
 		object.SetManagedFields(nil)
 	}
@@ -125,7 +125,7 @@ func Setup(mgr ctrl.Manager, options Options) error {
 	})
 	watch := func(objects ...client.Object) error {
 		for _, object := range objects {
-			if err := c.Watch(source.Kind(mgr.GetCache(), object, always, predicate.Predicate(predicate.Funcs{UpdateFunc: matters}))); err != nil {
+			if err := c.Watch(source.Kind(mgr.GetCache(), object, always, predicate.Predicate(predicate.Funcs{UpdateFunc: affectsStatus}))); err != nil {
 				return err
 			}
 		}
@@ -146,11 +146,11 @@ func Setup(mgr ctrl.Manager, options Options) error {
 	return watch(objects...)
 }
 
-// matters drops the updates that come with every machine and change nothing that is reported.
-func matters(e event.UpdateEvent) bool {
+// affectsStatus drops the updates that come with every machine and change nothing that is reported.
+func affectsStatus(e event.UpdateEvent) bool {
 	switch after := e.ObjectNew.(type) {
 	case *clusterv1.Cluster:
-		return clusterObstacle(e.ObjectOld.(*clusterv1.Cluster)) != clusterObstacle(after)
+		return clusterNotReadyMessage(e.ObjectOld.(*clusterv1.Cluster)) != clusterNotReadyMessage(after)
 	case *bridgev1.Handover:
 		before := e.ObjectOld.(*bridgev1.Handover)
 		return before.Generation != after.Generation || !slices.Equal(before.Status.Conditions, after.Status.Conditions)

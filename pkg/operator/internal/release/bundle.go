@@ -132,7 +132,7 @@ func strategy(w components.Workload) olmv1alpha1.StrategyDetailsDeployment {
 		DeploymentSpecs: []olmv1alpha1.StrategyDeploymentSpec{{Name: lifecycle.OLMDeployment, Spec: spec}},
 		Permissions:     []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: g.OperatorNamespace}},
 		// A bundle cannot grant anything in one namespace other than its own.
-		ClusterPermissions: []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: tidy(slices.Concat(g.Cluster, g.MachineNamespace))}},
+		ClusterPermissions: []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: compactRules(slices.Concat(g.Cluster, g.MachineNamespace))}},
 	}
 }
 

@@ -36,11 +36,11 @@ func grants() components.Grants {
 	}
 	g := process.Add(lifecycle.Grants()).Add(cluster.Grants()).Add(pools.Grants()).Add(approver.Grants()).Add(node.Grants()).
 		Add(components.Grants{Cluster: bridge.ClusterRules(), MachineNamespace: bridge.NamespaceRules()})
-	return components.Grants{Cluster: tidy(g.Cluster), MachineNamespace: tidy(g.MachineNamespace), OperatorNamespace: tidy(g.OperatorNamespace)}
+	return components.Grants{Cluster: compactRules(g.Cluster), MachineNamespace: compactRules(g.MachineNamespace), OperatorNamespace: compactRules(g.OperatorNamespace)}
 }
 
-// tidy returns the same permissions with each resource named once, in order, for people to review.
-func tidy(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+// compactRules returns the same permissions with each resource named once, in order, for people to review.
+func compactRules(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	type target struct{ group, resource, names string }
 	verbs := map[target]sets.Set[string]{}
 	var urls []rbacv1.PolicyRule
@@ -76,8 +76,8 @@ func tidy(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	return append(out, urls...)
 }
 
-// stem names the file of one of the operator's RBAC objects.
-func stem(object client.Object) string {
+// fileStem names the file of one of the operator's RBAC objects.
+func fileStem(object client.Object) string {
 	components.SetKind(object)
 	kind := strings.ToLower(object.GetObjectKind().GroupVersionKind().Kind)
 	if object.GetNamespace() == names.MachineNamespace {

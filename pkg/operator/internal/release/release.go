@@ -44,7 +44,7 @@ type manifest struct {
 func manifests(operator components.Workload) []manifest {
 	all := []manifest{{"00_namespace", namespace()}, {"01_crd", components.ConfigCRD()}}
 	for _, object := range grants().Objects(names.OperatorServiceAccount) {
-		all = append(all, manifest{"02_" + stem(object), object})
+		all = append(all, manifest{"02_" + fileStem(object), object})
 	}
 	all = append(all,
 		manifest{"03_networkpolicy-default", defaultDeny()},

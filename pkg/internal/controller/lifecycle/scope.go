@@ -23,18 +23,21 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/platform"
 )
 
-type finding struct{ reason, message string }
+// cause is the reason and the message of a condition.
+type cause struct{ reason, message string }
 
-// state is what one reconcile did and saw. The status is a function of it.
-type state struct {
+// scope is what one reconcile did and saw. The status is a function of it.
+type scope struct {
 	config   *bridgev1.CAPIBridge
 	platform platform.Platform
 	// release is the operator's version, and installed the last one that every operand ran.
 	release, installed string
 
 	// idle says why there is nothing to do on this cluster.
-	idle       *finding
-	clash      *finding
+	idle *cause
+	// conflict describes another Cluster API that is installed.
+	conflict *cause
+	// olmCopy says that OLM has installed a second copy of the operator.
 	olmCopy    bool
 	machineAPI bool
 
@@ -43,14 +46,14 @@ type state struct {
 	// waiting names the first stage that is not ready.
 	waiting      string
 	awaitingCRDs bool
-	// poll asks for another look soon, where no watch would tell.
-	poll    bool
-	failure error
-	// running says that the machine controllers are.
-	running bool
+	// pollSoon asks for another look soon, where no watch would tell.
+	pollSoon bool
+	failure  error
+	// controllersRunning says that the controllers that act on machines have been started.
+	controllersRunning bool
 
-	// refusal says why Removed is not carried out.
-	refusal           string
+	// removalRefusal says why Removed is not carried out.
+	removalRefusal    string
 	removing, removed bool
 
 	operands  []operand
@@ -64,8 +67,8 @@ type operand struct {
 	pods       []corev1.Pod
 }
 
-// observe reads what the status reports and act did not need.
-func (r *reconciler) observe(ctx context.Context, s *state) error {
+// observe reads what the status reports and sync did not need.
+func (r *reconciler) observe(ctx context.Context, s *scope) error {
 	if s.installed == "" || s.removing || s.idle != nil {
 		return nil
 	}
@@ -84,7 +87,7 @@ func (r *reconciler) observe(ctx context.Context, s *state) error {
 	handovers, cluster, nutanix := &bridgev1.HandoverList{}, &clusterv1.Cluster{}, &infrav1.NutanixCluster{}
 	// Where the watches have not started, a CRD may be missing, and the cache would wait for it.
 	reader := r.reader
-	if s.running {
+	if s.controllersRunning {
 		reader = r.client
 	}
 	errs := []error{reader.List(ctx, handovers, client.InNamespace(names.MachineNamespace))}
@@ -109,8 +112,8 @@ func (r *reconciler) pods(ctx context.Context, operand string) ([]corev1.Pod, er
 	}), err
 }
 
-// clusterObstacle says why core could not look after a machine of this Cluster.
-func clusterObstacle(cluster *clusterv1.Cluster) string {
+// clusterNotReadyMessage says why core could not look after a machine of this Cluster.
+func clusterNotReadyMessage(cluster *clusterv1.Cluster) string {
 	switch {
 	case cluster == nil || cluster.Name == "":
 		return "the Cluster API Cluster does not exist yet"
@@ -124,7 +127,7 @@ func clusterObstacle(cluster *clusterv1.Cluster) string {
 	return ""
 }
 
-func (s *state) sets() (counts bridgev1.SetCounts) {
+func (s *scope) sets() (counts bridgev1.SetCounts) {
 	for _, h := range s.handovers {
 		if h.Spec.Subject.Kind != bridgev1.SubjectMachineSet {
 			continue
@@ -141,12 +144,12 @@ func (s *state) sets() (counts bridgev1.SetCounts) {
 	return counts
 }
 
-func subject(h bridgev1.Handover) string {
+func subjectName(h bridgev1.Handover) string {
 	return strings.ToLower(h.Spec.Subject.Kind) + "/" + h.Spec.Subject.Name
 }
 
-// list keeps a message short however many objects it is about.
-func list(items []string) string {
+// summarize keeps a message short however many objects it is about.
+func summarize(items []string) string {
 	const most = 5
 	if len(items) <= most {
 		return strings.Join(items, ", ")

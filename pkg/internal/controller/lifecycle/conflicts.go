@@ -14,8 +14,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/components"
 )
 
-// findClashes looks for someone else's Cluster API, and for a second copy of the operator.
-func (r *reconciler) findClashes(ctx context.Context, s *state, inv *inventory) error {
+// findConflicts looks for someone else's Cluster API, and for a second copy of the operator.
+func (r *reconciler) findConflicts(ctx context.Context, s *scope, inv *inventory) error {
 	err := r.client.Get(ctx, client.ObjectKey{Namespace: names.OperatorNamespace, Name: OLMDeployment}, &appsv1.Deployment{})
 	if client.IgnoreNotFound(err) != nil {
 		return err
@@ -28,7 +28,7 @@ func (r *reconciler) findClashes(ctx context.Context, s *state, inv *inventory) 
 		return err
 	}
 	if core != "" {
-		s.clash = &finding{"AnotherClusterAPI", "another Cluster API core is installed, with " + core + fix}
+		s.conflict = &cause{"AnotherClusterAPI", "another Cluster API core is installed, with " + core + fix}
 		return nil
 	}
 	var foreign []string
@@ -44,12 +44,12 @@ func (r *reconciler) findClashes(ctx context.Context, s *state, inv *inventory) 
 		}
 	}
 	if len(foreign) > 0 {
-		s.clash = &finding{"ForeignCRDs", "something else installed the CRDs " + strings.Join(foreign, ", ") + ", which capibridge will not alter" + fix}
+		s.conflict = &cause{"ForeignCRDs", "something else installed the CRDs " + strings.Join(foreign, ", ") + ", which capibridge will not alter" + fix}
 	}
 	return nil
 }
 
-// otherCore goes by the webhook that every core serves, whatever it is called and wherever it runs.
+// otherCore finds another Cluster API core by the webhook that every core serves, whatever it is called and wherever it runs.
 func (r *reconciler) otherCore(ctx context.Context) (string, error) {
 	configurations := &admissionv1.ValidatingWebhookConfigurationList{}
 	if err := r.client.List(ctx, configurations); err != nil {
