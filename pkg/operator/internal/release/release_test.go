@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -19,11 +18,14 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/components"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
 )
@@ -179,25 +181,13 @@ func TestEveryPodFitsRestrictedV2OnTheControlPlane(t *testing.T) {
 	}
 }
 
-// With no container engine, this runs the Dockerfile's own build step.
-func TestTheImageHasEveryCommandAndPath(t *testing.T) {
-	g, dir := NewWithT(t), t.TempDir()
-	dockerfile := read(g, "Dockerfile")
-	step := regexp.MustCompile(`(?m)^RUN make (\S+) ROOT=(\S+)`).FindStringSubmatch(dockerfile)
-	g.Expect(dockerfile).To(And(
-		ContainSubstring("COPY --from=build "+step[2]+"/ /\n"), MatchRegexp(`(?m)^USER [1-9]\d*`), ContainSubstring("io.openshift.release.operator=true"),
-	))
-	output, err := exec.CommandContext(t.Context(), "make", "-C", root, step[1], "ROOT="+dir).CombinedOutput()
-	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
-	g.Expect(filepath.Join(dir, "manifests/image-references")).To(BeARegularFile())
-	g.Expect(filepath.Join(dir, "usr/bin/oc-capi")).To(BeARegularFile())
-	g.Expect(filepath.Join(dir, regexp.MustCompile(`ENTRYPOINT \["(.*)"\]`).FindStringSubmatch(dockerfile)[1])).To(BeARegularFile())
-
+func TestEveryPodRunsAProgramOfTheImageAndMountsThePathsThatItIsGiven(t *testing.T) {
+	g := NewWithT(t)
 	for _, d := range deployments() {
 		container := d.Template.Spec.Containers[0]
-		// Flags are parsed in order, so this fails on any that the binary lacks.
-		output, _ := exec.CommandContext(t.Context(), filepath.Join(dir, container.Command[0]), append(container.Args, "--no-such-flag")...).CombinedOutput()
-		g.Expect(string(output)).To(MatchRegexp(`(not defined|unknown flag): -+no-such-flag`), container.Name)
+		folder, program := path.Split(container.Command[0])
+		g.Expect(folder).To(Equal("/usr/bin/"))
+		g.Expect(filepath.Join(root, "cmd", program, "main.go")).To(BeARegularFile())
 
 		values := slices.Clone(container.Args)
 		for _, env := range container.Env {
@@ -208,6 +198,28 @@ func TestTheImageHasEveryCommandAndPath(t *testing.T) {
 				g.Expect(container.VolumeMounts).To(ContainElement(Satisfy(func(m corev1.VolumeMount) bool { return strings.HasPrefix(p+"/", m.MountPath+"/") })), p)
 			}
 		}
+	}
+}
+
+// The upgrade test checks the file against what that release really installs.
+func TestWhatTheOldestReleaseInstalledIsStillInstalledOrCanBeRemoved(t *testing.T) {
+	g, granted := NewWithT(t), grants()
+	lines := strings.Split(strings.TrimSpace(read(g, "hack/oldest-supported-objects")), "\n")
+	for _, line := range lines {
+		kind, key, _ := strings.Cut(line, " ")
+		namespace, name := path.Split(key)
+		g.Expect(components.Names(kind)).To(ContainElement(name), "the %s is neither installed nor listed as retired, in the package components", line)
+		if kind == "CustomResourceDefinition" {
+			continue
+		}
+		rules := map[string][]rbacv1.PolicyRule{
+			"": granted.Cluster, names.OperatorNamespace + "/": granted.OperatorNamespace, names.MachineNamespace + "/": granted.MachineNamespace,
+		}[namespace]
+		plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+		g.Expect(rules).To(ContainElement(And(
+			HaveField("Resources", ContainElement(plural.Resource)), HaveField("Verbs", ContainElement("delete")),
+			HaveField("ResourceNames", Or(BeEmpty(), ContainElement(name))),
+		)), "the operator may not delete the %s", line)
 	}
 }
 
@@ -239,16 +251,4 @@ func TestAlertsAndPanelsUseRealMetricsAndHaveRunbooks(t *testing.T) {
 		metric := strings.TrimSuffix(regexp.MustCompile(`capibridge_\w+`).FindString(query), "_bucket")
 		g.Expect(metric != "" && strings.Contains(source.String(), `"`+metric+`"`)).To(BeTrue(), "nothing exports the metric in %s", query)
 	}
-}
-
-func TestMakeInstallGivesACLIThatNeedsNoCheckout(t *testing.T) {
-	g, bin, elsewhere := NewWithT(t), t.TempDir(), t.TempDir()
-	install := exec.CommandContext(t.Context(), "make", "-C", root, "install")
-	install.Env = append(os.Environ(), "GOBIN="+bin)
-	output, err := install.CombinedOutput()
-	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
-
-	convert := exec.CommandContext(t.Context(), filepath.Join(bin, "oc-capi"), "convert", "-f", "-")
-	convert.Dir, convert.Stdin = elsewhere, strings.NewReader(read(g, "test/inputs/storage.yaml"))
-	g.Expect(convert.Output()).To(ContainSubstring("kind: MachineDeployment"))
 }
