@@ -23,13 +23,13 @@ import (
 var components = []string{e2e.Operator, e2e.Core, e2e.Provider}
 
 // get asks a component's port for its metrics, with no credentials, trusting only service-ca.
-func (w world) get(component, port string, maxVersion uint16) (status int, serial string, err error) {
-	instances := w.Instances(component)
+func (c cluster) get(component, port string, maxVersion uint16) (status int, serial string, err error) {
+	instances := c.Instances(component)
 	if len(instances) != 1 {
 		return 0, "", fmt.Errorf("%s has %d processes", component, len(instances))
 	}
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(w.ServiceCA)
+	roots.AppendCertsFromPEM(c.ServiceCA)
 	config := &tls.Config{RootCAs: roots, ServerName: component + "." + names.OperatorNamespace + ".svc", MaxVersion: maxVersion}
 	response, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}).Get("https://" + instances[0].Ports[port] + "/metrics")
 	if err != nil {
@@ -40,10 +40,10 @@ func (w world) get(component, port string, maxVersion uint16) (status int, seria
 }
 
 // settings changes them all while the operator is Unmanaged, so that the operands restart once.
-func (w world) settings(t *testing.T) {
+func (c cluster) settings(t *testing.T) {
 	g := NewWithT(t)
 	for _, component := range components {
-		status, _, err := w.get(component, "metrics", tls.VersionTLS12)
+		status, _, err := c.get(component, "metrics", tls.VersionTLS12)
 		g.Expect(status, err).To(Equal(http.StatusUnauthorized), component)
 	}
 
@@ -52,28 +52,28 @@ func (w world) settings(t *testing.T) {
 	defer proxy.Close()
 	authority := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}))
 	bundle := &corev1.ConfigMap{}
-	g.Expect(w.Client.Get(t.Context(), client.ObjectKey{Namespace: "openshift-config", Name: "user-ca-bundle"}, bundle)).To(Succeed())
+	g.Expect(c.Client.Get(t.Context(), client.ObjectKey{Namespace: "openshift-config", Name: "user-ca-bundle"}, bundle)).To(Succeed())
 	bundle.Data["ca-bundle.crt"] += authority
-	g.Expect(w.Client.Update(t.Context(), bundle)).To(Succeed())
-	w.OC(t, "patch", "proxy", "cluster", "--subresource=status", "--type=merge", "-p", `{"status":{"httpsProxy":"`+proxy.URL+`","noProxy":".svc,127.0.0.0/8"}}`)
-	w.OC(t, "patch", "apiserver", "cluster", "--type=merge", "-p", `{"spec":{"tlsSecurityProfile":{"type":"Modern","modern":{}}}}`)
-	w.configure(t, `{"managementState":"Managed","logLevel":"TraceAll"}`)
+	g.Expect(c.Client.Update(t.Context(), bundle)).To(Succeed())
+	c.OC(t, "patch", "proxy", "cluster", "--subresource=status", "--type=merge", "-p", `{"status":{"httpsProxy":"`+proxy.URL+`","noProxy":".svc,127.0.0.0/8"}}`)
+	c.OC(t, "patch", "apiserver", "cluster", "--type=merge", "-p", `{"spec":{"tlsSecurityProfile":{"type":"Modern","modern":{}}}}`)
+	c.configure(t, `{"managementState":"Managed","logLevel":"TraceAll"}`)
 
 	for _, component := range components {
-		w.Eventually(t, component+" has the settings", func() error {
-			if _, _, err := w.get(component, "metrics", tls.VersionTLS13); err != nil {
+		c.Eventually(t, component+" has the settings", func() error {
+			if _, _, err := c.get(component, "metrics", tls.VersionTLS13); err != nil {
 				return err
 			}
-			if _, _, err := w.get(component, "metrics", tls.VersionTLS12); err == nil || !strings.Contains(err.Error(), "protocol version") {
+			if _, _, err := c.get(component, "metrics", tls.VersionTLS12); err == nil || !strings.Contains(err.Error(), "protocol version") {
 				return errors.Join(errors.New("it does not refuse TLS 1.2"), err)
 			}
-			return w.checkPod(t, component, proxy.URL, authority)
+			return c.checkPod(t, component, proxy.URL, authority)
 		})
 	}
-	w.healthy(t)
+	c.healthy(t)
 	// Reconciles are logged from level 5. The invariants show that no Secret ever is.
-	w.Eventually(t, "the operator logs at the new level", func() error {
-		if !strings.Contains(w.Logs(t, e2e.Operator), "Reconcile successful") {
+	c.Eventually(t, "the operator logs at the new level", func() error {
+		if !strings.Contains(c.Logs(t, e2e.Operator), "Reconcile successful") {
 			return errors.New("it logs no reconcile")
 		}
 		return nil
@@ -81,10 +81,10 @@ func (w world) settings(t *testing.T) {
 }
 
 // checkPod looks at the pod of a component's running process.
-func (w world) checkPod(t *testing.T, component, proxy, authority string) error {
-	for _, instance := range w.Instances(component) {
+func (c cluster) checkPod(t *testing.T, component, proxy, authority string) error {
+	for _, instance := range c.Instances(component) {
 		pod, trust := &corev1.Pod{}, &corev1.ConfigMap{}
-		if err := w.Client.Get(t.Context(), instance.Pod, pod); err != nil {
+		if err := c.Client.Get(t.Context(), instance.Pod, pod); err != nil {
 			return err
 		}
 		if component != e2e.Operator && !slices.Contains(instance.Args, "--v=7") {
@@ -94,21 +94,21 @@ func (w world) checkPod(t *testing.T, component, proxy, authority string) error 
 			return fmt.Errorf("its environment is %v", env)
 		}
 		mounted := pod.Spec.Volumes[slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil })].ConfigMap.Name
-		if err := w.Client.Get(t.Context(), client.ObjectKey{Namespace: pod.Namespace, Name: mounted}, trust); !strings.Contains(trust.Data["ca-bundle.crt"], authority) {
+		if err := c.Client.Get(t.Context(), client.ObjectKey{Namespace: pod.Namespace, Name: mounted}, trust); !strings.Contains(trust.Data["ca-bundle.crt"], authority) {
 			return errors.Join(errors.New("it does not mount the new authority"), err)
 		}
 	}
 	return nil
 }
 
-func (w world) rotation(t *testing.T) {
+func (c cluster) rotation(t *testing.T) {
 	type endpoint struct{ component, port string }
 	serials := map[endpoint]string{{e2e.Operator, "metrics"}: "", {e2e.Provider, "metrics"}: "", {e2e.Core, "metrics"}: "", {e2e.Core, "webhook"}: ""}
 	renewed := func() {
 		t.Helper()
 		for e, old := range serials {
-			w.Eventually(t, fmt.Sprint(e, " serves a new certificate"), func() error {
-				_, serial, err := w.get(e.component, e.port, tls.VersionTLS13)
+			c.Eventually(t, fmt.Sprint(e, " serves a new certificate"), func() error {
+				_, serial, err := c.get(e.component, e.port, tls.VersionTLS13)
 				if err != nil || serial == old {
 					return errors.Join(errors.New("it does not"), err)
 				}
@@ -118,7 +118,7 @@ func (w world) rotation(t *testing.T) {
 		}
 	}
 	renewed()
-	w.RotateServiceCerts(t)
+	c.RotateServiceCerts(t)
 	renewed()
-	w.OC(t, "annotate", "machinedeployment", "worker", inMachines, "example.com/webhooks=work")
+	c.OC(t, "annotate", "machinedeployment", "worker", inMachines, "example.com/webhooks=work")
 }
