@@ -18,6 +18,9 @@ linters:
           allow:
             - github.com/capibridge/capibridge/pkg/internal/decode
             - github.com/capibridge/capibridge/pkg/internal/hashname
+            - github.com/capibridge/capibridge/pkg/internal/placeholder
+            - github.com/capibridge/capibridge/pkg/internal/uuids
+            - github.com/capibridge/capibridge/pkg/internal/vmspec
           deny:
             - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: conversion is public and pure}
         prism:

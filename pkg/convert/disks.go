@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
 var adapters = map[mapiv1.NutanixDiskDeviceType][]string{
@@ -17,18 +18,16 @@ var adapters = map[mapiv1.NutanixDiskDeviceType][]string{
 	mapiv1.NutanixDiskDeviceTypeCDROM: {"IDE", "SATA"},
 }
 
-type diskAddress struct {
-	adapter infrav1.NutanixMachineDiskAdapterType
-	index   int32
-}
+// reservedByMachineAPI is IDE index 0, which the Machine API reserves and the provider does not.
+var reservedByMachineAPI = vmspec.DiskAddress{Bus: infrav1.NutanixMachineDiskAdapterTypeIDE}
 
 func (c *conversion) dataDisks(in []mapiv1.NutanixVMDisk, boot infrav1.NutanixBootType, path *field.Path) []infrav1.NutanixMachineVMDisk {
 	var out []infrav1.NutanixMachineVMDisk
-	taken := map[diskAddress]bool{{infrav1.NutanixMachineDiskAdapterTypeSCSI, 0}: true}
+	taken := map[vmspec.DiskAddress]bool{vmspec.SystemDiskAddress(): true}
 	for i, disk := range in {
 		path := path.Index(i)
 		converted := infrav1.NutanixMachineVMDisk{
-			DiskSize:         c.size(disk.DiskSize, minDataDisk, path.Child("diskSize")),
+			DiskSize:         c.size(disk.DiskSize, vmspec.MinDataDiskGiB, path.Child("diskSize")),
 			DeviceProperties: c.device(disk.DeviceProperties, path.Child("deviceProperties")),
 			StorageConfig:    c.storage(disk.StorageConfig, path.Child("storageConfig")),
 		}
@@ -36,12 +35,12 @@ func (c *conversion) dataDisks(in []mapiv1.NutanixVMDisk, boot infrav1.NutanixBo
 			converted.DataSource = ptr.To(c.identifier(*disk.DataSource, path.Child("dataSource")))
 		}
 		if device := converted.DeviceProperties; device != nil {
-			address := diskAddress{device.AdapterType, device.DeviceIndex}
+			address := vmspec.DiskAddress{Bus: device.AdapterType, Index: device.DeviceIndex}
 			if taken[address] {
-				c.warn(path.Child("deviceProperties"), "%s index %d is taken by another disk, so no VM can be made; choose another deviceIndex", address.adapter, address.index)
+				c.warn(path.Child("deviceProperties"), "%s index %d is taken by another disk, so no VM can be made; choose another deviceIndex", address.Bus, address.Index)
 			}
 			taken[address] = true
-			if boot == infrav1.NutanixBootTypeSecureBoot && address.adapter == infrav1.NutanixMachineDiskAdapterTypeIDE {
+			if vmspec.MovesToSATA(address.Bus, boot) {
 				c.warn(path.Child("deviceProperties", "adapterType"), "a SecureBoot VM has no IDE bus, so new VMs get this disk on SATA")
 			}
 		}
@@ -94,28 +93,25 @@ func (c *conversion) storage(in *mapiv1.NutanixVMStorageConfig, path *field.Path
 
 func (c *conversion) toDataDisks(in []infrav1.NutanixMachineVMDisk, path *field.Path) []mapiv1.NutanixVMDisk {
 	// The Machine API has no automatic index, so such a disk gets the lowest free one.
-	taken := map[diskAddress]bool{
-		{infrav1.NutanixMachineDiskAdapterTypeSCSI, 0}: true,
-		{infrav1.NutanixMachineDiskAdapterTypeIDE, 0}:  true,
-	}
+	taken := map[vmspec.DiskAddress]bool{vmspec.SystemDiskAddress(): true, reservedByMachineAPI: true}
 	for _, disk := range in {
-		if device := disk.DeviceProperties; device != nil && !automatic(device) {
-			taken[diskAddress{device.AdapterType, device.DeviceIndex}] = true
+		if device := disk.DeviceProperties; vmspec.HasFixedIndex(device) {
+			taken[vmspec.DiskAddress{Bus: device.AdapterType, Index: device.DeviceIndex}] = true
 		}
 	}
 	var out []mapiv1.NutanixVMDisk
 	for i, disk := range in {
 		converted := mapiv1.NutanixVMDisk{DiskSize: disk.DiskSize}
 		if device := disk.DeviceProperties; device != nil {
-			address := diskAddress{device.AdapterType, device.DeviceIndex}
-			for automatic(device) && taken[address] {
-				address.index++
+			address := vmspec.DiskAddress{Bus: device.AdapterType, Index: device.DeviceIndex}
+			for !vmspec.HasFixedIndex(device) && taken[address] {
+				address.Index++
 			}
 			taken[address] = true
 			deviceType := cmp.Or(mapiv1.NutanixDiskDeviceType(device.DeviceType), mapiv1.NutanixDiskDeviceTypeDisk)
 			if slices.Contains(adapters[deviceType], string(device.AdapterType)) {
 				converted.DeviceProperties = &mapiv1.NutanixVMDiskDeviceProperties{
-					DeviceType: deviceType, AdapterType: mapiv1.NutanixDiskAdapterType(device.AdapterType), DeviceIndex: address.index,
+					DeviceType: deviceType, AdapterType: mapiv1.NutanixDiskAdapterType(device.AdapterType), DeviceIndex: address.Index,
 				}
 			} else {
 				c.fail(path.Index(i).Child("deviceProperties", "adapterType"), "the Machine API has no %s on %s", deviceType, device.AdapterType)
@@ -130,10 +126,6 @@ func (c *conversion) toDataDisks(in []infrav1.NutanixMachineVMDisk, path *field.
 		out = append(out, converted)
 	}
 	return out
-}
-
-func automatic(device *infrav1.NutanixMachineVMDiskDeviceProperties) bool {
-	return device.DeviceIndex == 0 && !device.LiteralDeviceIndex
 }
 
 func (c *conversion) toStorage(in *infrav1.NutanixMachineVMStorageConfig, path *field.Path) *mapiv1.NutanixVMStorageConfig {

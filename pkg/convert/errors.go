@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/capibridge/capibridge/pkg/internal/decode"
+	"github.com/capibridge/capibridge/pkg/internal/placeholder"
 )
 
 // FieldError is what is wrong with one field.
@@ -98,7 +99,7 @@ func (c *conversion) cannotCreate(path *field.Path, format string, args ...any) 
 func (c *conversion) notUUID(path *field.Path, value string) {
 	before := len(c.errs)
 	c.cannotCreate(path, "%s", invalid(value, "a UUID"))
-	if len(c.errs) > before && !placeholder.MatchString(value) {
+	if len(c.errs) > before && !placeholder.Likely(value) {
 		c.errs[before].Type = MalformedUUID
 	}
 }

@@ -16,6 +16,7 @@ import (
 	capilabels "sigs.k8s.io/cluster-api/util/labels"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/placeholder"
 )
 
 // originAnnotation holds an origin, as JSON.
@@ -156,12 +157,10 @@ func (c *conversion) checkName(name string, path *field.Path) {
 	}
 }
 
-var placeholder = regexp.MustCompile(`<[^<>]+>|\$\{[^{}]+\}|\{\{.+\}\}|^(x{8}|y{8})-|[._]placeholder`)
-
 // invalid says that value is not what is wanted, and names a placeholder as one.
 func invalid(value, want string) string {
 	text := strconv.Quote(value)
-	if placeholder.MatchString(value) {
+	if placeholder.Likely(value) {
 		return text + " is a placeholder; replace it with " + want
 	}
 	return text + " is not " + want

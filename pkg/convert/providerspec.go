@@ -3,7 +3,6 @@ package convert
 import (
 	"encoding/json"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,30 +17,23 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/decode"
+	"github.com/capibridge/capibridge/pkg/internal/placeholder"
+	"github.com/capibridge/capibridge/pkg/internal/uuids"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
 const (
 	providerConfigKind = "NutanixMachineProviderConfig"
-	maxSubnets         = 32
 	maxCategoryLength  = 64
 	mebibyte           = 1 << 20
 )
 
-var (
-	minMemory     = resource.MustParse("2Gi")
-	minSystemDisk = resource.MustParse("20Gi")
-	minDataDisk   = resource.MustParse("1Gi")
-
-	// Prism's UUIDs have this shape, but not always RFC 4122's version bits.
-	uuidPattern = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`)
-
-	bootTypes = map[mapiv1.NutanixBootType]infrav1.NutanixBootType{
-		"":                       "",
-		mapiv1.NutanixLegacyBoot: infrav1.NutanixBootTypeLegacy,
-		mapiv1.NutanixUEFIBoot:   infrav1.NutanixBootTypeUEFI,
-		mapiv1.NutanixSecureBoot: infrav1.NutanixBootTypeSecureBoot,
-	}
-)
+var bootTypes = map[mapiv1.NutanixBootType]infrav1.NutanixBootType{
+	"":                       "",
+	mapiv1.NutanixLegacyBoot: infrav1.NutanixBootTypeLegacy,
+	mapiv1.NutanixUEFIBoot:   infrav1.NutanixBootTypeUEFI,
+	mapiv1.NutanixSecureBoot: infrav1.NutanixBootTypeSecureBoot,
+}
 
 // IsNutanix says whether a providerSpec is for Nutanix. The Machine API never
 // looks at the kind, so a field that only Nutanix has counts too.
@@ -105,8 +97,8 @@ func (c *conversion) providerSpec(spec mapiv1beta1.ProviderSpec, path *field.Pat
 	vm.Image = ptr.To(c.identifier(in.Image, path.Child("image")))
 	vm.VCPUSockets = c.count(in.VCPUSockets, path.Child("vcpuSockets"))
 	vm.VCPUsPerSocket = c.count(in.VCPUsPerSocket, path.Child("vcpusPerSocket"))
-	vm.MemorySize = c.size(in.MemorySize, minMemory, path.Child("memorySize"))
-	vm.SystemDiskSize = c.size(in.SystemDiskSize, minSystemDisk, path.Child("systemDiskSize"))
+	vm.MemorySize = c.size(in.MemorySize, vmspec.MinMemoryGiB, path.Child("memorySize"))
+	vm.SystemDiskSize = c.size(in.SystemDiskSize, vmspec.MinSystemDiskGiB, path.Child("systemDiskSize"))
 
 	var known bool
 	if vm.BootType, known = bootTypes[in.BootType]; !known {
@@ -141,11 +133,11 @@ func (c *conversion) identifier(in mapiv1.NutanixResourceIdentifier, path *field
 	name, uuid := ptr.Deref(in.Name, ""), ptr.Deref(in.UUID, "")
 	switch {
 	case in.Type == mapiv1.NutanixIdentifierName && name != "":
-		if placeholder.MatchString(name) {
+		if placeholder.Likely(name) {
 			c.warn(path.Child("name"), "%q looks like a placeholder", name)
 		}
 		return byName(name)
-	case in.Type == mapiv1.NutanixIdentifierUUID && uuidPattern.MatchString(uuid):
+	case in.Type == mapiv1.NutanixIdentifierUUID && uuids.Valid(uuid):
 		return infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierUUID, UUID: uuid}
 	case in.Type == mapiv1.NutanixIdentifierUUID && uuid != "":
 		c.notUUID(path.Child("uuid"), uuid)
@@ -169,9 +161,9 @@ func (c *conversion) subnets(in []mapiv1.NutanixResourceIdentifier, path *field.
 	case len(in) == 0:
 		c.cannotCreate(path, "needs at least one subnet")
 		return []infrav1.NutanixResourceIdentifier{byName("unknown")}
-	case len(in) > maxSubnets:
-		c.cannotCreate(path, "has %d subnets; the most is %d", len(in), maxSubnets)
-		in = in[:maxSubnets]
+	case len(in) > vmspec.MaxSubnets:
+		c.cannotCreate(path, "has %d subnets; the most is %d", len(in), vmspec.MaxSubnets)
+		in = in[:vmspec.MaxSubnets]
 	}
 	var out []infrav1.NutanixResourceIdentifier
 	for i, subnet := range in {
@@ -194,7 +186,8 @@ func (c *conversion) count(n int32, path *field.Path) int32 {
 }
 
 // size rounds down to whole MiB, as the Machine API does, and so gives one spelling for each size.
-func (c *conversion) size(q, minimum resource.Quantity, path *field.Path) resource.Quantity {
+func (c *conversion) size(q resource.Quantity, minimumGiB int64, path *field.Path) resource.Quantity {
+	minimum := *resource.NewQuantity(minimumGiB<<30, resource.BinarySI)
 	switch {
 	case q.IsZero():
 		c.cannotCreate(path, "is required, and must be at least %s", minimum.String())

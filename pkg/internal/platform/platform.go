@@ -5,12 +5,12 @@ package platform
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	configv1 "github.com/openshift/api/config/v1"
 	machinev1 "github.com/openshift/api/machine/v1"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/pkg/internal/placeholder"
 )
 
 const defaultPort = 9440
@@ -53,7 +53,7 @@ func Resolve(infra *configv1.Infrastructure, config *bridgev1.CAPIBridge) Platfo
 		p.Unconfigured = "Prism Central's address is unset: set spec.prism.address in capibridge/cluster"
 	case address == "":
 		p.Unconfigured = "Prism Central's address is unset: " + fix
-	case IsPlaceholder(address):
+	case placeholder.FromInstaller(address):
 		p.Unconfigured = "Prism Central's address is the installer's placeholder " + address + ": " + fix
 	}
 	return p
@@ -65,18 +65,6 @@ func (p Platform) Name() string { return p.Infrastructure.Status.InfrastructureN
 // PrismCentral is where Prism Central is, unless the platform is Unconfigured.
 func (p Platform) PrismCentral() configv1.NutanixPrismEndpoint {
 	return p.Infrastructure.Spec.PlatformSpec.Nutanix.PrismCentral
-}
-
-// IsPlaceholder says whether an address, name or UUID is one that the Assisted
-// Installer writes in place of a real one.
-func IsPlaceholder(value string) bool {
-	switch strings.ToLower(value) {
-	case "prism.central.placeholder.address", "prism.element.placeholder.address", "prism_endpoint_name_placeholder",
-		"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx", "yyyyyyyy-yyyy-yyyy-yyyy-yyyyyyyyyyyy",
-		"username_placeholder", "password_placeholder":
-		return true
-	}
-	return false
 }
 
 func platformType(infra *configv1.Infrastructure) configv1.PlatformType {

@@ -22,7 +22,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
-	"github.com/capibridge/capibridge/pkg/internal/platform"
+	"github.com/capibridge/capibridge/pkg/internal/placeholder"
 )
 
 // The installer's defaults for a compute pool.
@@ -152,7 +152,7 @@ func providerConfig(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *confi
 
 // onlyElement returns the Infrastructure's Prism Element, if it has just one.
 func onlyElement(infra *configv1.Infrastructure) mapiv1.NutanixResourceIdentifier {
-	if nutanix := infra.Spec.PlatformSpec.Nutanix; nutanix != nil && len(nutanix.PrismElements) == 1 && !platform.IsPlaceholder(nutanix.PrismElements[0].Name) {
+	if nutanix := infra.Spec.PlatformSpec.Nutanix; nutanix != nil && len(nutanix.PrismElements) == 1 && !placeholder.FromInstaller(nutanix.PrismElements[0].Name) {
 		return byName(nutanix.PrismElements[0].Name)
 	}
 	return mapiv1.NutanixResourceIdentifier{}

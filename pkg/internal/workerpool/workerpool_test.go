@@ -3,6 +3,7 @@ package workerpool_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -54,4 +55,22 @@ func TestErrorsNameThePoolsOwnFields(t *testing.T) {
 	g.Expect(err).To(ConsistOf(HaveField("Field", "memorySize"), HaveField("Field", "nodeLabels[a]"), HaveField("Field", "failureDomains")))
 	_, err = sets(g, `{name: My Pool}`, `{}`)
 	g.Expect(err).To(ConsistOf(HaveField("Field", "name"), HaveField("Field", "subnets")))
+}
+
+func TestTwoPoolsCannotGiveOneName(t *testing.T) {
+	g, claims := NewWithT(t), workerpool.Claims{}
+	claim := func(pool string) error {
+		got, err := sets(g, pool, `{subnets: [{type: name, name: vlan}]}`)
+		g.Expect(err).NotTo(HaveOccurred())
+		return claims.Claim(got)
+	}
+	g.Expect(claim(`{name: web, failureDomains: [Rack_B, rack-a]}`)).To(Succeed())
+	g.Expect(claim(`{name: web-2}`)).To(Succeed())
+	g.Expect(claim(`{name: web-1}`)).To(MatchError(HaveSuffix("named lab-x7k2p-web-1")))
+}
+
+func TestCheckName(t *testing.T) {
+	for name, valid := range map[string]bool{"web-1": true, strings.Repeat("a", 40): true, strings.Repeat("a", 41): false, "": false, "a.b": false, "Web": false} {
+		NewWithT(t).Expect(workerpool.CheckName(name) == nil).To(Equal(valid), name)
+	}
 }

@@ -17,11 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/cli/internal/input"
 	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/decode"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 func (a *app) convertCommand() *cobra.Command {
@@ -165,8 +165,8 @@ func (b *batch) machineSet(doc input.Document) {
 func (b *batch) machine(doc input.Document) {
 	in := &mapiv1beta1.Machine{}
 	unreadable := decodeObject(doc, in)
-	if fleet.IsControlPlane(in) {
-		b.app.notef("note: %s: skipped: %s", doc, fleet.ControlPlaneReason)
+	if handover.IsControlPlane(in) {
+		b.app.notef("note: %s: skipped: %s", doc, handover.ControlPlaneRefusal)
 		return
 	}
 	pair, err := convert.Machine(in, b.options)

@@ -226,8 +226,8 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 	var (
 		out  []runtime.Object
 		errs []error
-		made []string
 	)
+	claims := workerpool.Claims{}
 	for _, source := range g.pools {
 		pool, fullName := source.WorkerPool, g.fullName(source.Name)
 		pool.Name = strings.TrimPrefix(pool.Name, g.infra.Status.InfrastructureName+"-")
@@ -237,15 +237,12 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		}
 		sets, err := g.sets(pool, fullName)
 		errs = append(errs, fieldErrors(where, nil, err)...)
+		errs = append(errs, fieldErrors(where, nil, claims.Claim(sets))...)
 		for _, set := range sets {
-			name := set.Deployment.Name
-			if slices.Contains(made, name) {
-				errs = append(errs, fmt.Errorf("%s: name: another pool also gives a MachineDeployment named %s", where, name))
-			}
 			for _, warning := range set.Warnings {
 				g.notef("warning: %s: %s", where, warning)
 			}
-			made, out = append(made, name), append(out, set.Template, set.Deployment)
+			out = append(out, set.Template, set.Deployment)
 		}
 	}
 	return out, errors.Join(errs...)

@@ -29,6 +29,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 const inputs = "../../../../test/inputs/"
@@ -254,11 +255,7 @@ func (c *cluster) step(h *bridgev1.Handover) bool {
 		c.create(&clusterv1.MachineDeployment{ObjectMeta: inNamespace(h.Name)})
 		return false
 	}
-	if asked := mapiObject.GetAnnotations()[names.AuthoritativeAPIAnnotation]; asked != "" {
-		h.Spec.Target = bridgev1.Authority(asked)
-	} else if field := authorityField(mapiObject); field != nil {
-		h.Spec.Target = bridgev1.Authority(*field)
-	}
+	h.Spec.Target, h.Spec.RequestedByField = handover.Target(h.Spec, handover.RequestOn(mapiObject))
 	progressing := metav1.Condition{Type: bridgev1.ProgressingCondition, Status: "False", Reason: bridgev1.AsExpectedReason}
 	switch next := nextPhase[h.Spec.Target][h.Spec.Phase]; {
 	case next == "":

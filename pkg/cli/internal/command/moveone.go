@@ -121,14 +121,8 @@ func (m *move) checked(s *fleet.Subject) (string, error) {
 
 // atTarget says whether the subject is where it should be, with no request to the contrary.
 func (m *move) atTarget(s *fleet.Subject) bool {
-	if m.direction == detach || s.Phase() != bridgev1.Phase(m.target) || s.Handover != nil && s.Handover.Spec.Target != m.target {
-		return false
-	}
-	if asked, ok := s.Object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
-		return asked == string(m.target)
-	}
-	field := authorityField(s.Object)
-	return field == nil || string(*field) == string(m.target)
+	recorded := s.Handover == nil || s.Handover.Spec.Target == m.target
+	return m.direction != detach && s.Phase() == bridgev1.Phase(m.target) && recorded && s.Requested() == m.target
 }
 
 func (m *move) finished(s *fleet.Subject) (string, error) {
@@ -140,7 +134,7 @@ func (m *move) finished(s *fleet.Subject) (string, error) {
 		return "", errors.New("it has been deleted")
 	case s.Handover == nil:
 		return notStarted, nil
-	case m.direction != detach && !m.requested(s):
+	case m.direction != detach && s.Requested() != m.target:
 		return "", errors.New("someone else changed the request; if that is a GitOps tool, see 'oc capi plan'")
 	case s.Handover.Spec.Target != m.target:
 		return notStarted, nil
@@ -159,15 +153,6 @@ func (m *move) finished(s *fleet.Subject) (string, error) {
 		return string(s.Phase()), nil
 	}
 	return notStarted, nil
-}
-
-// requested says whether the request still stands, or the operator has taken it up and nothing says otherwise.
-func (m *move) requested(s *fleet.Subject) bool {
-	if asked, ok := s.Object.GetAnnotations()[names.AuthoritativeAPIAnnotation]; ok {
-		return asked == string(m.target)
-	}
-	field := authorityField(s.Object)
-	return s.Handover.Spec.Target == m.target || field != nil && string(*field) == string(m.target)
 }
 
 // giveUp takes back a request that has not started, which would otherwise
@@ -231,14 +216,15 @@ func (m *move) patch(ctx context.Context, s *fleet.Subject, change func(object c
 }
 
 // authorityField returns spec.authoritativeAPI, or nil where the Machine API does not act on it.
+// The operator obeys the value ClusterAPI even there, so a rollback has to change it.
 func authorityField(object client.Object) *mapiv1beta1.MachineAuthority {
 	switch object := object.(type) {
 	case *mapiv1beta1.MachineSet:
-		if object.Status.AuthoritativeAPI != "" {
+		if object.Status.AuthoritativeAPI != "" || object.Spec.AuthoritativeAPI == mapiv1beta1.MachineAuthorityClusterAPI {
 			return &object.Spec.AuthoritativeAPI
 		}
 	case *mapiv1beta1.Machine:
-		if object.Status.AuthoritativeAPI != "" {
+		if object.Status.AuthoritativeAPI != "" || object.Spec.AuthoritativeAPI == mapiv1beta1.MachineAuthorityClusterAPI {
 			return &object.Spec.AuthoritativeAPI
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/cli/internal/output"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 func itemsOf[T any](g Gomega, got result) []T {
@@ -104,7 +105,7 @@ func TestPlanExplainsAControlPlaneMachineAndAMissingOperator(t *testing.T) {
 	}
 	got := c.run("plan", "worker", "machine/master-0")
 	c.Expect(got.code).To(Equal(exitFailed))
-	c.Expect(got.out).To(And(ContainSubstring("Failed: Operator: "+fleet.NotInstalled), ContainSubstring(fleet.ControlPlaneReason)))
+	c.Expect(got.out).To(And(ContainSubstring("Failed: Operator: "+fleet.NotInstalled), ContainSubstring(handover.ControlPlaneRefusal)))
 	c.Expect(c.run("migrate", "worker").err).To(ContainSubstring(fleet.NotInstalled))
 	c.Expect(c.run("status").err).To(ContainSubstring(fleet.NotInstalled))
 	c.Expect(c.writes).To(BeZero())

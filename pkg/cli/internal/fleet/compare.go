@@ -16,6 +16,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 // MachineState is one machine's VM and Node at one moment.
@@ -60,11 +61,8 @@ func ReadMachineStates(ctx context.Context, c client.Client, s *Subject, inClust
 // clusterAPIMachines picks the Machines that stand for a subject.
 func clusterAPIMachines(id bridgev1.Subject, all []clusterv1.Machine) []*clusterv1.Machine {
 	var out []*clusterv1.Machine
-	name := convert.Name(id.Name)
-	for i, machine := range all {
-		// A Machine that is being replaced has lost its owner, but keeps its labels.
-		group := cmp.Or(machine.Labels[clusterv1.MachineDeploymentNameLabel], machine.Labels[clusterv1.MachineSetNameLabel])
-		if id.Kind == bridgev1.SubjectMachine && machine.Name == name || id.Kind != bridgev1.SubjectMachine && group == name {
+	for i := range all {
+		if handover.IsMember(id, &all[i]) {
 			out = append(out, &all[i])
 		}
 	}

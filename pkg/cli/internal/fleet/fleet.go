@@ -13,7 +13,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 // Fleet is every Machine API MachineSet and Machine of a cluster, sets first and then by name.
@@ -57,8 +57,8 @@ func Read(ctx context.Context, c client.Client) (*Fleet, error) {
 			}
 		}
 	}
-	for i, handover := range handovers.Items {
-		if s := index[handover.Spec.Subject]; s != nil {
+	for i, h := range handovers.Items {
+		if s := index[h.Spec.Subject]; s != nil {
 			s.Handover = &handovers.Items[i]
 		}
 	}
@@ -69,30 +69,14 @@ func Read(ctx context.Context, c client.Client) (*Fleet, error) {
 }
 
 func setSubject(set *mapiv1beta1.MachineSet) *Subject {
-	s := &Subject{Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: set.Name}, Object: set}
-	switch {
-	case hasControlPlaneRole(set.Spec.Template.Labels):
-		s.Refusal = ControlPlaneReason
-	case !convert.IsNutanix(set.Spec.Template.Spec.ProviderSpec):
-		s.Refusal = "its providerSpec is not for Nutanix"
-	}
-	return s
+	return &Subject{Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: set.Name}, Object: set, Refusal: handover.SetRefusal(set)}
 }
 
 func machineSubject(machine *mapiv1beta1.Machine) *Subject {
-	s := &Subject{
+	return &Subject{
 		Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachine, Name: machine.Name},
-		Object:  machine, Machines: []*mapiv1beta1.Machine{machine},
+		Object:  machine, Machines: []*mapiv1beta1.Machine{machine}, Refusal: handover.MachineRefusal(machine),
 	}
-	switch owner := metav1.GetControllerOf(machine); {
-	case IsControlPlane(machine):
-		s.Refusal = ControlPlaneReason
-	case owner != nil && owner.Kind == bridgev1.SubjectMachineSet:
-		s.Refusal = fmt.Sprintf("it belongs to MachineSet %s, and a set moves with all its Machines; name the set instead", owner.Name)
-	case !convert.IsNutanix(machine.Spec.ProviderSpec):
-		s.Refusal = "its providerSpec is not for Nutanix"
-	}
-	return s
 }
 
 // Find returns a subject with no object if the fleet has none of that name.

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -18,6 +17,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
 // SetReport is the status of a set or of a single machine, under either API.
@@ -129,17 +129,16 @@ func (snap *Snapshot) standaloneReport(kind, name string, replicas *int32, templ
 	return r.withMachines(machines)
 }
 
-// isOutdated compares settings. Core's UpToDate condition cannot serve: it is false
-// on every Machine that names no Kubernetes version, as OpenShift's do not.
+// isOutdated is false while the machine's NutanixMachine or the template is missing.
 func (snap *Snapshot) isOutdated(machine *clusterv1.Machine, template *clusterv1.MachineSpec) bool {
 	vm := snap.nutanixMachines[machine.Spec.InfrastructureRef.Name]
 	at := slices.IndexFunc(snap.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == template.InfrastructureRef.Name })
 	if vm == nil || at < 0 {
 		return false
 	}
-	is, want := vm.Spec, snap.templates.Items[at].Spec.Template.Spec
-	is.ProviderID, want.ProviderID = "", ""
-	return machine.Spec.FailureDomain != template.FailureDomain || !equality.Semantic.DeepEqual(is, want)
+	return vmspec.Outdated(
+		vmspec.Settings{Machine: machine.Spec, VM: vm.Spec},
+		vmspec.Settings{Machine: *template, VM: snap.templates.Items[at].Spec.Template.Spec})
 }
 
 func (r SetReport) withMachines(machines []MachineReport) SetReport {

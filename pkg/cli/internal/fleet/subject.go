@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
@@ -12,12 +11,11 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
-const (
-	ControlPlaneReason = "control-plane Machines stay on the Machine API, where etcd's and the control plane's operators manage them"
-	NotInstalled       = "capibridge is not installed on this cluster, or has not started"
-)
+// NotInstalled says that a cluster does not serve capibridge's kinds.
+const NotInstalled = "capibridge is not installed on this cluster, or has not started"
 
 // Subject is a Machine API MachineSet, or a single Machine.
 type Subject struct {
@@ -51,6 +49,16 @@ func (s *Subject) Phase() bridgev1.Phase {
 	return s.Handover.Spec.Phase
 }
 
+// Requested is the API that the subject's object asks for, as the operator will read it.
+func (s *Subject) Requested() bridgev1.Authority {
+	spec := bridgev1.HandoverSpec{Phase: bridgev1.PhaseMachineAPI}
+	if s.Handover != nil {
+		spec = s.Handover.Spec
+	}
+	target, _ := handover.Target(spec, handover.RequestOn(s.Object))
+	return target
+}
+
 // Condition returns a condition of the Handover, or the zero value.
 func (s *Subject) Condition(name string) metav1.Condition {
 	if s.Handover != nil {
@@ -66,17 +74,6 @@ func (s *Subject) Observed() bool {
 	return s.Handover != nil && len(s.Handover.Status.Conditions) > 0 &&
 		s.Handover.Status.ObservedGeneration >= s.Handover.Generation &&
 		s.Handover.Status.SubjectGeneration >= s.Object.GetGeneration()
-}
-
-func IsControlPlane(machine *mapiv1beta1.Machine) bool {
-	owner := metav1.GetControllerOf(machine)
-	return hasControlPlaneRole(machine.Labels) || owner != nil && owner.Kind == "ControlPlaneMachineSet"
-}
-
-func hasControlPlaneRole(labels map[string]string) bool {
-	return slices.ContainsFunc([]string{labels[names.MAPIRoleLabel], labels[names.MAPITypeLabel]}, func(role string) bool {
-		return role == "master" || role == "control-plane"
-	})
 }
 
 // Refresh reads the subject's object and Handover again. Either is nil once it is gone.

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/capibridge/capibridge/pkg/internal/uuids"
 )
 
 const (
@@ -38,7 +40,7 @@ func NewService(address, clusterID, token string, roots []byte) (*Service, error
 		return nil, errors.New("the service's address must be an http or https URL, with no user name")
 	case token != "" && base.Scheme == "http" && base.Hostname() != "localhost" && !net.ParseIP(base.Hostname()).IsLoopback():
 		return nil, errors.New("a token is sent only over https")
-	case !uuidPattern.MatchString(clusterID):
+	case !uuids.Valid(clusterID):
 		return nil, errors.New("the cluster ID must be the UUID that the service gave the cluster")
 	}
 	base.Path, _, _ = strings.Cut(base.Path, serviceBasePath)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,19 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	"github.com/capibridge/capibridge/pkg/internal/platform"
+	"github.com/capibridge/capibridge/pkg/internal/placeholder"
+	"github.com/capibridge/capibridge/pkg/internal/uuids"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
-const maxSubnets = 32
-
-var (
-	nutanixPath = field.NewPath("platform", "nutanix")
-	uuidPattern = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`)
-)
+var nutanixPath = field.NewPath("platform", "nutanix")
 
 // Identifier takes what has the shape of a UUID as one, and anything else as a name.
 func Identifier(value string) mapiv1.NutanixResourceIdentifier {
-	if uuidPattern.MatchString(value) {
+	if uuids.Valid(value) {
 		return byUUID(value)
 	}
 	return byName(value)
@@ -113,7 +109,7 @@ func (p *preparation) readPlatform(config *installConfig) {
 	nutanix, prism := config.Platform.Nutanix, &p.Config.Prism
 	central, path := nutanix.PrismCentral.Endpoint, nutanixPath.Child("prismCentral", "endpoint")
 	switch {
-	case platform.IsPlaceholder(central.Address) || central.Address == "" && (p.Method != Agent || p.Prism.Address != ""):
+	case placeholder.FromInstaller(central.Address) || central.Address == "" && (p.Method != Agent || p.Prism.Address != ""):
 	case !validHost(central.Address):
 		p.fail("%s: %s: must be a host name or IP address, with no scheme or port", config.source, path.Child("address"))
 	case central.Port < 1 || central.Port > 65535:
@@ -164,7 +160,7 @@ func (p *preparation) readBootImage(config *installConfig) {
 // itself does not check a UUID's form, so an odd one is only a warning.
 func (p *preparation) uuid(config *installConfig, value string, path *field.Path) *mapiv1.NutanixResourceIdentifier {
 	switch {
-	case platform.IsPlaceholder(value):
+	case placeholder.FromInstaller(value):
 		return nil
 	case value == "":
 		p.fail("%s: %s: is required", config.source, path)
@@ -172,21 +168,21 @@ func (p *preparation) uuid(config *installConfig, value string, path *field.Path
 	case strings.ContainsAny(value, "<>${}"):
 		p.fail("%s: %s: %q is a placeholder; replace it with a UUID", config.source, path, value)
 		return nil
-	case !uuidPattern.MatchString(value):
+	case !uuids.Valid(value):
 		p.warn("%s: %s: %q is not a UUID, so no worker can be made with it", config.source, path, value)
 	}
 	id := byUUID(value)
 	return &id
 }
 
-func (p *preparation) subnets(config *installConfig, uuids []string, path *field.Path) []mapiv1.NutanixResourceIdentifier {
-	if len(uuids) > maxSubnets {
-		p.fail("%s: %s: has %d subnets; the most is %d", config.source, path, len(uuids), maxSubnets)
+func (p *preparation) subnets(config *installConfig, values []string, path *field.Path) []mapiv1.NutanixResourceIdentifier {
+	if len(values) > vmspec.MaxSubnets {
+		p.fail("%s: %s: has %d subnets; the most is %d", config.source, path, len(values), vmspec.MaxSubnets)
 		return nil
 	}
 	var out []mapiv1.NutanixResourceIdentifier
-	for i, uuid := range uuids {
-		if slices.Contains(uuids[:i], uuid) {
+	for i, uuid := range values {
+		if slices.Contains(values[:i], uuid) {
 			p.fail("%s: %s: lists subnet %s again", config.source, path.Index(i), uuid)
 		} else if id := p.uuid(config, uuid, path.Index(i)); id != nil {
 			out = append(out, *id)

@@ -7,7 +7,6 @@ import (
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1 "github.com/openshift/api/machine/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -15,8 +14,6 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/platform"
 	"github.com/capibridge/capibridge/pkg/internal/workerpool"
 )
-
-const maxPoolName = 40
 
 func (p *preparation) customize() {
 	pools := slices.DeleteFunc(p.Config.WorkerPools, func(pool bridgev1.WorkerPool) bool { return p.replaced(pool.Name) })
@@ -50,21 +47,18 @@ func (p *preparation) checkPools() {
 		Subnets: firstList(prism.Subnets, []mapiv1.NutanixResourceIdentifier{byName("subnet")}),
 	}
 
-	var deployments []string
+	claims := workerpool.Claims{}
 	for _, pool := range p.Config.WorkerPools {
 		where := strings.TrimPrefix(p.sources[pool.Name]+": pool "+pool.Name, ": ")
-		if len(pool.Name) > maxPoolName || len(validation.IsDNS1123Label(pool.Name)) > 0 {
-			p.fail("%s: name: must have at most %d lower-case letters, digits and '-'", where, maxPoolName)
+		if err := workerpool.CheckName(pool.Name); err != nil {
+			p.fail("%s: %w", where, err)
 			continue
 		}
 		p.checkPlacement(pool, where)
 		sets, err := workerpool.Sets(pool, standIn, infra)
 		p.report(where, err)
+		p.report(where, claims.Claim(sets))
 		for _, set := range sets {
-			if slices.Contains(deployments, set.Deployment.Name) {
-				p.fail("%s: name: gives a MachineDeployment the same name as another pool does", where)
-			}
-			deployments = append(deployments, set.Deployment.Name)
 			for _, warning := range set.Warnings {
 				p.warn("%s: %s", where, warning)
 			}
