@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/placeholder"
 	"github.com/capibridge/capibridge/pkg/internal/prism"
 	"github.com/capibridge/capibridge/pkg/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/internal/prism/rest"
@@ -22,13 +23,6 @@ import (
 
 // recheck is only a safety net: every object read here is watched.
 const recheck = time.Minute
-
-// What the Assisted and Agent-based installers leave for the admin to replace.
-const (
-	placeholderDomain   = ".placeholder.address"
-	placeholderUsername = "username_placeholder"
-	placeholderPassword = "password_placeholder"
-)
 
 // Account returns the cluster's Prism account, or the one in override if that is not nil.
 func (r *Reader) Account(ctx context.Context, cluster *infrav1.NutanixCluster, override *infrav1.LocalReference) (*account.Account, error) {
@@ -44,7 +38,7 @@ func (r *Reader) Account(ctx context.Context, cluster *infrav1.NutanixCluster, o
 		config.API = prism.Version(central.API)
 	}
 	name := strings.TrimSuffix(strings.ToLower(config.Address), ".")
-	if strings.HasSuffix(name, placeholderDomain) {
+	if placeholder.FromInstaller(name) {
 		return nil, notConfigured(".address", name+" is the installer's placeholder; set the address of Prism Central")
 	}
 	// The value is not quoted, since a URL can hold a password.
@@ -150,7 +144,7 @@ func parseCredentials(text string) (rest.Credentials, error) {
 		if central.Username == "" || central.Password == "" {
 			return rest.Credentials{}, errors.New("data.prismCentral needs both a username and a password")
 		}
-		if central.Username == placeholderUsername || central.Password == placeholderPassword {
+		if placeholder.FromInstaller(central.Username) || placeholder.FromInstaller(central.Password) {
 			return rest.Credentials{}, errors.New("it holds the installer's placeholders; set a real username and password")
 		}
 		return rest.Credentials{Username: central.Username, Password: central.Password}, nil

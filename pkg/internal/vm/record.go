@@ -2,13 +2,13 @@ package vm
 
 import (
 	"context"
-	"regexp"
 	"strings"
 	"time"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/internal/prism"
 	"github.com/capibridge/capibridge/pkg/internal/prism/account"
+	"github.com/capibridge/capibridge/pkg/internal/uuids"
 )
 
 // Record is what must survive a restart, or a move to another management
@@ -142,12 +142,10 @@ func (m *Machine) startTask(kind taskKind, id, target string) {
 	m.Memory.taskSince, m.Memory.taskMisses = m.Account.Now(), 0
 }
 
-var uuidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-
 // ParseProviderID returns the VM's UUID, or "" if the ID does not hold one.
 func ParseProviderID(id string) string {
 	uuid, ok := strings.CutPrefix(strings.ToLower(id), infrav1.ProviderIDPrefix)
-	if !ok || !uuidPattern.MatchString(uuid) {
+	if !ok || !uuids.Valid(uuid) {
 		return ""
 	}
 	return uuid

@@ -10,6 +10,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/internal/prism"
 	"github.com/capibridge/capibridge/pkg/internal/prism/account"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
 // The category by which the OpenShift installer finds what to destroy.
@@ -61,7 +62,7 @@ func (r *resolver) resolve(ctx context.Context) (prism.VMSpec, error) {
 	spec := r.req.Spec
 	out := prism.VMSpec{
 		Name: r.req.Name, Sockets: spec.VCPUSockets, CoresPerSocket: spec.VCPUsPerSocket, Boot: boots[spec.BootType],
-		MemoryMiB: r.mebibytes("spec.memorySize", spec.MemorySize, 2),
+		MemoryMiB: r.mebibytes("spec.memorySize", spec.MemorySize, vmspec.MinMemoryGiB),
 		Disks:     r.layOutDisks(spec),
 	}
 	r.warnings = Warnings(spec)

@@ -8,6 +8,7 @@ import (
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/internal/prism"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
 // problems collects what is wrong with a spec, so that one message can name it all.
@@ -59,37 +60,36 @@ const (
 	busSATA = string(infrav1.NutanixMachineDiskAdapterTypeSATA)
 )
 
-type diskAddress struct {
-	bus   string
-	index int32
+func addressOf(disk prism.Disk) vmspec.DiskAddress {
+	return vmspec.DiskAddress{Bus: infrav1.NutanixMachineDiskAdapterType(disk.Bus), Index: disk.Index}
 }
 
 // layOutDisks returns the system disk, each data disk, and then the bootstrap
 // CD-ROM if there is one. Each has an address of its own, and no image yet.
 func (p *problems) layOutDisks(spec *infrav1.NutanixMachineSpec) []prism.Disk {
-	disks := []prism.Disk{{Bus: busSCSI, SizeMiB: p.mebibytes("spec.systemDiskSize", spec.SystemDiskSize, 20)}}
-	taken := map[diskAddress]string{{busSCSI, 0}: "the system disk"}
+	disks := []prism.Disk{{Bus: busSCSI, SizeMiB: p.mebibytes("spec.systemDiskSize", spec.SystemDiskSize, vmspec.MinSystemDiskGiB)}}
+	taken := map[vmspec.DiskAddress]string{vmspec.SystemDiskAddress(): "the system disk"}
 	// floating disks take the first free index from their own, once the others are placed.
 	var floating []int
 
 	for i, in := range spec.DataDisks {
 		field := fmt.Sprintf("spec.dataDisks[%d]", i)
-		disk, fixed := prism.Disk{Bus: busSCSI, SizeMiB: p.mebibytes(field+".diskSize", in.DiskSize, 1)}, false
+		disk := prism.Disk{Bus: busSCSI, SizeMiB: p.mebibytes(field+".diskSize", in.DiskSize, vmspec.MinDataDiskGiB)}
+		fixed := vmspec.HasFixedIndex(in.DeviceProperties)
 		disk.Flash = in.StorageConfig != nil && in.StorageConfig.DiskMode == infrav1.NutanixMachineDiskModeFlash
 		if device := in.DeviceProperties; device != nil {
 			disk.CDROM = device.DeviceType == infrav1.NutanixMachineDiskDeviceTypeCDRom
 			disk.Bus, disk.Index = string(device.AdapterType), device.DeviceIndex
-			fixed = device.DeviceIndex != 0 || device.LiteralDeviceIndex
 		}
 		if disk.CDROM && disk.Bus != busIDE && disk.Bus != busSATA {
 			p.add(field+".deviceProperties.adapterType", "a CD-ROM needs IDE or SATA, not %s", disk.Bus)
 		}
-		if address := (diskAddress{disk.Bus, disk.Index}); fixed && taken[address] != "" {
+		if address := addressOf(disk); fixed && taken[address] != "" {
 			p.add(field+".deviceProperties", "%s index %d is taken by %s", disk.Bus, disk.Index, taken[address])
 		} else if fixed {
 			taken[address] = field
 		}
-		if !fixed || disk.Bus == busIDE && spec.BootType == infrav1.NutanixBootTypeSecureBoot {
+		if !fixed || vmspec.MovesToSATA(addressOf(disk).Bus, spec.BootType) {
 			floating = append(floating, len(disks))
 		}
 		disks = append(disks, disk)
@@ -101,14 +101,13 @@ func (p *problems) layOutDisks(spec *infrav1.NutanixMachineSpec) []prism.Disk {
 
 	for _, i := range floating {
 		disk := &disks[i]
-		// Secure boot needs the Q35 machine type, which has no IDE.
-		if disk.Bus == busIDE && spec.BootType == infrav1.NutanixBootTypeSecureBoot {
+		if vmspec.MovesToSATA(addressOf(*disk).Bus, spec.BootType) {
 			disk.Bus = busSATA
 		}
-		for taken[diskAddress{disk.Bus, disk.Index}] != "" {
+		for taken[addressOf(*disk)] != "" {
 			disk.Index++
 		}
-		taken[diskAddress{disk.Bus, disk.Index}] = "another disk"
+		taken[addressOf(*disk)] = "another disk"
 	}
 	return disks
 }
@@ -121,7 +120,7 @@ func bootsFromISO(spec *infrav1.NutanixMachineSpec) bool {
 func Warnings(spec *infrav1.NutanixMachineSpec) []string {
 	var out []string
 	for i, d := range spec.DataDisks {
-		if spec.BootType == infrav1.NutanixBootTypeSecureBoot && d.DeviceProperties != nil && string(d.DeviceProperties.AdapterType) == busIDE {
+		if d.DeviceProperties != nil && vmspec.MovesToSATA(d.DeviceProperties.AdapterType, spec.BootType) {
 			out = append(out, fmt.Sprintf("spec.dataDisks[%d] is attached to SATA, because a secure-boot VM has no IDE bus", i))
 		}
 	}

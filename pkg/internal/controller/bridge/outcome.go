@@ -3,10 +3,11 @@ package bridge
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/capibridge/capibridge/pkg/internal/summary"
 )
 
 // errReload asks for the pass to start again on uncached reads.
@@ -45,11 +46,7 @@ const (
 
 // summarize keeps a message short however many machines it is about.
 func summarize(items []string) string {
-	const most = 5
-	if len(items) <= most {
-		return strings.Join(items, "; ")
-	}
-	return fmt.Sprintf("%s; and %d more", strings.Join(items[:most], "; "), len(items)-most)
+	return summary.Join(items, "; ")
 }
 
 // stale says whether a write failed because the world has moved on since it was read.

@@ -20,17 +20,10 @@ import (
 func (w *world) wanted() bool {
 	moved := w.handover != nil && w.handover.Spec.Phase != bridgev1.PhaseMachineAPI
 	if w.set != nil {
-		template := w.set.Spec.Template
-		return !deleting(w.set) && (moved || worker(template.Labels, template.Spec))
+		return !deleting(w.set) && (moved || handover.SetRefusal(w.set) == "")
 	}
 	lone := w.lone()
-	return lone != nil && (moved || worker(lone.Labels, lone.Spec))
-}
-
-func worker(labels map[string]string, spec mapiv1beta1.MachineSpec) bool {
-	controlPlane := []string{"master", "control-plane"}
-	return convert.IsNutanix(spec.ProviderSpec) &&
-		!slices.Contains(controlPlane, labels[names.MAPIRoleLabel]) && !slices.Contains(controlPlane, labels[names.MAPITypeLabel])
+	return lone != nil && (moved || handover.MachineRefusal(lone) == "")
 }
 
 func (w *world) createHandover(ctx context.Context) error {
@@ -69,12 +62,7 @@ func (w *world) recordRequest(ctx context.Context) error {
 	if spec.Phase == bridgev1.PhaseDetaching {
 		return nil
 	}
-	request := handover.Request{Annotation: bridgev1.Authority(w.front().GetAnnotations()[names.AuthoritativeAPIAnnotation])}
-	if w.set != nil {
-		request.Field = bridgev1.Authority(w.set.Spec.AuthoritativeAPI)
-	} else {
-		request.Field = bridgev1.Authority(w.lone().Spec.AuthoritativeAPI)
-	}
+	request := handover.RequestOn(w.front())
 	if err := w.patch(ctx, w.handover, func() { spec.Target, spec.RequestedByField = handover.Target(*spec, request) }); err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,8 +13,8 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
 // report writes the Handover's status, and the Machine API MachineSet's, from the outcome of a pass.
@@ -135,6 +134,7 @@ func (w *world) outdated() []string {
 	if err != nil {
 		return nil
 	}
+	template := vmspec.Settings{Machine: desired.Deployment.Spec.Template.Spec, VM: desired.Template.Spec.Template.Spec}
 	var outdated []string
 	for _, p := range w.active() {
 		is := &convert.Pair{Machine: p.machine, NutanixMachine: p.infra}
@@ -147,17 +147,11 @@ func (w *world) outdated() []string {
 				continue
 			}
 		}
-		if !sameVM(is.NutanixMachine.Spec, desired.Template.Spec.Template.Spec) ||
-			is.Machine.Spec.FailureDomain != desired.Deployment.Spec.Template.Spec.FailureDomain {
+		if vmspec.Outdated(vmspec.Settings{Machine: is.Machine.Spec, VM: is.NutanixMachine.Spec}, template) {
 			outdated = append(outdated, p.name)
 		}
 	}
 	return outdated
-}
-
-func sameVM(a, b infrav1.NutanixMachineSpec) bool {
-	a.ProviderID, b.ProviderID = "", ""
-	return equality.Semantic.DeepEqual(a, b)
 }
 
 func (w *world) fillSetStatus(synchronized metav1.Condition) {

@@ -19,6 +19,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
 // syncTwins keeps both sides of each machine that Cluster API controls in step, in every fenced phase.
@@ -138,7 +139,7 @@ func (w *world) createTwin(ctx context.Context, p *pair) error {
 // describes says whether a twin's providerSpec is that of the pair's VM.
 func (w *world) describes(twin *mapiv1beta1.Machine, p *pair) bool {
 	converted, err := convert.Machine(twin, w.options())
-	return err == nil && sameVM(converted.NutanixMachine.Spec, p.infra.Spec) && converted.Machine.Spec.FailureDomain == p.machine.Spec.FailureDomain
+	return err == nil && vmspec.Same(converted.NutanixMachine.Spec, p.infra.Spec) && converted.Machine.Spec.FailureDomain == p.machine.Spec.FailureDomain
 }
 
 // syncMachine copies what admins and their tools write on the twin to the Cluster API Machine.

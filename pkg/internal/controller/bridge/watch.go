@@ -15,7 +15,6 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/convert"
 )
 
 // ownerIndex finds Machine API Machines by the name of their set.
@@ -53,13 +52,6 @@ func requestFor(kind, name string) reconcile.Request {
 func subjectOf(request reconcile.Request) bridgev1.Subject {
 	kind, name, _ := strings.Cut(request.Name, "/")
 	return bridgev1.Subject{Kind: kind, Name: name}
-}
-
-func handoverName(subject bridgev1.Subject) string {
-	if subject.Kind == bridgev1.SubjectMachine {
-		return convert.Name("machine." + subject.Name)
-	}
-	return convert.Name(subject.Name)
 }
 
 var inNamespace = client.InNamespace(names.MachineNamespace)

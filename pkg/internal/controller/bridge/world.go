@@ -18,6 +18,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 // world is everything about one subject, as one pass read it.
@@ -59,7 +60,7 @@ func (r *reconciler) load(ctx context.Context, subject bridgev1.Subject, live bo
 		return nil, fmt.Errorf("reading the Infrastructure: %w", err)
 	}
 	var err error
-	if w.handover, err = find[bridgev1.Handover](ctx, w.reader, handoverName(subject)); err != nil {
+	if w.handover, err = find[bridgev1.Handover](ctx, w.reader, handover.Name(subject)); err != nil {
 		return nil, err
 	}
 	if w.handover != nil && w.handover.Spec.Subject != subject {
@@ -202,7 +203,7 @@ func find[T any, P interface {
 }
 
 func (w *world) hasSet() bool     { return w.subject.Kind == bridgev1.SubjectMachineSet }
-func (w *world) name() string     { return handoverName(w.subject) }
+func (w *world) name() string     { return handover.Name(w.subject) }
 func (w *world) capiName() string { return convert.Name(w.subject.Name) }
 
 func (w *world) ours() []client.ListOption {
