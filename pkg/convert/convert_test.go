@@ -196,6 +196,9 @@ func TestSettingsThatActDifferentlyGiveWarnings(t *testing.T) {
 		`project: {name: research}`:                                                                                     "project: has no type",
 		`image: {type: name, name: <infra>-rhcos}`:                                                                      "looks like a placeholder",
 		`dataDisks: [{diskSize: 1Gi, deviceProperties: {deviceType: Disk, adapterType: SCSI}}]`:                         "SCSI index 0 is taken",
+		`{gpus: [{type: Name, name: "Tesla\u00a0T4"}]}`:                                                                 "hidden character",
+		`{image: {type: name, name: "rhcos "}}`:                                                                         "hidden character",
+		`{categories: [{key: a, value: "b\n"}]}`:                                                                        "hidden character",
 		`{bootType: SecureBoot, dataDisks: [{diskSize: 1Gi, deviceProperties: {deviceType: CDRom, adapterType: IDE}}]}`: "no IDE bus",
 	} {
 		g := NewWithT(t)

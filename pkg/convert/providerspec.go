@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 
 	mapiv1 "github.com/openshift/api/machine/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
@@ -136,6 +137,7 @@ func (c *conversion) identifier(in mapiv1.NutanixResourceIdentifier, path *field
 		if placeholder.Likely(name) {
 			c.warn(path.Child("name"), "%q looks like a placeholder", name)
 		}
+		c.warnOfHiddenCharacters(name, path.Child("name"))
 		return byName(name)
 	case in.Type == mapiv1.NutanixIdentifierUUID && uuids.Valid(uuid):
 		return infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierUUID, UUID: uuid}
@@ -149,6 +151,13 @@ func (c *conversion) identifier(in mapiv1.NutanixResourceIdentifier, path *field
 		c.cannotCreate(path.Child("type"), "%s", invalid(string(in.Type), "uuid or name"))
 	}
 	return byName("unknown")
+}
+
+// warnOfHiddenCharacters is for a name that Prism matches exactly, where a pasted no-break space would be hard to find.
+func (c *conversion) warnOfHiddenCharacters(name string, path *field.Path) {
+	if name != strings.TrimSpace(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		c.warn(path, "%q has a hidden character, or a space at one end, and Prism must have exactly that name", name)
+	}
 }
 
 func byName(name string) infrav1.NutanixResourceIdentifier {
@@ -219,6 +228,8 @@ func (c *conversion) categories(in []mapiv1.NutanixCategory, path *field.Path) [
 		case len(earlier) > 0:
 			c.warn(path.Index(i), "%s has several values; new VMs get them all, where the Machine API gives only the last", category.Key)
 		}
+		c.warnOfHiddenCharacters(category.Key, path.Index(i).Child("key"))
+		c.warnOfHiddenCharacters(category.Value, path.Index(i).Child("value"))
 		values[category.Key] = append(values[category.Key], category.Value)
 	}
 	// Of repeats the last stays, so that the Machine API's winner is the same on the way back.
@@ -237,6 +248,7 @@ func (c *conversion) gpus(in []mapiv1.NutanixGPU, path *field.Path) []infrav1.Nu
 	for i, gpu := range in {
 		switch {
 		case gpu.Type == mapiv1.NutanixGPUIdentifierName && ptr.Deref(gpu.Name, "") != "":
+			c.warnOfHiddenCharacters(*gpu.Name, path.Index(i).Child("name"))
 			out = append(out, infrav1.NutanixGPU{Type: infrav1.NutanixGPUIdentifierName, Name: *gpu.Name})
 		case gpu.Type == mapiv1.NutanixGPUIdentifierName:
 			c.cannotCreate(path.Index(i).Child("name"), "is required when type is Name")
