@@ -157,10 +157,7 @@ func (r *Reader) Parse(path string, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, named(path, err)
 	}
-	values, isJSON := parseJSON(text)
-	if !isJSON {
-		values, err = r.parseYAML(text)
-	}
+	values, err := r.parse(text)
 	errs := []error{named(path, err)}
 	var docs []Document
 	for _, v := range values {

@@ -98,7 +98,8 @@ func bomb(use string) string {
 
 func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		clean + strings.ReplaceAll(clean, "name: a", "name: b"): `line 9: mapping key "apiVersion" already defined at line 1`,
+		clean + strings.ReplaceAll(clean, "name: a", "name: b"):         `line 9: mapping key "apiVersion" already defined at line 1`,
+		"{}\n" + `{"spec": {"a": 1, "a": 2}}`:                           `line 2: the object that starts here: duplicate field "spec.a"`,
 		"# caf\xe9\n" + clean:                                           "line 1: is not UTF-8",
 		"\uFEFFa: b\rc: caf\xe9\r":                                      "line 2: is not UTF-8",
 		"\xff\xfea\x00\n\x00\x00\xd8b\x00":                              "line 2: is not UTF-8",

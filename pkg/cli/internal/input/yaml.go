@@ -2,14 +2,17 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	strictjson "sigs.k8s.io/json"
 )
 
 // maxAliasedBytes bounds what aliases may add to one input. The YAML library counts only nodes, whatever their size.
@@ -23,8 +26,26 @@ type value struct {
 	json []byte
 }
 
-// parseJSON reads JSON values one after another, as jq prints them and as YAML does not allow.
-func parseJSON(text string) (values []value, ok bool) {
+// parse returns the values in a stream of JSON or of YAML documents. With an
+// error it also returns those that it could read.
+func (r *Reader) parse(text string) ([]value, error) {
+	values, isJSON := splitJSON(text)
+	if !isJSON {
+		return r.parseYAML(text)
+	}
+	var errs []error
+	values = slices.DeleteFunc(values, func(v value) bool {
+		duplicates, err := strictjson.UnmarshalStrict(v.json, new(any), strictjson.DisallowDuplicateFields)
+		if err = cmp.Or(append(duplicates, err)...); err != nil {
+			errs = append(errs, fmt.Errorf("line %d: the object that starts here: %w", v.line, err))
+		}
+		return err != nil
+	})
+	return values, errors.Join(errs...)
+}
+
+// splitJSON finds JSON values one after another, as jq prints them and as YAML does not allow.
+func splitJSON(text string) (values []value, ok bool) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	line, counted := 1, 0
 	for {
@@ -38,7 +59,6 @@ func parseJSON(text string) (values []value, ok bool) {
 	}
 }
 
-// parseYAML reads a stream of documents. With an error it also returns those that it could read.
 func (r *Reader) parseYAML(text string) ([]value, error) {
 	var (
 		values []value
