@@ -244,3 +244,14 @@ func TestDetach(t *testing.T) {
 	c.Expect(c.run("rollback", "plain").err).To(ContainSubstring("is on Cluster API alone"))
 	c.Expect(c.run("detach", "scaled", "--force").out).To(HavePrefix("machineset/scaled detached\n"))
 }
+
+func TestRollbackChangesAFieldThatWouldOverruleTheAnnotation(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.Expect(c.run("migrate", "worker").code).To(BeZero())
+	edit(c, "worker", func(set *mapiv1beta1.MachineSet) { set.Spec.AuthoritativeAPI = mapiv1beta1.MachineAuthorityClusterAPI })
+	got := c.run("rollback", "worker")
+	c.Expect(got.code).To(BeZero(), got.err)
+	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseMachineAPI))
+	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Spec.AuthoritativeAPI).To(Equal(mapiv1beta1.MachineAuthorityMachineAPI))
+}
