@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"time"
@@ -60,6 +61,7 @@ func (s *server) startCluster(t *testing.T, featureSet configv1.FeatureSet) *clu
 var logFile *os.File
 
 func TestMain(m *testing.M) {
+	debug.SetGCPercent(400)
 	var err error
 	if value := os.Getenv("E2E_TIMEOUT"); value != "" {
 		timeout, err = time.ParseDuration(value)
@@ -109,15 +111,15 @@ func is[T any](what string, got, want T) error {
 // eventually waits until check returns nil. what completes "waiting until".
 func eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(timeout)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	for start := time.Now(); ; {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(start) > timeout {
 			t.Fatalf("Waiting until %s: %v", what, err)
 		}
-		time.Sleep(pause)
+		// Each look costs the API server as much as a controller's, so a long wait looks less often.
+		time.Sleep(min(50*time.Millisecond+time.Since(start)/4, time.Second))
 	}
 }

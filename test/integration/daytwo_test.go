@@ -139,8 +139,8 @@ func bothSidesScaledAtOnce(t *testing.T, c *cluster) {
 	})
 	s.must(c.cloud.Join(background, vm))
 
+	s.bothWant(2)
 	s.workers(2)
-	s.must(is("replicas", *s.mapiSet().Spec.Replicas, 2))
 	s.eventually("an event says so", func() error {
 		var events corev1.EventList
 		s.must(c.client.List(background, &events, client.InNamespace(names.MachineNamespace), client.MatchingFields{"reason": "ReplicasOverruled"}))

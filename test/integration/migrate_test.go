@@ -47,8 +47,8 @@ func migrateScaleAndRollBack(t *testing.T, c *cluster) {
 
 	s.moveTo(toCAPI)
 	s.scaleDeployment(1)
+	s.bothWant(1)
 	s.workers(1)
-	s.must(is("the MachineSet's replicas", *s.mapiSet().Spec.Replicas, 1))
 }
 
 func bornAskingForClusterAPI(t *testing.T, c *cluster) {

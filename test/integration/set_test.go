@@ -233,6 +233,14 @@ func (s set) scaleDeployment(n int) {
 	s.must(s.scaleObject(&clusterv1.MachineDeployment{ObjectMeta: named(s.name)}, n))
 }
 
+// bothWant waits until the MachineSet and the MachineDeployment have the same replicas.
+func (s set) bothWant(n int32) {
+	s.t.Helper()
+	s.eventually("both APIs agree", func() error {
+		return is("replicas", []int32{*s.mapiSet().Spec.Replicas, *s.deployment().Spec.Replicas}, []int32{n, n})
+	})
+}
+
 // scaleObject sends what oc scale does.
 func (s set) scaleObject(o client.Object, n int, options ...client.SubResourcePatchOption) error {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, n))

@@ -4,6 +4,7 @@
 package integration_test
 
 import (
+	"slices"
 	"sync"
 	"testing"
 
@@ -13,43 +14,56 @@ import (
 type story struct {
 	name string
 	tell func(*testing.T, *cluster)
+	on   []configv1.FeatureSet
 }
+
+// TechPreview differs only in having authoritativeAPI, so a story that does not turn on that field is told once.
+var (
+	onDefault = []configv1.FeatureSet{configv1.Default}
+	onBoth    = []configv1.FeatureSet{configv1.Default, configv1.TechPreviewNoUpgrade}
+)
 
 // together are stories that keep to their own sets, so they run at once.
 var together = []story{
-	{"MigrateScaleAndRollBack", migrateScaleAndRollBack},
-	{"BornAskingForClusterAPI", bornAskingForClusterAPI},
-	{"MachineWithNoSet", machineWithNoSet},
-	{"CompletionIsRecordedLast", completionIsRecordedLast},
-	{"ScaleUpPastAHeldDeletion", scaleUpPastAHeldDeletion},
-	{"GitOps", gitOps},
-	{"DangerousWrites", dangerousWrites},
-	{"DeletingAnUnmigratedSet", deletingAnUnmigratedSet},
+	{"MigrateScaleAndRollBack", migrateScaleAndRollBack, onBoth},
+	{"BornAskingForClusterAPI", bornAskingForClusterAPI, onBoth},
+	{"MachineWithNoSet", machineWithNoSet, onBoth},
+	{"CompletionIsRecordedLast", completionIsRecordedLast, onBoth},
+	{"GitOps", gitOps, onBoth},
+	{"ScaleUpPastAHeldDeletion", scaleUpPastAHeldDeletion, onDefault},
+	{"DangerousWrites", dangerousWrites, onDefault},
+	{"DeletingAnUnmigratedSet", deletingAnUnmigratedSet, onDefault},
 }
 
 // alone are stories that disturb the operator or the cloud.
 var alone = []story{
-	{"BothSidesScaledAtOnce", bothSidesScaledAtOnce},
-	{"Restore", restore},
-	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade},
-	{"CrashAfterEveryWrite", crashAfterEveryWrite},
-	{"RequestsFailAtRandom", requestsFailAtRandom},
+	{"BothSidesScaledAtOnce", bothSidesScaledAtOnce, onDefault},
+	{"Restore", restore, onBoth},
+	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade, onBoth},
+	{"CrashAfterEveryWrite", crashAfterEveryWrite, onBoth},
+	{"RequestsFailAtRandom", requestsFailAtRandom, onDefault},
 }
 
 func TestBridge(t *testing.T) {
 	server := startServer(t)
-	_ = t.Run("Default", func(t *testing.T) { tellAll(t, server.startCluster(t, configv1.Default)) }) &&
-		// A story that fails leaves its machines behind, under the old CRDs.
+	// A story that fails leaves its machines behind, and the CRDs cannot be swapped under those.
+	if t.Run("Default", func(t *testing.T) { tellAll(t, server.startCluster(t, configv1.Default)) }) {
 		t.Run("TechPreview", func(t *testing.T) { tellAll(t, server.startCluster(t, configv1.TechPreviewNoUpgrade)) })
+	}
 }
 
 func tellAll(t *testing.T, c *cluster) {
+	tell := func(s story) {
+		if slices.Contains(s.on, c.featureSet) {
+			t.Run(s.name, func(t *testing.T) { s.tell(t, c) })
+		}
+	}
 	var group sync.WaitGroup
 	for _, s := range together {
-		group.Go(func() { t.Run(s.name, func(t *testing.T) { s.tell(t, c) }) })
+		group.Go(func() { tell(s) })
 	}
 	group.Wait()
 	for _, s := range alone {
-		t.Run(s.name, func(t *testing.T) { s.tell(t, c) })
+		tell(s)
 	}
 }

@@ -10,10 +10,12 @@ package standin
 import (
 	"context"
 	"errors"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -81,7 +83,10 @@ func control[T any, P interface {
 	*T
 	client.Object
 }](a actor, name string, sync func(context.Context, P) error, triggers ...trigger) error {
-	b := ctrl.NewControllerManagedBy(a.mgr).Named(name).For(P(new(T))).WithOptions(controller.Options{MaxConcurrentReconciles: 2})
+	b := ctrl.NewControllerManagedBy(a.mgr).Named(name).For(P(new(T))).WithOptions(controller.Options{
+		// The fence refuses the Machine API for as long as a machine is migrated, so quick retries would only burn time.
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](500*time.Millisecond, 10*time.Second),
+	})
 	for _, t := range triggers {
 		b = b.Watches(t.kind, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
 			return []ctrl.Request{{NamespacedName: key(t.name(o))}}
