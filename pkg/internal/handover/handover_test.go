@@ -25,20 +25,23 @@ func TestTarget(t *testing.T) {
 		spec    bridgev1.HandoverSpec
 		request Request
 		want    bridgev1.Authority
+		byField bool
 	}{
-		"nothing asked":                      {unmoved, Request{}, mapi},
-		"annotation asks":                    {unmoved, Request{Annotation: capi}, capi},
-		"annotation beside a default field":  {unmoved, Request{Field: mapi, Annotation: capi}, capi},
-		"field beside an old annotation":     {unmoved, Request{Field: capi, Annotation: mapi}, capi},
-		"misspelt annotation":                {moved, Request{Annotation: "machineapi"}, capi},
-		"withdrawn before it started":        {blocked, Request{}, mapi},
-		"old manifest reapplied":             {moved, Request{}, capi},
-		"old manifest reapplied, with field": {moved, Request{Field: mapi}, capi},
-		"rollback by annotation":             {moved, Request{Annotation: mapi}, mapi},
-		"rollback by field":                  {movedByField, Request{Field: mapi}, mapi},
+		"nothing asked":                        {unmoved, Request{}, mapi, false},
+		"annotation asks":                      {unmoved, Request{Annotation: capi}, capi, false},
+		"annotation beside a default field":    {unmoved, Request{Field: mapi, Annotation: capi}, capi, false},
+		"field beside an old annotation":       {unmoved, Request{Field: capi, Annotation: mapi}, capi, true},
+		"misspelt annotation":                  {moved, Request{Annotation: "machineapi"}, capi, false},
+		"withdrawn before it started":          {blocked, Request{}, mapi, false},
+		"old manifest reapplied":               {moved, Request{}, capi, false},
+		"old manifest reapplied, with field":   {moved, Request{Field: mapi}, capi, false},
+		"rollback by annotation":               {moved, Request{Annotation: mapi}, mapi, false},
+		"field still asks":                     {movedByField, Request{Field: capi}, capi, true},
+		"annotation takes over from the field": {movedByField, Request{Field: mapi, Annotation: capi}, capi, false},
+		"rollback by field":                    {movedByField, Request{Field: mapi}, mapi, false},
 	} {
-		if got, _ := Target(c.spec, c.request); got != c.want {
-			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		if got, byField := Target(c.spec, c.request); got != c.want || byField != c.byField {
+			t.Errorf("%s: got %s and byField %t, want %s and %t", name, got, byField, c.want, c.byField)
 		}
 	}
 }
