@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"os"
-	"sync/atomic"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -86,22 +85,6 @@ func (c *Cluster) HoldWatch(t testing.TB, component string, resource schema.Grou
 	must(t, err)
 	t.Cleanup(release)
 	return release
-}
-
-// KillOperatorAfter kills the operator right after its nth write from now. The
-// channel is closed at that write.
-func (c *Cluster) KillOperatorAfter(t testing.TB, n int) <-chan struct{} {
-	t.Helper()
-	killed := make(chan struct{})
-	var seen atomic.Int64
-	c.OnOperatorWrite(t, func(sandbox.Write) bool {
-		if seen.Add(1) != int64(n) {
-			return false
-		}
-		close(killed)
-		return true
-	})
-	return killed
 }
 
 // Install installs or upgrades capibridge, from the bundle if the cluster

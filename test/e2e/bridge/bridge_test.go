@@ -1,4 +1,5 @@
-// Package bridge_test tells the bridge's stories on the real controllers, under both feature sets.
+// Package bridge_test tells those of the bridge's stories that need the real
+// Machine API, core, provider or command line. The rest are in test/integration.
 package bridge_test
 
 import (
@@ -8,6 +9,7 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 
 	"github.com/capibridge/capibridge/test/e2e"
+	"github.com/capibridge/capibridge/test/sandbox"
 )
 
 type story struct {
@@ -15,62 +17,63 @@ type story struct {
 	tell func(*testing.T, *e2e.Cluster)
 }
 
-// together are stories that keep to their own sets, so they share the cluster.
-var together = []story{
-	{"RollbackAndMigrateAgain", rollbackAndMigrateAgain},
-	{"AutoscalerAfterTemplateEdit", autoscalerAfterTemplateEdit},
-	{"HealthCheckKeepsOneBudget", healthCheckKeepsOneBudget},
-	{"HooksAndNodeMetadata", hooksAndNodeMetadata},
-	{"DeletePolicies", deletePolicies},
-	{"DisruptionBudget", disruptionBudget},
-	{"ScaleUpPastAHeldDeletion", scaleUpPastAHeldDeletion},
-	{"SecondMachineSet", secondMachineSet},
-	{"GitOps", gitOps},
-	{"PlanNamesWhatIsInTheWay", planNamesWhatIsInTheWay},
-	{"SeveralSetsAndAnInterruption", severalSetsAndAnInterruption},
-	{"MachineWithNoSet", machineWithNoSet},
-	{"LongNameFromZero", longNameFromZero},
-	{"BornAskingForClusterAPI", bornAskingForClusterAPI},
-	{"DangerousWrites", dangerousWrites},
-	{"Detach", detach},
-	{"CompletionIsRecordedLast", completionIsRecordedLast},
-	{"DeletingAnUnmigratedSet", deletingAnUnmigratedSet},
-}
-
-// alone are stories that stop components or count every write.
-var alone = []story{
-	{"BothSidesScaledAtOnce", bothSidesScaledAtOnce},
-	{"ScaleUpWhileCoreLags", scaleUpWhileCoreLags},
-	{"ScaleDownWhileCoreLags", scaleDownWhileCoreLags},
-	{"DeleteWhileCoreLags", deleteWhileCoreLags},
-	{"Restore", restore},
-	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade},
-	{"KilledAfterEveryWrite", killedAfterEveryWrite},
-	{"Interleavings", quickInterleavings},
-}
-
-func TestDefault(t *testing.T)     { tellAll(t, configv1.Default) }
-func TestTechPreview(t *testing.T) { tellAll(t, configv1.TechPreviewNoUpgrade) }
-
-func start(t *testing.T, featureSet configv1.FeatureSet) *e2e.Cluster {
-	return e2e.Start(t, e2e.Options{FeatureSet: featureSet, Intercept: true})
-}
-
-func tellAll(t *testing.T, featureSet configv1.FeatureSet) {
+func TestDefault(t *testing.T) {
 	t.Parallel()
-	c := start(t, featureSet)
-	// They mostly wait, so more run at once than -parallel would allow.
+	c := e2e.Start(t, e2e.Options{Intercept: true})
+	tellInTurn(t, c, story{"Demo", playDemo})
+	tellTogether(t, c,
+		story{"RollbackAndMigrateAgain", rollbackAndMigrateAgain},
+		story{"DeletePolicies", deletePolicies},
+		story{"AutoscalerAfterTemplateEdit", autoscalerAfterTemplateEdit},
+		story{"HealthCheckKeepsOneBudget", healthCheckKeepsOneBudget},
+		story{"HooksAndNodeMetadata", hooksAndNodeMetadata},
+		story{"DisruptionBudget", disruptionBudget},
+		story{"SecondMachineSet", secondMachineSet},
+		story{"PlanNamesWhatIsInTheWay", planNamesWhatIsInTheWay},
+		story{"SeveralSetsAndAnInterruption", severalSetsAndAnInterruption},
+		story{"MachineWithNoSet", machineWithNoSet},
+		story{"LongNameFromZero", longNameFromZero},
+		story{"Detach", detach},
+	)
+	tellInTurn(t, c,
+		story{"ScaleUpWhileCoreLags", scaleUpWhileCoreLags},
+		story{"ScaleDownWhileCoreLags", scaleDownWhileCoreLags},
+		story{"DeleteWhileCoreLags", deleteWhileCoreLags},
+		story{"Interleavings", quickInterleavings},
+	)
+}
+
+// TestTechPreview has the stories that turn on authoritativeAPI. Its cluster
+// installs the bundle, so that the demo is played under both deliveries.
+func TestTechPreview(t *testing.T) {
+	t.Parallel()
+	c := e2e.Start(t, e2e.Options{FeatureSet: configv1.TechPreviewNoUpgrade, Delivery: sandbox.Bundle, Intercept: true})
+	tellInTurn(t, c, story{"Demo", playDemo})
+	tellTogether(t, c,
+		story{"RollbackAndMigrateAgain", rollbackAndMigrateAgain},
+		story{"BornAskingForClusterAPI", bornAskingForClusterAPI},
+		story{"MachineWithNoSet", machineWithNoSet},
+	)
+	tellInTurn(t, c, story{"Interleavings", quickInterleavings})
+}
+
+// tellTogether is for stories that keep to their own sets. They mostly wait, so more run at once than -parallel would allow.
+func tellTogether(t *testing.T, c *e2e.Cluster, stories ...story) {
 	var group sync.WaitGroup
 	slots := make(chan struct{}, 5)
-	for _, s := range together {
+	for _, s := range stories {
 		slots <- struct{}{}
 		group.Go(func() {
 			defer func() { <-slots }()
-			t.Run(s.name, func(t *testing.T) { s.tell(t, c) })
+			tellInTurn(t, c, s)
 		})
 	}
 	group.Wait()
-	for _, s := range alone {
+}
+
+// tellInTurn is for stories that disturb a component, or look at every VM.
+func tellInTurn(t *testing.T, c *e2e.Cluster, stories ...story) {
+	for _, s := range stories {
 		t.Run(s.name, func(t *testing.T) { s.tell(t, c) })
 	}
 }

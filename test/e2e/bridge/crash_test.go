@@ -1,7 +1,8 @@
+//go:build soak
+
 package bridge_test
 
 import (
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,22 +13,20 @@ import (
 	"github.com/capibridge/capibridge/test/sandbox"
 )
 
-// killer kills the operator after those of its writes to machines and sets that it is told to.
+// killer kills the operator after a chosen one of its writes to machines and sets.
 type killer struct {
 	writes, kills atomic.Int32
-	// only is the one write to kill after, counting from 1. At 0 it is all of them, and below that none.
+	// only is the one write to kill after, counting from 1.
 	only atomic.Int32
 }
 
 func newKiller(s set) *killer {
 	k := &killer{}
-	k.only.Store(-1)
 	s.c.OnOperatorWrite(s.t, func(w sandbox.Write) bool {
 		if !strings.Contains(w.Path, "/namespaces/"+names.MachineNamespace+"/") || !strings.HasPrefix(w.Path, "/apis/") {
 			return false
 		}
-		n, only := k.writes.Add(1), k.only.Load()
-		if only == 0 || only == n {
+		if k.writes.Add(1) == k.only.Load() {
 			k.kills.Add(1)
 			return true
 		}
@@ -42,37 +41,25 @@ func (k *killer) move(s set, target bridgev1.Authority, only int) int {
 	k.writes.Store(0)
 	k.kills.Store(0)
 	k.only.Store(int32(only))
-	defer k.only.Store(-1)
+	defer k.only.Store(0)
 	s.untouchedBy(func() {
 		s.ask(target)
-		// Each restart is progress, so each gets the full time.
-		for seen := int32(-1); s.handover().Spec.Phase.Authority() != target; {
-			s.eventually("the operator goes on", func() error {
-				if k.kills.Load() == seen && s.handover().Spec.Phase.Authority() != target {
-					return fmt.Errorf("stuck: %v", s.handover().Status.Conditions)
-				}
-				return nil
-			})
-			seen = k.kills.Load()
-		}
 		s.waitFor(target)
 	})
 	return int(k.kills.Load())
 }
 
-// Every write is the last of its process, so every state that a crash can leave is started from.
-func killedAfterEveryWrite(t *testing.T, c *e2e.Cluster) {
-	s := newSet(t, c, "killed", 1)
-	s.workers(1)
-	k := newKiller(s)
-	migration := k.move(s, toCAPI, 0)
-	// The machine to give back is one that Cluster API made.
-	s.oc("delete", "machine", s.workers(1)[0])
-	s.workers(1)
-	rollback := k.move(s, toMAPI, 0)
-	t.Logf("killed %d times in the migration, and %d in the rollback", migration, rollback)
-	if migration < 10 || rollback < 10 {
-		t.Error("that is too few for every write")
-	}
-	s.grow()
+// TestSoakCrashes has a migration and a rollback for each write, with one crash in each.
+func TestSoakCrashes(t *testing.T) {
+	onBothFeatureSets(t, func(t *testing.T, c *e2e.Cluster) {
+		s := newSet(t, c, "killed", 2)
+		s.workers(2)
+		k := newKiller(s)
+		write := 1
+		for k.move(s, toCAPI, write)+k.move(s, toMAPI, write) > 0 {
+			write++
+		}
+		t.Logf("crashed after each of the first %d writes in turn", write-1)
+		s.grow()
+	})
 }

@@ -1,7 +1,6 @@
 package bridge_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/e2e"
 )
@@ -71,7 +72,12 @@ func deletePolicies(t *testing.T, c *e2e.Cluster) {
 		m := e2e.Machine(name, "worker")
 		m.Labels[names.MAPIMachineSetLabel] = s.name
 		s.must(c.Client.Create(background, m))
-		time.Sleep(time.Until(m.CreationTimestamp.Add(time.Second)))
+		// Ages have whole seconds.
+		s.eventually("the API server's clock has moved on", func() error {
+			probe := &corev1.ConfigMap{ObjectMeta: named("probe")}
+			s.must(c.Client.Create(background, probe, client.DryRunAll))
+			return is("later", probe.CreationTimestamp.After(m.CreationTimestamp.Time), true)
+		})
 	}
 	s.eventually("the machines are Running", func() error {
 		return is("busy", slices.ContainsFunc(s.twins(), func(m mapiv1beta1.Machine) bool { return ptr.Deref(m.Status.Phase, "") != mapiv1beta1.PhaseRunning }), false)
@@ -274,68 +280,32 @@ func healthCheckKeepsOneBudget(t *testing.T, c *e2e.Cluster) {
 	moved.must(c.Client.Delete(background, check))
 }
 
-func gitOps(t *testing.T, c *e2e.Cluster) {
-	s := newSet(t, c, "git", 1)
-	machine := s.workers(1)[0]
-	manifest := func(change func(*mapiv1beta1.MachineSet)) string {
-		ms := e2e.MachineSet(s.name, 1)
-		ms.TypeMeta = metav1.TypeMeta{APIVersion: mapiv1beta1.GroupVersion.String(), Kind: "MachineSet"}
-		ms.Spec.Selector, ms.Spec.Template = s.front().Spec.Selector, s.front().Spec.Template
-		ms.Spec.Template.Spec.AuthoritativeAPI = ""
-		change(ms)
-		data, err := json.Marshal(ms)
-		s.must(err)
-		return string(data)
-	}
-	s.untouchedBy(func() {
-		c.Apply(t, manifest(func(ms *mapiv1beta1.MachineSet) {
-			metav1.SetMetaDataAnnotation(&ms.ObjectMeta, names.AuthoritativeAPIAnnotation, string(toCAPI))
-		}))
-		s.waitFor(toCAPI)
-		// The commit is reverted, and then the replicas are taken out of Git.
-		for _, replicas := range []*int32{ptr.To[int32](1), nil} {
-			c.Apply(t, manifest(func(ms *mapiv1beta1.MachineSet) { ms.Spec.Replicas = replicas }))
-			generation := s.front().Generation
-			s.synchronized(corev1.ConditionTrue, "Cluster API is in control")
-			s.must(is("annotation, and generation", []any{s.front().Annotations[names.AuthoritativeAPIAnnotation], s.front().Generation}, []any{"", generation}))
-		}
-	})
-	s.refused("fenced off", "delete", "machine", machine, "-n", names.MachineNamespace, "--dry-run=server",
-		"--as=system:serviceaccount:openshift-machine-api:machine-api-controllers")
-	c.Apply(t, manifest(func(ms *mapiv1beta1.MachineSet) { ms.Spec.Replicas = ptr.To[int32](2) }))
-	s.workers(2)
-	s.must(is("Cluster API's Machines", len(s.machines()), 2))
-
-	// A clone, made as the OpenShift manual says, is a new set on the Machine API.
-	c.Apply(t, strings.ReplaceAll(withoutServerFields(s, s.front()), `"git"`, `"clone"`))
-	clone := set{t, c, "clone"}
-	t.Cleanup(clone.cleanUp)
-	clone.workers(2)
-	clone.waitFor(toMAPI)
-}
-
-func withoutServerFields(s set, ms *mapiv1beta1.MachineSet) string {
-	ms.TypeMeta = metav1.TypeMeta{APIVersion: mapiv1beta1.GroupVersion.String(), Kind: "MachineSet"}
-	ms.UID, ms.ResourceVersion, ms.ManagedFields = "", "", nil
-	delete(ms.Annotations, corev1.LastAppliedConfigAnnotation)
-	data, err := json.Marshal(ms)
-	s.must(err)
-	return string(data)
-}
-
-// A machine that a scale-down took needs no replacement, until the set grows again.
-func scaleUpPastAHeldDeletion(t *testing.T, c *e2e.Cluster) {
-	s := newSet(t, c, "regrow", 1)
-	first := s.workers(1)[0]
+func secondMachineSet(t *testing.T, c *e2e.Cluster) {
+	s := newSet(t, c, "second", 1)
+	old := s.workers(1)[0]
 	s.migrate()
-	setHooks := func(hooks ...mapiv1beta1.LifecycleHook) {
-		update(s, first, func(m *mapiv1beta1.Machine) { m.Spec.LifecycleHooks.PreDrain = hooks })
+
+	// An admin who thinks in Cluster API points the MachineDeployment at a template of their own.
+	own := &infrav1.NutanixMachineTemplate{ObjectMeta: named("admins-own"), Spec: s.templates()[0].Spec}
+	own.Spec.Template.Spec.MemorySize = resource.MustParse("40Gi")
+	s.must(c.Client.Create(background, own))
+	update(s, s.name, func(d *clusterv1.MachineDeployment) {
+		d.Spec.Template.Spec.InfrastructureRef.Name = own.Name
+		d.Spec.Replicas = new(int32(2))
+	})
+	young := without(s.workers(2), old)[0]
+	s.waitFor(toCAPI)
+	s.must(is("memory", []int64{s.memoryOf(old), s.memoryOf(young)}, []int64{16384, 40960}))
+	if raw := string(s.front().Spec.Template.Spec.ProviderSpec.Value.Raw); !strings.Contains(raw, "40Gi") {
+		t.Errorf("the MachineSet did not follow: %s", raw)
 	}
-	setHooks(mapiv1beta1.LifecycleHook{Name: "Hold", Owner: "test"})
-	s.scale("machineset", 0)
-	s.deletionWaits(first, clusterv1.MachineDeletingWaitingForPreDrainHookReason)
+	s.must(is("template", s.deployment().Spec.Template.Spec.InfrastructureRef.Name, own.Name))
+
+	// A version is a field that only Cluster API has, and it too starts a second set.
+	update(s, s.name, func(d *clusterv1.MachineDeployment) { d.Spec.Template.Spec.Version = "v1.34.0" })
+	s.oc("annotate", "machine", young, names.MAPIDeleteAnnotation+"=true")
 	s.scale("machineset", 1)
-	s.eventually("a new machine comes meanwhile", func() error { return is("VMs", len(s.vms()), 2) })
-	setHooks()
-	s.must(is("the first machine remains", s.workers(1)[0] == first, false))
+	s.must(is("survivors", s.workers(1), []string{old}))
+	s.waitFor(toCAPI)
+	s.eventually("the old Node has no taint", func() error { return is("taints", len(s.node(old).Spec.Taints), 0) })
 }

@@ -55,7 +55,7 @@ func interleave(t *testing.T, c *e2e.Cluster, seed uint64, steps int) {
 	for step := range steps {
 		done := actions[m.random.IntN(len(actions))]()
 		t.Logf("%s step %d: %s", time.Now().Format(time.TimeOnly), step, done)
-		time.Sleep(time.Duration(m.random.IntN(1200)) * time.Millisecond)
+		m.letRun()
 		if m.random.IntN(8) == 0 {
 			m.rest()
 		}
@@ -64,6 +64,34 @@ func interleave(t *testing.T, c *e2e.Cluster, seed uint64, steps int) {
 	if m.counts[0] < 4 {
 		s.must(is("a new machine's memory", s.memoryOf(s.grow()), m.memory*1024))
 	}
+}
+
+// letRun lets the cluster get some way with what it was asked, so that the next step finds it in mid-stride.
+func (m *model) letRun() {
+	m.t.Helper()
+	milestones := []struct {
+		name    string
+		reached func(*bridgev1.Handover) bool
+	}{
+		{"any moment", func(*bridgev1.Handover) bool { return true }},
+		{"the bridge has seen the set", func(h *bridgev1.Handover) bool { return h.Status.SubjectGeneration == m.front().Generation }},
+		{"the handover has begun", func(h *bridgev1.Handover) bool {
+			return h.Spec.Target == m.target && h.Spec.Phase.Authority() != opposite[m.target]
+		}},
+		{"machines are changing hands", func(h *bridgev1.Handover) bool {
+			return h.Spec.Target == m.target && !slices.Contains([]bridgev1.Phase{bridgev1.PhaseFencing, bridgev1.PhasePausing}, h.Spec.Phase) &&
+				h.Spec.Phase.Authority() != opposite[m.target]
+		}},
+		{"the set has its count of machines", func(h *bridgev1.Handover) bool { return h.Status.Machines == *m.front().Spec.Replicas }},
+	}
+	next := milestones[m.random.IntN(len(milestones))]
+	m.eventually(next.name, func() error {
+		h := m.handover()
+		if !next.reached(h) {
+			return fmt.Errorf("in phase %s: %v", h.Spec.Phase, h.Status.Conditions)
+		}
+		return nil
+	})
 }
 
 func (m *model) rest() {
@@ -109,8 +137,10 @@ func (m *model) write(do func() error) (err error) {
 	return err
 }
 
+var opposite = map[bridgev1.Authority]bridgev1.Authority{toMAPI: toCAPI, toCAPI: toMAPI}
+
 func (m *model) turn() string {
-	m.target = map[bridgev1.Authority]bridgev1.Authority{toMAPI: toCAPI, toCAPI: toMAPI}[m.target]
+	m.target = opposite[m.target]
 	m.ask(m.target)
 	return "ask for " + string(m.target)
 }

@@ -3,7 +3,6 @@ package bridge_test
 import (
 	"slices"
 	"testing"
-	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,10 +11,6 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/e2e"
 )
-
-// lagSpan is time for a change to pass from the bridge through the MachineDeployment
-// to its set, and for that to reconcile again.
-const lagSpan = 4 * time.Second
 
 var capiMachines = schema.GroupResource{Group: clusterv1.GroupVersion.Group, Resource: "machines"}
 
@@ -29,6 +24,15 @@ func (s set) living() (found []string) {
 	return found
 }
 
+// coreActsOn waits until a change has reached the Cluster API MachineSet, and core has finished a reconcile of that.
+func (s set) coreActsOn(change string, shows func(clusterv1.MachineSetSpec) bool) {
+	s.t.Helper()
+	s.eventually("core has acted on "+change, func() error {
+		capiSet := s.capiSets()[0]
+		return is("changed, and reconciled", []bool{shows(capiSet.Spec), capiSet.Status.ObservedGeneration == capiSet.Generation}, []bool{true, true})
+	})
+}
+
 // Core must not make a Machine again because its cache does not show the first yet.
 func scaleUpWhileCoreLags(t *testing.T, c *e2e.Cluster) {
 	s := newSet(t, c, "lagup", 0)
@@ -37,7 +41,12 @@ func scaleUpWhileCoreLags(t *testing.T, c *e2e.Cluster) {
 	s.scale("machineset", 1)
 	s.eventually("core makes a Machine", func() error { return is("any", len(s.living()) > 0, true) })
 	first := s.living()[:1]
-	c.Consistently(t, lagSpan, "there is one Machine", func() error { return is("Machines", s.living(), first) })
+	// Any change of the set has core count its Machines again.
+	s.edit(func(ms *mapiv1beta1.MachineSet) { ms.Spec.DeletePolicy = "Oldest" })
+	s.coreActsOn("the delete policy", func(spec clusterv1.MachineSetSpec) bool {
+		return spec.Deletion.Order == clusterv1.OldestMachineSetDeletionOrder
+	})
+	s.must(is("Machines", s.living(), first))
 	release()
 	s.must(is("workers", s.workers(1), first))
 }
@@ -57,7 +66,8 @@ func scaleDownWhileCoreLags(t *testing.T, c *e2e.Cluster) {
 		release := c.HoldWatch(t, e2e.Core, capiMachines)
 		choose()
 		s.scale("machineset", len(left))
-		c.Consistently(t, lagSpan, "the newest machine stays", func() error { return is("living", slices.Contains(s.living(), newest), true) })
+		s.coreActsOn("the lower count", func(spec clusterv1.MachineSetSpec) bool { return int(*spec.Replicas) == len(left) })
+		s.must(is("the newest machine stays", slices.Contains(s.living(), newest), true))
 		release()
 		s.must(is("workers", s.workers(len(left)), left))
 	}

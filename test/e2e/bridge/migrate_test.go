@@ -166,14 +166,11 @@ func longNameFromZero(t *testing.T, c *e2e.Cluster) {
 	s.migrate()
 }
 
+// The Machine API obeys the field at once, before the bridge has seen the set.
 func bornAskingForClusterAPI(t *testing.T, c *e2e.Cluster) {
 	s := newSet(t, c, "born", 2, func(ms *mapiv1beta1.MachineSet) {
-		// A cluster without the field drops it.
 		ms.Spec.AuthoritativeAPI = mapiv1beta1.MachineAuthorityClusterAPI
 		ms.Spec.Template.Spec.AuthoritativeAPI = mapiv1beta1.MachineAuthorityClusterAPI
-		if !strings.Contains(c.OC(t, "explain", "machinesets.machine.openshift.io.spec"), "authoritativeAPI") {
-			metav1.SetMetaDataAnnotation(&ms.ObjectMeta, names.AuthoritativeAPIAnnotation, string(toCAPI))
-		}
 	})
 	s.waitFor(toCAPI)
 	s.workers(2)
@@ -181,40 +178,6 @@ func bornAskingForClusterAPI(t *testing.T, c *e2e.Cluster) {
 	s.ask(toMAPI)
 	s.waitFor(toMAPI)
 	s.grow()
-}
-
-// A create that is under way outlives the fence, so the handover waits for it, and can be called off.
-func cancelWhileAVMIsBeingMade(t *testing.T, c *e2e.Cluster) {
-	s := newSet(t, c, "cancel", 1)
-	first := s.workers(1)[0]
-	s.eventually("the checks pass", func() error {
-		return is("reason", reason(s.handover(), bridgev1.MigratableCondition), bridgev1.AsExpectedReason)
-	})
-	c.Prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, Times: 1 << 20, Status: 503})
-	s.scale("machineset", 2)
-	var second string
-	s.eventually("the Machine API is at work", func() error {
-		for _, m := range s.twins() {
-			if m.Name != first && ptr.Deref(m.Status.Phase, "") == mapiv1beta1.PhaseProvisioning {
-				second = m.Name
-				return nil
-			}
-		}
-		return fmt.Errorf("no Machine is provisioning")
-	})
-	s.ask(toCAPI)
-	s.eventually("the handover waits, naming the Machine", func() error {
-		if h := s.handover(); h.Spec.Phase != bridgev1.PhaseFencing || !strings.Contains(fmt.Sprint(h.Status.Conditions), "WaitingForMachines Machine "+second) {
-			return fmt.Errorf("%s: %v", h.Spec.Phase, h.Status.Conditions)
-		}
-		return nil
-	})
-	s.must(is("Cluster API's Machines", len(s.machines()), 0))
-	s.capi("rollback", s.name)
-	c.Prism.ClearFaults()
-	s.waitFor(toMAPI)
-	s.oc("annotate", "machine", second, "example.com/retry=now")
-	s.must(is("workers", without(s.workers(2), first, second), []string{}))
 }
 
 func detach(t *testing.T, c *e2e.Cluster) {

@@ -67,7 +67,6 @@ func (lasting) Context() context.Context { return background }
 func (s set) cleanUp() {
 	s.t = lasting{s.t}
 	if s.t.Failed() {
-
 		s.t.Log(s.c.Run(s.t, "oc", "capi", "status", s.name).Stdout)
 		return
 	}
@@ -248,13 +247,22 @@ func (s set) workers(n int) []string {
 			found = append(found, m.Name)
 		}
 		status := s.front().Status
-		if status.AuthoritativeAPI != mapiv1beta1.MachineAuthorityClusterAPI {
-			// The Machine API is counting, and misses a Node that turns Ready within a second of joining.
-			status.ReadyReplicas = int32(n)
+		if err := is("Machines, VMs and replicas", []int{len(found), len(s.vms()), int(status.Replicas)}, []int{n, n, n}); err != nil {
+			return err
 		}
-		return is("Machines, VMs, replicas and ready replicas", []int{len(found), len(s.vms()), int(status.Replicas), int(status.ReadyReplicas)}, []int{n, n, n, n})
+		if int(status.ReadyReplicas) != n && status.AuthoritativeAPI != mapiv1beta1.MachineAuthorityClusterAPI {
+			s.askForRecount()
+		}
+		return is("ready replicas", int(status.ReadyReplicas), n)
 	})
 	return found
+}
+
+// askForRecount wakes the Machine API's MachineSet controller, which misses a Node that turns Ready within a second of joining.
+func (s set) askForRecount() {
+	s.edit(func(ms *mapiv1beta1.MachineSet) {
+		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, "example.com/recount", ms.ResourceVersion)
+	})
 }
 
 func (s set) scale(kind string, n int) {

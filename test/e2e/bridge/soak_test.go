@@ -22,7 +22,7 @@ func onBothFeatureSets(t *testing.T, tell func(*testing.T, *e2e.Cluster)) {
 	for name, featureSet := range map[string]configv1.FeatureSet{"Default": configv1.Default, "TechPreview": configv1.TechPreviewNoUpgrade} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tell(t, start(t, featureSet))
+			tell(t, e2e.Start(t, e2e.Options{FeatureSet: featureSet, Intercept: true}))
 		})
 	}
 }
@@ -35,20 +35,5 @@ func TestSoakInterleavings(t *testing.T) {
 				return
 			}
 		}
-	})
-}
-
-// TestSoakCrashes has a migration and a rollback for each write, with one crash in each.
-func TestSoakCrashes(t *testing.T) {
-	onBothFeatureSets(t, func(t *testing.T, c *e2e.Cluster) {
-		s := newSet(t, c, "killed", 2)
-		s.workers(2)
-		k := newKiller(s)
-		write := 1
-		for k.move(s, toCAPI, write)+k.move(s, toMAPI, write) > 0 {
-			write++
-		}
-		t.Logf("crashed after each of the first %d writes in turn", write-1)
-		s.grow()
 	})
 }
