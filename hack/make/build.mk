@@ -1,5 +1,5 @@
 # Without VCS stamps, a binary whose source is unchanged is not linked again.
-GOBUILD := go build -buildvcs=false
+GOBUILD := $(FAST_GC) go build -buildvcs=false
 
 .PHONY: build
 build: bin/upstream/cluster-api-core bin/clusterctl bin/machine-api ## Build every binary in bin/.

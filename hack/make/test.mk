@@ -3,19 +3,15 @@ TEST_JOBS ?= 2
 GOTEST := go test -vet=off -p $(TEST_JOBS) -parallel 2 -timeout 40m
 
 # With RACE=1 the quick tier runs under the race detector, which needs a C compiler.
-QUICK_GO := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
-# These unit tests link every binary, so they run with the end-to-end ones.
-LINKING_TESTS := ^(TestTheImageHasEveryCommandAndPath|TestMakeInstallGivesACLIThatNeedsNoCheckout)$$
+QUICK_GO := $(FAST_GC) $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
 
 # Packages start in the order in which they are first named, so the longest come first.
 QUICK_PACKAGES = ./test/integration $$(go list ./... | grep -v /test/e2e/)
 E2E_PACKAGES = $(wildcard $(addprefix ./test/e2e/,bridge safety lifecycle upgrade install clusterctl)) ./test/e2e/...
 
-QUICK_TESTS = $(QUICK_GO) -json -vet=off -timeout 20m -skip '$(LINKING_TESTS)' $(TEST_FLAGS) $(QUICK_PACKAGES)
+QUICK_TESTS = $(QUICK_GO) -json -vet=off -timeout 20m $(TEST_FLAGS) $(QUICK_PACKAGES)
 # Go's test cache cannot see the binaries that these run, hence -count=1.
-E2E_TESTS = CAPIBRIDGE_BUILT=true $(GOTEST) -json -count=1 $(E2E_PACKAGES) && \
-	$(GOTEST) -json -count=1 -run '$(LINKING_TESTS)' ./pkg/operator/internal/release && \
-	go -C test/mapi test -json -vet=off ./...
+E2E_TESTS = CAPIBRIDGE_BUILT=true $(GOTEST) -json -count=1 $(E2E_PACKAGES) && go -C test/mapi test -json -vet=off ./...
 
 # $(call summarized,COMMANDS) runs go test -json commands, and ends with one summary of them all.
 summarized = assets=$$(go run ./hack/kubetools) && export KUBEBUILDER_ASSETS=$$assets && \

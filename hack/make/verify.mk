@@ -1,7 +1,8 @@
 GOLANGCI_LINT ?= golangci-lint
 
 .PHONY: verify
-verify: verify-generated vet lint ## Check generated files, imports, vet and lint. Needs golangci-lint 2.
+# The linter runs go vet's checks too, so verify does not pay for them twice.
+verify: verify-generated lint ## Check generated files, imports, vet and lint. Needs golangci-lint 2.
 
 .PHONY: verify-generated
 verify-generated:
@@ -10,7 +11,7 @@ verify-generated:
 	cd test/mapi && go mod tidy -diff
 
 .PHONY: vet
-vet:
+vet: ## Run only go vet, which needs no golangci-lint.
 	go vet -tags soak ./...
 	cd test/mapi && go vet ./...
 
@@ -20,3 +21,14 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	$(GOLANGCI_LINT) run --build-tags soak ./...
 	cd test/mapi && $(GOLANGCI_LINT) run ./...
+
+GOVULNCHECK ?= go run golang.org/x/vuln/cmd/govulncheck@v1.11.0
+VULN_DB ?= https://vuln.go.dev
+
+.PHONY: govulncheck
+govulncheck: ## Look for known vulnerabilities in what we ship, if their database can be reached. Needs curl.
+	@if reason=$$(curl --silent --show-error --fail --max-time 10 --output /dev/null '$(VULN_DB)/index/db.json' 2>&1); then \
+		$(GOVULNCHECK) -db '$(VULN_DB)' ./cmd/...; \
+	else \
+		echo "SKIPPED govulncheck: $(VULN_DB) cannot be reached: $$reason"; \
+	fi
