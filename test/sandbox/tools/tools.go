@@ -64,7 +64,7 @@ func Find(ctx context.Context, others ...string) (Set, error) {
 
 	prefix := filepath.Join(cache, "kube")
 	set := Set{Dir: filepath.Join(prefix, "bin")}
-	if set.Require(needed...) == nil {
+	if set.Require(Etcd, APIServer) == nil && set.Require(ForSandbox...) == nil {
 		return set, nil
 	}
 	for _, conda := range []string{"micromamba", "mamba", "conda"} {
@@ -72,8 +72,9 @@ func Find(ctx context.Context, others ...string) (Set, error) {
 			return set, installWithConda(ctx, conda, prefix)
 		}
 	}
-	if set.Require(others...) != nil {
-		return Set{}, set.Require(needed...)
+	// setup-envtest is of use only if all that is missing is its own two programs.
+	if err := set.Require(needed...); err == nil || set.Require(others...) != nil {
+		return set, err
 	}
 	return installWithSetupEnvtest(ctx, filepath.Join(cache, "envtest"))
 }
