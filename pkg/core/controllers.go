@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/cluster-api/core/setup"
 	"sigs.k8s.io/cluster-api/util/index"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 )
 
@@ -27,14 +26,16 @@ const (
 	// How long the connection to the Nodes may be down before the Cluster says so, and then the Machines.
 	connectionGrace = 50 * time.Second
 	conditionsGrace = 5 * time.Minute
+	// reconcileTimeout also gives each reconcile a context that ends with it, which the guard needs.
+	reconcileTimeout = time.Minute
 )
 
 // addControllers adds the controllers of the kinds that are installed. It returns their connections to workload clusters.
-func addControllers(ctx context.Context, mgr ctrl.Manager, namespace string) (clustercache.ClusterCache, error) {
+func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace string) (clustercache.ClusterCache, error) {
 	if err := index.AddDefaultIndexes(ctx, mgr); err != nil {
 		return nil, err
 	}
-	options := controller.Options{MaxConcurrentReconciles: workers, NewQueue: newPacedQueue}
+	options := controller.Options{MaxConcurrentReconciles: workers, ReconciliationTimeout: reconcileTimeout, NewQueue: pacedQueues(nil)}
 	kubeconfigs, err := setup.CreateSecretCachingClient(mgr)
 	if err != nil {
 		return nil, err
@@ -47,43 +48,33 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, namespace string) (cl
 	if err != nil {
 		return nil, err
 	}
-	secrets, err := addSecretCache(mgr, namespace)
+	secrets, err := addSecretMetadataCache(mgr, namespace)
 	if err != nil {
 		return nil, err
 	}
 
-	c, live := mgr.GetClient(), mgr.GetAPIReader()
+	c, live := g.client(mgr.GetClient()), guardedReader{g, mgr.GetAPIReader()}
+	from := sources{Client: c, live: live, workloads: workloads, guard: g}
 	for _, r := range []interface {
 		SetupWithManager(context.Context, ctrl.Manager, controller.Options) error
 	}{
 		&cluster.Reconciler{Client: c, APIReader: live, ClusterCache: workloads, RemoteConnectionGracePeriod: connectionGrace},
-		&machinedeployment.Reconciler{Client: deploymentClient{c, live}, APIReader: live},
+		&machinedeployment.Reconciler{Client: deploymentClient{from}, APIReader: live},
 		&machineset.Reconciler{
-			Client: &setClient{Client: c, live: live}, APIReader: live, ClusterCache: workloads,
+			Client: &setClient{sources: from}, APIReader: live, ClusterCache: workloads,
 			PreflightChecks: sets.New(clusterv1.MachineSetPreflightCheckAll),
 		},
-		&machine.Reconciler{Client: machineClient{c, live}, APIReader: live, ClusterCache: workloads, RemoteConditionsGracePeriod: conditionsGrace},
-		&machinehealthcheck.Reconciler{Client: c, ClusterCache: workloads},
+		&machinehealthcheck.Reconciler{Client: healthCheckClient{from}, ClusterCache: workloads},
 		&clusterresourcesetbinding.Reconciler{Client: c},
 	} {
 		err = errors.Join(err, r.SetupWithManager(ctx, mgr, options))
 	}
 	resourceSets := &clusterresourceset.Reconciler{Client: c, ClusterCache: workloads}
-	return workloads, errors.Join(err, resourceSets.SetupWithManager(ctx, mgr, options, secrets))
-}
-
-// addSecretCache is for watching the metadata of every Secret. The manager's cache holds only a Cluster's.
-func addSecretCache(mgr ctrl.Manager, namespace string) (cache.Cache, error) {
-	options := cache.Options{
-		Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(),
-		DefaultTransform: cache.TransformStripManagedFields(),
+	machines := &machine.Reconciler{
+		Client: machineClient{from, mgr.GetEventRecorder(name)}, APIReader: live, ClusterCache: workloads,
+		RemoteConditionsGracePeriod: conditionsGrace,
 	}
-	if namespace != "" {
-		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
-	}
-	secrets, err := cache.New(mgr.GetConfig(), options)
-	if err != nil {
-		return nil, err
-	}
-	return secrets, mgr.Add(secrets)
+	machineOptions := options
+	machineOptions.NewQueue = pacedQueues(func(request ctrl.Request) time.Duration { return drainRest(ctx, mgr.GetClient(), request) })
+	return workloads, errors.Join(err, machines.SetupWithManager(ctx, mgr, machineOptions), resourceSets.SetupWithManager(ctx, mgr, options, secrets))
 }

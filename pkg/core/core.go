@@ -4,8 +4,9 @@
 // Upstream's command cannot serve one namespace safely. Its guard against a stale
 // cache comes with the gate ReconcilerRateLimiting, and under --namespace that
 // guard fails every reconcile after a write. With the gate off, a MachineSet makes
-// Machines twice. So the gate is off here, fresh.go is the guard, and pace.go
-// is the rate limit.
+// Machines twice. So the gate is off here, and each controller reads through a client
+// of ours that keeps a stale, failed or pasted input from costing a machine. Those
+// clients depend on which calls upstream makes: docs/architecture.md lists them.
 package core
 
 import (
@@ -28,6 +29,7 @@ import (
 	"sigs.k8s.io/cluster-api/feature"
 	"sigs.k8s.io/cluster-api/util/apiwarnings"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/capibridge/capibridge/api/names"
@@ -68,11 +70,12 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err != nil {
 		return err
 	}
-	mgr, err := newManager(config, o)
+	g := &guard{idOf: controller.ReconcileIDFromContext}
+	mgr, err := newManager(config, g, o)
 	if err != nil {
 		return err
 	}
-	workloads, err := addControllers(ctx, mgr, o.operand.Namespace)
+	workloads, err := addControllers(ctx, mgr, g, o.operand.Namespace)
 	if err != nil {
 		return fmt.Errorf("setting up controllers: %w", err)
 	}
@@ -87,7 +90,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	return mgr.Start(ctx)
 }
 
-func newManager(config *rest.Config, o Options) (ctrl.Manager, error) {
+func newManager(config *rest.Config, g *guard, o Options) (ctrl.Manager, error) {
 	options, err := o.operand.Manager(names.CoreLease)
 	if err != nil {
 		return nil, err
@@ -102,12 +105,13 @@ func newManager(config *rest.Config, o Options) (ctrl.Manager, error) {
 	}
 	host, _, _ := net.SplitHostPort(addr.String())
 	options.WebhookServer = webhook.NewServer(webhook.Options{Host: host, Port: addr.Port, CertDir: o.webhookCertDir, TLSOpts: options.Metrics.TLSOpts})
-	options.Cache = setup.ManagerCacheOptions(options.Scheme, name, o.operand.Namespace, syncPeriod)
+	options.Cache = cacheOptions(options.Scheme, o.operand.Namespace)
 	options.Client = setup.ManagerClientOptions()
 	options.Controller.CacheSyncTimeout = 5 * time.Minute
 
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst = requestsPerSecond, 2*requestsPerSecond
+	config.Wrap(g.transport)
 	config.UserAgent = name + "/" + version.Version
 	config.WarningHandler = apiwarnings.DefaultHandler(ctrl.Log.WithName("API server warning"))
 	return ctrl.NewManager(config, options)

@@ -1,13 +1,18 @@
 package core
 
 import (
+	"context"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/util/workqueue"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
 )
 
 // A reconcile is several writes, and each brings another. So an object rests
@@ -16,7 +21,27 @@ import (
 const (
 	restFactor  = 3
 	longestRest = 500 * time.Millisecond
+
+	// A drain that is held rests for this share of the time that it has taken so far.
+	drainRestDivisor = 10
+	longestDrainRest = 10 * time.Second
+
+	// No event may come when a failed read would succeed, so retries stay closer than upstream's 1,000 s.
+	firstRetry, lastRetry = 5 * time.Millisecond, 15 * time.Second
 )
+
+// drainRest spaces out the tries of a held drain, each of which lists and evicts pods.
+func drainRest(ctx context.Context, cached client.Reader, request reconcile.Request) time.Duration {
+	machine := &clusterv1.Machine{}
+	if cached.Get(ctx, request.NamespacedName, machine, client.UnsafeDisableDeepCopy) != nil {
+		return 0
+	}
+	started := deletion.DrainStart(machine)
+	if started.IsZero() || deletion.Step(machine) != clusterv1.MachineDeletingDrainingNodeReason || drained(machine) {
+		return 0
+	}
+	return min(time.Since(started)/drainRestDivisor, longestDrainRest)
+}
 
 // pacedQueue hands out no request during its rest.
 type pacedQueue struct {
@@ -24,11 +49,19 @@ type pacedQueue struct {
 	// started has the time at which each request was handed out, and resting the time at which its rest ends.
 	started sync.Map
 	resting *cache.Expiring
+	// leastRest, if set, can lengthen a request's rest.
+	leastRest func(reconcile.Request) time.Duration
 }
 
-func newPacedQueue(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
-	queue := priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = limiter })
-	return &pacedQueue{PriorityQueue: queue, resting: cache.NewExpiring()}
+type newQueue = func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+func pacedQueues(leastRest func(reconcile.Request) time.Duration) newQueue {
+	return func(name string, _ workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+		queue := priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) {
+			o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, lastRetry)
+		})
+		return &pacedQueue{PriorityQueue: queue, resting: cache.NewExpiring(), leastRest: leastRest}
+	}
 }
 
 func (q *pacedQueue) GetWithPriority() (reconcile.Request, int, bool) {
@@ -47,6 +80,9 @@ func (q *pacedQueue) GetWithPriority() (reconcile.Request, int, bool) {
 func (q *pacedQueue) Done(request reconcile.Request) {
 	if started, ok := q.started.LoadAndDelete(request); ok {
 		rest := min(restFactor*time.Since(started.(time.Time)), longestRest)
+		if q.leastRest != nil {
+			rest = max(rest, q.leastRest(request))
+		}
 		q.resting.Set(request, time.Now().Add(rest), rest)
 	}
 	q.PriorityQueue.Done(request)

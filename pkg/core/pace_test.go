@@ -12,7 +12,7 @@ import (
 
 func TestAnObjectRestsInProportionAndHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, q := NewWithT(t), newPacedQueue("", nil).(*pacedQueue)
+		g, q := NewWithT(t), pacedQueues(nil)("", nil).(*pacedQueue)
 		defer q.ShutDown()
 		a, b := reconcile.Request{NamespacedName: types.NamespacedName{Name: "a"}}, reconcile.Request{NamespacedName: types.NamespacedName{Name: "b"}}
 		next := func(want reconcile.Request) time.Duration {

@@ -1,0 +1,154 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
+)
+
+// machineClient has the Machine controller drain a Machine's own Node, and no
+// other. It edits only the copies that the controller reads. The controller
+// writes differences, so those edits are never stored.
+type machineClient struct {
+	sources
+	events events.EventRecorder
+}
+
+func (c machineClient) Get(ctx context.Context, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
+	switch o := o.(type) {
+	case *clusterv1.Machine:
+		isSubject := c.guard.claimSubject(ctx, o)
+		if err := c.Client.Get(ctx, key, o, options...); err != nil || !isSubject {
+			return err
+		}
+		return c.presentMachine(ctx, o)
+	case *unstructured.Unstructured:
+		machine, ok := c.guard.state(ctx).subject.(*clusterv1.Machine)
+		if err := c.getReferred(ctx, key, o, options...); err != nil || !ok || o.GetKind() != infrav1.NutanixMachineKind {
+			return err
+		}
+		return presentInfrastructure(o, machine)
+	}
+	return c.Client.Get(ctx, key, o, options...)
+}
+
+func drained(machine *clusterv1.Machine) bool {
+	return deletion.DrainFinished(machine) || deletion.DrainWaived(machine, time.Now())
+}
+
+func (c machineClient) presentMachine(ctx context.Context, machine *clusterv1.Machine) error {
+	if annotations.HasPaused(machine) {
+		return nil
+	}
+	var own claim
+	if unlinked := !machine.Status.NodeRef.IsDefined(); unlinked && (machine.Spec.ProviderID != "" || deleting(machine)) {
+		var err error
+		if own, err = c.claimOf(ctx, machine); err != nil {
+			return err
+		}
+		// Core would link, and later drain and delete, the Node of whatever ID was pasted here.
+		if machine.Spec.ProviderID != own.confirmed {
+			machine.Spec.ProviderID = ""
+		}
+	}
+	if !deleting(machine) {
+		return nil
+	}
+	// Core skips the drain once it has begun to wait for these hooks, even for a Node that joined later.
+	if machine.Status.NodeRef.IsDefined() && machine.Status.Deletion != nil && !drained(machine) {
+		machine.Status.Deletion.WaitForPreTerminateHookStartTime = metav1.Time{}
+	}
+	err := c.mayDelete(ctx, machine, own)
+	if err != nil {
+		c.events.Eventf(machine, nil, corev1.EventTypeWarning, "DeletionHeld", "Delete", "The deletion waits: %.900s", err.Error())
+		// The cause is not wrapped, or core would take "not found" to mean this Machine.
+		return fmt.Errorf("the deletion waits: %s", err.Error())
+	}
+	return nil
+}
+
+// mayDelete returns why core cannot be left to go on with a deletion, or nil.
+// own is the Machine's claim, if it has no Node linked.
+func (c machineClient) mayDelete(ctx context.Context, machine *clusterv1.Machine, own claim) error {
+	cluster := &clusterv1.Cluster{}
+	// Under a Cluster that is being deleted, core leaves the Node and the provider keeps the VM.
+	if err := c.Client.Get(ctx, clusterOf(machine), cluster); err != nil || deleting(cluster) {
+		return err
+	}
+	if crd, err := deletion.TerminatingCRD(ctx, c.Client); err != nil {
+		return err
+	} else if crd != "" {
+		return fmt.Errorf("the CRD %s is being deleted, so nobody asked for this machine to go; to keep its VM, "+
+			"remove the finalizers of its NutanixMachine, and then its own", crd)
+	}
+	if err := c.requireControlPlane(ctx, cluster); err != nil {
+		return err
+	}
+	id := cmp.Or(own.confirmed, own.asked)
+	if id == "" || own.confirmed == "" && !own.managed || deletion.DrainWaived(machine, time.Now()) {
+		return nil
+	}
+	return c.awaitLink(ctx, clusterOf(machine), id, own.confirmed != "")
+}
+
+// requireControlPlane holds a deletion while the ExternalControlPlane is away. Core would skip the drain and its hooks.
+func (c machineClient) requireControlPlane(ctx context.Context, cluster *clusterv1.Cluster) error {
+	ref := cluster.Spec.ControlPlaneRef
+	if ref.Kind != bridgev1.ExternalControlPlaneKind {
+		return nil
+	}
+	plane := &unstructured.Unstructured{}
+	plane.SetGroupVersionKind(bridgev1.GroupVersion.WithKind(ref.Kind))
+	err := c.getReferred(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}, plane)
+	if apierrors.IsNotFound(err) || err == nil && deleting(plane) {
+		return fmt.Errorf("no Node is drained without ExternalControlPlane %s, which the operator makes again when it runs", ref.Name)
+	}
+	return err
+}
+
+// awaitLink holds the deletion of a Machine whose VM has a Node, until core is sure to find that Node.
+func (c machineClient) awaitLink(ctx context.Context, cluster client.ObjectKey, providerID string, confirmed bool) error {
+	node, err := c.cachedNode(ctx, cluster, providerID)
+	if node != nil && confirmed {
+		return nil
+	}
+	if node == nil && err == nil {
+		node, err = c.liveNode(ctx, cluster, providerID)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("it is not known whether the VM has a Node to drain; check the operator, or annotate the Machine with %s: %w",
+			clusterv1.ExcludeNodeDrainingAnnotation, err)
+	case node == nil:
+		return nil
+	case !confirmed:
+		return fmt.Errorf("the provider has not yet said whether Node %s is this Machine's; check that it is running", node.Name)
+	}
+	return fmt.Errorf("the cache does not show Node %s yet", node.Name)
+}
+
+func presentInfrastructure(infra *unstructured.Unstructured, machine *clusterv1.Machine) error {
+	if belongsToAnother(infra, machine) && deleting(machine) {
+		return apierrors.NewNotFound(infrav1.GroupVersion.WithResource("nutanixmachines").GroupResource(), infra.GetName())
+	}
+	// Core skips the drain once this object is being deleted, as it is from the
+	// start of a foreground deletion. The provider keeps the VM until core has done.
+	if finished := deletion.AwaitsInfrastructure(machine) && drained(machine); deleting(machine) && !finished {
+		infra.SetDeletionTimestamp(nil)
+	}
+	return unstructured.SetNestedField(infra.Object, claimIn(infra).confirmed, "spec", "providerID")
+}

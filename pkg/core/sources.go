@@ -1,0 +1,121 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/index"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+)
+
+// sources are where the controllers' clients read from. The embedded client has the cache.
+type sources struct {
+	client.Client
+	live      client.Reader
+	workloads workloadClients
+	guard     *guard
+}
+
+// workloadClients is the part of ClusterCache that reaches a Cluster's Nodes.
+type workloadClients interface {
+	GetClient(ctx context.Context, cluster client.ObjectKey) (client.Client, error)
+	GetUncachedClient(ctx context.Context, cluster client.ObjectKey) (client.Client, error)
+}
+
+// getReferred reads an object that another refers to. Only the API server can say that it is gone.
+func (s sources) getReferred(ctx context.Context, key client.ObjectKey, o *unstructured.Unstructured, options ...client.GetOption) error {
+	if err := s.Client.Get(ctx, key, o, options...); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return s.live.Get(ctx, key, o, options...)
+}
+
+// claim is a NutanixMachine's claim to a VM. Anyone can paste a provider ID into
+// a spec, but only the provider writes the VM's UUID in the status.
+type claim struct {
+	// asked is the provider ID in the spec, and confirmed the one that the provider has accepted.
+	asked, confirmed string
+	// managed means that the provider's finalizer is there, so the provider will give its verdict.
+	managed bool
+}
+
+func claimIn(infra *unstructured.Unstructured) claim {
+	asked, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID")
+	c := claim{asked: asked, managed: slices.Contains(infra.GetFinalizers(), infrav1.NutanixMachineFinalizer)}
+	if uuid, _, _ := unstructured.NestedString(infra.Object, "status", "vmUUID"); uuid != "" {
+		if c.confirmed = infrav1.ProviderIDPrefix + uuid; strings.EqualFold(c.confirmed, asked) {
+			c.confirmed = asked
+		}
+	}
+	return c
+}
+
+// claimOf returns the claim of a Machine's own NutanixMachine, which is empty if it has none.
+func (s sources) claimOf(ctx context.Context, machine *clusterv1.Machine) (claim, error) {
+	if machine.Spec.InfrastructureRef.Kind != infrav1.NutanixMachineKind {
+		return claim{}, nil
+	}
+	infra := &unstructured.Unstructured{}
+	infra.SetGroupVersionKind(infrav1.GroupVersion.WithKind(infrav1.NutanixMachineKind))
+	err := s.getReferred(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.InfrastructureRef.Name}, infra)
+	if err != nil || belongsToAnother(infra, machine) {
+		return claim{}, client.IgnoreNotFound(err)
+	}
+	return claimIn(infra), nil
+}
+
+// belongsToAnother is true of the NutanixMachine that a copy of a Machine still refers to.
+func belongsToAnother(infra client.Object, machine *clusterv1.Machine) bool {
+	owner := metav1.GetControllerOf(infra)
+	return owner != nil && owner.Kind == "Machine" && owner.Name != machine.Name
+}
+
+func clusterOf(machine *clusterv1.Machine) client.ObjectKey {
+	return client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}
+}
+
+// cachedNode returns the Node that core would find for a provider ID, or nil.
+func (s sources) cachedNode(ctx context.Context, cluster client.ObjectKey, providerID string) (*corev1.Node, error) {
+	workload, err := s.workloads.GetClient(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	return findNode(ctx, workload, providerID, client.MatchingFields{index.NodeProviderIDField: providerID})
+}
+
+// liveNode asks the API server, which cannot select Nodes by provider ID.
+func (s sources) liveNode(ctx context.Context, cluster client.ObjectKey, providerID string) (*corev1.Node, error) {
+	workload, err := s.workloads.GetUncachedClient(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	return findNode(ctx, workload, providerID)
+}
+
+func findNode(ctx context.Context, reader client.Reader, providerID string, options ...client.ListOption) (*corev1.Node, error) {
+	var nodes corev1.NodeList
+	if err := reader.List(ctx, &nodes, options...); err != nil {
+		return nil, fmt.Errorf("listing Nodes: %w", err)
+	}
+	if i := slices.IndexFunc(nodes.Items, func(node corev1.Node) bool { return node.Spec.ProviderID == providerID }); i >= 0 {
+		return &nodes.Items[i], nil
+	}
+	return nil, nil
+}
+
+func deleting(o client.Object) bool { return !o.GetDeletionTimestamp().IsZero() }
+
+// takesAlong says whether deleting an owner is meant to delete a dependent. Upstream
+// deletes whatever the selector matches, even under --cascade=orphan.
+func takesAlong(owner, dependent client.Object) bool {
+	return metav1.IsControlledBy(dependent, owner) && !slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
+}

@@ -1,0 +1,57 @@
+package core
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func TestASurplusThatNobodyAskedForTakesTheNewcomers(t *testing.T) {
+	for name, test := range map[string]struct {
+		replicas, counted int32
+		edited            bool
+		left              []string
+	}{
+		"one too many":               {replicas: 4, left: []string{"old", "marked", "new", "booting"}},
+		"two too many":               {replicas: 3, left: []string{"old", "marked", "new"}},
+		"three too many":             {replicas: 2, left: []string{"old", "marked"}},
+		"a scale-down is core's":     {replicas: 2, counted: 5, edited: true, left: []string{"old", "marked", "new", "booting", "empty"}},
+		"a surplus and a scale-down": {replicas: 2, counted: 3, edited: true, left: []string{"old", "marked", "new"}},
+		"a surplus and a scale-up":   {replicas: 4, counted: 3, edited: true, left: []string{"old", "marked", "new", "booting"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, set := NewWithT(t), setOf(test.replicas)
+			set.Generation, set.Status.ObservedGeneration, set.Status.Replicas = 1, 1, &test.counted
+			if test.edited {
+				set.Generation++
+			}
+			marked, booting, empty := newWorker("marked", 2), newWorker("booting", 0), newWorker("empty", 0)
+			marked.machine.Annotations = map[string]string{clusterv1.DeleteMachineAnnotation: ""}
+			booting.node.Spec.ProviderID = ""
+			// It is a copy of the oldest, down to the reference to its NutanixMachine.
+			empty.machine.Spec = newWorker("old", 1).machine.Spec
+			objects := []client.Object{set}
+			for _, w := range []worker{newWorker("old", 1), marked, newWorker("new", 3), booting, empty} {
+				own(w.machine, set, "MachineSet")
+				objects = append(objects, w.objects()...)
+			}
+			cluster := holding(objects...)
+			shown, err := listFor(inReconcile(t), g, &setClient{sources: sourcesOf(cluster, cluster)})
+			g.Expect(err).NotTo(HaveOccurred())
+
+			var stored clusterv1.MachineList
+			g.Expect(cluster.List(t.Context(), &stored)).To(Succeed())
+			for _, machines := range [][]clusterv1.Machine{shown, stored.Items} {
+				var living []string
+				for _, m := range machines {
+					if !deleting(&m) {
+						living = append(living, m.Name)
+					}
+				}
+				g.Expect(living).To(ConsistOf(test.left))
+			}
+		})
+	}
+}

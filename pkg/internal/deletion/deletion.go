@@ -1,0 +1,84 @@
+// Package deletion reads the evidence about a Cluster API Machine's deletion
+// that core, the provider and the bridge must all judge alike.
+package deletion
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	v1beta1conditions "sigs.k8s.io/cluster-api/util/conditions/deprecated/v1beta1" //nolint:staticcheck // Core records a finished drain nowhere else.
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+)
+
+// Step is the reason of a Machine's Deleting condition, which names the step that core has reached.
+func Step(machine *clusterv1.Machine) string {
+	if c := meta.FindStatusCondition(machine.Status.Conditions, clusterv1.MachineDeletingCondition); c != nil {
+		return c.Reason
+	}
+	return ""
+}
+
+// AwaitsInfrastructure says whether core has done all that it will do before the VM goes.
+// That does not prove a drain, which core skips for several reasons.
+func AwaitsInfrastructure(machine *clusterv1.Machine) bool {
+	return Step(machine) == clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason
+}
+
+// DrainExpected says whether core found a Node that it would ordinarily drain.
+func DrainExpected(machine *clusterv1.Machine) bool {
+	return v1beta1conditions.Has(machine, clusterv1.PreDrainDeleteHookSucceededV1Beta1Condition)
+}
+
+// DrainFinished says whether core has drained the Node that status.nodeRef names.
+func DrainFinished(machine *clusterv1.Machine) bool {
+	return v1beta1conditions.IsTrue(machine, clusterv1.DrainingSucceededV1Beta1Condition)
+}
+
+// DrainWaived says whether an admin has excluded the Machine from draining, or its drain has run out of time.
+func DrainWaived(machine *clusterv1.Machine, now time.Time) bool {
+	if metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation) {
+		return true
+	}
+	timeout := time.Duration(ptr.Deref(machine.Spec.Deletion.NodeDrainTimeoutSeconds, 0)) * time.Second
+	started := DrainStart(machine)
+	return timeout > 0 && !started.IsZero() && now.Sub(started) >= timeout
+}
+
+// DrainStart is when core began the drain, or the zero time.
+func DrainStart(machine *clusterv1.Machine) time.Time {
+	return ptr.Deref(machine.Status.Deletion, clusterv1.MachineDeletionStatus{}).NodeDrainStartTime.Time
+}
+
+// cascading are the CRDs whose objects take machines with them.
+var cascading = []string{
+	"clusters." + clusterv1.GroupVersion.Group,
+	"machinedeployments." + clusterv1.GroupVersion.Group,
+	"machinesets." + clusterv1.GroupVersion.Group,
+	"machines." + clusterv1.GroupVersion.Group,
+	"nutanixmachines." + infrav1.GroupVersion.Group,
+}
+
+// TerminatingCRD names a CRD that is being deleted and takes machines with it, or is empty.
+// The API server deletes such a CRD's objects without admission, so nobody asked for those machines to go.
+func TerminatingCRD(ctx context.Context, reader client.Reader) (string, error) {
+	crds := &metav1.PartialObjectMetadataList{}
+	crds.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinitionList"))
+	if err := reader.List(ctx, crds, client.UnsafeDisableDeepCopy); err != nil {
+		return "", fmt.Errorf("listing CRDs: %w", err)
+	}
+	for i := range crds.Items {
+		if crd := &crds.Items[i]; !crd.DeletionTimestamp.IsZero() && slices.Contains(cascading, crd.Name) {
+			return crd.Name, nil
+		}
+	}
+	return "", nil
+}
