@@ -30,6 +30,14 @@ const (
 	DefaultUserDataSecret    = "worker-user-data"
 )
 
+// Where credentials may be sent.
+const (
+	// PrismEndpointSecret, in MachineNamespace, is where the operator records the configured Prism Central.
+	PrismEndpointSecret = "capibridge-prism-endpoint"
+	// PrismEndpointKey holds an address and port, in that Secret or beside credentials that are for another.
+	PrismEndpointKey = "endpoint"
+)
+
 // Requests that an admin makes on a Machine API MachineSet, or on a Machine that has no set.
 const (
 	// AuthoritativeAPIAnnotation asks for a migration ("ClusterAPI") or a

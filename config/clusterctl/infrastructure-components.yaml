@@ -1017,7 +1017,8 @@ spec:
                 description: |-
                   providerID is nutanix:// and the VM's UUID. The provider sets it once the
                   VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
-                  never creates a VM. A template's value that holds no UUID is ignored.
+                  never creates a VM. The ID of another machine's VM is refused,
+                  and a template's value is ignored.
                 type: string
               subnet:
                 description: |-
@@ -1296,8 +1297,7 @@ spec:
                         type: object
                     type: object
                   spec:
-                    description: spec describes each VM. Its providerID must be left
-                      unset.
+                    description: spec describes each VM. Its providerID is ignored.
                     properties:
                       additionalCategories:
                         description: |-
@@ -1667,7 +1667,8 @@ spec:
                         description: |-
                           providerID is nutanix:// and the VM's UUID. The provider sets it once the
                           VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
-                          never creates a VM. A template's value that holds no UUID is ignored.
+                          never creates a VM. The ID of another machine's VM is refused,
+                          and a template's value is ignored.
                         type: string
                       subnet:
                         description: |-
@@ -1925,10 +1926,24 @@ rules:
   resources:
   - clusters
   - machines
+  - machinesets
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - machine.openshift.io
+  resources:
+  - machines
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - capibridge.openshift.io
+  resources:
+  - externalcontrolplanes
+  verbs:
+  - get
 - apiGroups:
   - infrastructure.cluster.x-k8s.io
   resources:
@@ -1958,6 +1973,19 @@ rules:
   - nutanixpreflights/status
   verbs:
   - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - list
 - apiGroups:
   - authentication.k8s.io
   resources:

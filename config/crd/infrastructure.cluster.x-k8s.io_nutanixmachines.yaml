@@ -436,7 +436,8 @@ spec:
                 description: |-
                   providerID is nutanix:// and the VM's UUID. The provider sets it once the
                   VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
-                  never creates a VM. A template's value that holds no UUID is ignored.
+                  never creates a VM. The ID of another machine's VM is refused,
+                  and a template's value is ignored.
                 type: string
               subnet:
                 description: |-

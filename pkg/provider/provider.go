@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixcluster"
@@ -35,16 +37,20 @@ import (
 
 const name = names.ProviderServiceAccount
 
+var kinds = runtime.NewSchemeBuilder(corev1.AddToScheme, clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme, mapiv1beta1.AddToScheme)
+
 // Options are the provider's settings, which come from flags.
 type Options struct {
 	operand                operand.Options
 	prismRequestsPerSecond float64
+	prismEndpointSecret    string
 }
 
 // AddFlags binds the options to flags.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.operand.AddFlags(flags)
 	flags.Float64Var(&o.prismRequestsPerSecond, "prism-requests-per-second", 25, "The limit on requests by each Prism account. The smallest Prism Central allows 30.")
+	flags.StringVar(&o.prismEndpointSecret, "prism-endpoint-secret", "", "The Secret whose key endpoint has the only address and port that credentials are sent to, unless their own Secret has that key.")
 }
 
 // Run runs the provider until the context ends.
@@ -69,10 +75,14 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	})
 	c, recorder := mgr.GetClient(), mgr.GetEventRecorder(name)
 	reader := providerconfig.NewReader(c, mgr.GetAPIReader(), accounts)
+	reader.EndpointSecret = o.prismEndpointSecret
 	for _, controller := range []interface {
 		Setup(context.Context, ctrl.Manager) error
 	}{
-		&nutanixmachine.Reconciler{Client: c, Live: mgr.GetAPIReader(), Config: reader, Recorder: recorder, Clock: now, Provisioned: observed.ObserveProvisioning},
+		&nutanixmachine.Reconciler{
+			Client: c, Live: mgr.GetAPIReader(), Namespace: o.operand.Namespace, Config: reader, Recorder: recorder, Clock: now,
+			Provisioned: observed.ObserveProvisioning, Kept: observed.ObserveKeptVM,
+		},
 		&nutanixcluster.Reconciler{Client: c, Config: reader, Recorder: recorder, Clock: now},
 		&nutanixpreflight.Reconciler{Client: c, Config: reader, Clock: now},
 		&nutanixtemplate.Reconciler{Client: c},
@@ -90,7 +100,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 
 func newManager(config *rest.Config, o Options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme)); err != nil {
+	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	options, err := o.operand.Manager(name)
@@ -116,13 +126,11 @@ func trim(in any) (any, error) {
 		// The annotation that kubectl apply leaves on a Secret holds its data.
 		o.Annotations, o.Labels = nil, nil
 	case *clusterv1.Machine:
-		var kept clusterv1.MachineStatus
-		for _, c := range o.Status.Conditions {
-			if c.Type == clusterv1.MachineDeletingCondition {
-				kept.Conditions = []metav1.Condition{c}
-			}
+		if o.DeletionTimestamp.IsZero() {
+			o.Status = clusterv1.MachineStatus{}
 		}
-		o.Status = kept
+	case *clusterv1.MachineSet:
+		o.Status = clusterv1.MachineSetStatus{}
 	}
 	return in, nil
 }

@@ -48,6 +48,10 @@ const (
 	WaitingForGPUReason = "WaitingForGPU"
 	// InvalidSpecReason: a field is wrong, or names something that Prism Central does not have.
 	InvalidSpecReason = "InvalidSpec"
+	// SurplusReason: the Machine's set has all the machines that it asks for without this one, which gets no VM.
+	SurplusReason = "Surplus"
+	// CheckFailedReason: the provider cannot read what it must check before it adopts or deletes a VM.
+	CheckFailedReason = "CheckFailed"
 	// VMCreatingReason: Prism Central is creating the VM.
 	VMCreatingReason = "VMCreating"
 	// VMCreateFailedReason: Prism Central failed to create or start the VM. The provider will try again.
@@ -61,8 +65,8 @@ const (
 	// VMNotFoundReason: Prism Central has said for some time that the VM does not
 	// exist. The provider does not recreate it.
 	VMNotFoundReason = "VMNotFound"
-	// DeletionBlockedReason: the NutanixMachine is being deleted, but its Machine
-	// is not, or is not past its drain.
+	// DeletionBlockedReason: the NutanixMachine is being deleted, but deleting its VM
+	// is not known to be safe. The message says why, and how to finish.
 	DeletionBlockedReason = "DeletionBlocked"
 	// VMDeletingReason: Prism Central is deleting the VM.
 	VMDeletingReason = "VMDeleting"

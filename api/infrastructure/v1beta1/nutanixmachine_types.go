@@ -14,6 +14,10 @@ const (
 	// ProviderIDPrefix comes before the VM's UUID in a provider ID.
 	ProviderIDPrefix = "nutanix://"
 
+	// RefusedClaimAnnotation says why the provider removed a NutanixMachine's
+	// provider ID. No VM is created for a NutanixMachine that has it.
+	RefusedClaimAnnotation = "capibridge.openshift.io/refused-claim"
+
 	// CreateIntentAnnotation is the provider's record of a request to create a
 	// VM. It is written before the request is sent, and removed when the provider
 	// ID is set. While it is there, a VM may exist. Do not edit it.
@@ -44,7 +48,8 @@ const (
 type NutanixMachineSpec struct {
 	// providerID is nutanix:// and the VM's UUID. The provider sets it once the
 	// VM exists. Set it beforehand to adopt a VM: a NutanixMachine that has one
-	// never creates a VM. A template's value that holds no UUID is ignored.
+	// never creates a VM. The ID of another machine's VM is refused,
+	// and a template's value is ignored.
 	// +optional
 	ProviderID string `json:"providerID,omitempty"`
 

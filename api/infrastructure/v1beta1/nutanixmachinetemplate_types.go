@@ -18,7 +18,7 @@ type NutanixMachineTemplateResource struct {
 	// +optional
 	ObjectMeta TemplateMetadata `json:"metadata,omitzero"`
 
-	// spec describes each VM. Its providerID must be left unset.
+	// spec describes each VM. Its providerID is ignored.
 	// +required
 	Spec NutanixMachineSpec `json:"spec"`
 }

@@ -43,9 +43,6 @@ const (
 // Operands names the Deployments that the operator installs.
 var Operands = []string{names.ProviderServiceAccount, names.CoreServiceAccount}
 
-// Leases maps an operand to the one Lease that its role lets it hold.
-var Leases = map[string]string{names.CoreServiceAccount: names.CoreLease}
-
 // Settings are what varies between clusters and releases.
 type Settings struct {
 	// Image holds every binary.

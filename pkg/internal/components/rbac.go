@@ -115,11 +115,12 @@ func coreGrants() Grants {
 		MachineNamespace: []rbacv1.PolicyRule{
 			Rule("", "configmaps secrets", "get list watch"),
 			Rule("", "events", "create patch"),
+			Rule("events.k8s.io", "events", "create patch"),
 			Rule(bridgev1.GroupVersion.Group, "externalcontrolplanes", "get list watch patch delete"),
 		},
 		OperatorNamespace: []rbacv1.PolicyRule{
 			Rule("coordination.k8s.io", "leases", "create"),
-			Rule("coordination.k8s.io", "leases", "get update", Leases[names.CoreServiceAccount]),
+			Rule("coordination.k8s.io", "leases", "get update", names.CoreLease),
 			Rule("", "events", "create patch"),
 		},
 	}

@@ -59,7 +59,11 @@ func (r *Reader) Account(ctx context.Context, cluster *infrav1.NutanixCluster, o
 		secret = ref.Name
 	}
 	var err error
-	if config.Credentials, err = r.credentials(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: secret}); err != nil {
+	key := client.ObjectKey{Namespace: cluster.Namespace, Name: secret}
+	if config.Credentials, err = r.credentials(ctx, key); err != nil {
+		return nil, err
+	}
+	if err := r.checkDestination(ctx, key, config); err != nil {
 		return nil, err
 	}
 

@@ -31,6 +31,9 @@ const (
 // Only the metadata of Secrets and ConfigMaps is cached. The data of those in
 // use is read from the API server, once for each version.
 type Reader struct {
+	// EndpointSecret, if set, names the Secret with the only address that credentials go to by default.
+	EndpointSecret string
+
 	cache, live client.Reader
 	accounts    *account.Pool
 

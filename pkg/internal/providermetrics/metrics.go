@@ -38,6 +38,7 @@ type Metrics struct {
 	requests     *prometheus.CounterVec
 	latency      *prometheus.HistogramVec
 	provisioning prometheus.Histogram
+	kept         prometheus.Counter
 }
 
 // New returns the metrics, unregistered.
@@ -53,6 +54,10 @@ func New(cache client.Reader, c clock.PassiveClock) *Metrics {
 			Help:    "Time that Prism Central took to answer.",
 			Buckets: []float64{.025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
 		}, []string{"api", "operation"}),
+		kept: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "capibridge_vms_kept_total",
+			Help: "VMs that were left running when their NutanixMachine was deleted, because deleting them was not safe.",
+		}),
 		provisioning: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:    "capibridge_machine_provision_duration_seconds",
 			Help:    "Time from the creation of a NutanixMachine until its new VM had an address.",
@@ -74,11 +79,15 @@ func (m *Metrics) ObserveRequest(api prism.Version, operation string, status int
 // ObserveProvisioning counts one new machine.
 func (m *Metrics) ObserveProvisioning(took time.Duration) { m.provisioning.Observe(took.Seconds()) }
 
+// ObserveKeptVM counts one VM that has outlived its NutanixMachine.
+func (m *Metrics) ObserveKeptVM() { m.kept.Inc() }
+
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(out chan<- *prometheus.Desc) {
 	m.requests.Describe(out)
 	m.latency.Describe(out)
 	m.provisioning.Describe(out)
+	m.kept.Describe(out)
 	out <- machinesDesc
 	out <- stuckDesc
 	out <- rejectedDesc
@@ -89,6 +98,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	m.requests.Collect(out)
 	m.latency.Collect(out)
 	m.provisioning.Collect(out)
+	m.kept.Collect(out)
 
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()

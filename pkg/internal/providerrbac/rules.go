@@ -13,7 +13,10 @@ func Rules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"}, Verbs: read},
 		{APIGroups: []string{"", "events.k8s.io"}, Resources: []string{"events"}, Verbs: []string{"create", "patch"}},
-		{APIGroups: []string{"cluster.x-k8s.io"}, Resources: []string{"clusters", "machines"}, Verbs: read},
+		{APIGroups: []string{"cluster.x-k8s.io"}, Resources: []string{"clusters", "machines", "machinesets"}, Verbs: read},
+		// These are checked before a VM is adopted or deleted. A cluster need not have them.
+		{APIGroups: []string{"machine.openshift.io"}, Resources: []string{"machines"}, Verbs: []string{"get", "list"}},
+		{APIGroups: []string{"capibridge.openshift.io"}, Resources: []string{"externalcontrolplanes"}, Verbs: []string{"get"}},
 		{
 			APIGroups: []string{infrastructure},
 			Resources: []string{"nutanixfailuredomains", "nutanixmachinetemplates", "nutanixpreflights"},
@@ -40,9 +43,11 @@ func LeaderElectionRules() []rbacv1.PolicyRule {
 	}
 }
 
-// ClusterRules are needed cluster-wide, to check who is asking for metrics.
+// ClusterRules are needed cluster-wide, to check that a VM is safe to delete, and who is asking for metrics.
 func ClusterRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
+		{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"get", "list"}},
+		{APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"}, Verbs: []string{"list"}},
 		{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}},
 		{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"}},
 	}

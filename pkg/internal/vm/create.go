@@ -105,7 +105,7 @@ func (m *Machine) begin(ctx context.Context) error {
 	}
 	intent, err := account.Call(ctx, m.Account, func(api prism.API) (*Intent, error) {
 		token, err := api.NewToken(ctx)
-		return &Intent{API: api.Version(), Token: token, Sent: m.Account.Now(), Element: spec.Element}, err
+		return &Intent{API: api.Version(), Token: token, Name: m.Name, Sent: m.Account.Now(), Element: spec.Element}, err
 	})
 	if err != nil {
 		return err

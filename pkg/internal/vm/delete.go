@@ -89,7 +89,7 @@ func (m *Machine) deleteUnfinished(ctx context.Context) error {
 
 // destroy takes the next step in deleting one VM. It is gone only when Prism's
 // task says so. ErrNotFound is passed on, as it proves nothing by itself.
-func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context.Context) error) (gone bool, err error) {
+func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context.Context, string) error) (gone bool, err error) {
 	if m.Memory.taskKind != 0 {
 		if gone, err := m.settleTask(ctx); gone || err != nil {
 			return gone, err
@@ -104,7 +104,7 @@ func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context
 	}
 	m.Memory.absence = absence{}
 	if allowed != nil {
-		if err := allowed(ctx); err != nil {
+		if err := allowed(ctx, strings.ToLower(uuid)); err != nil {
 			return false, err
 		}
 	}

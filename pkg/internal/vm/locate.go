@@ -29,12 +29,14 @@ func (m *Machine) description(token string) string {
 	return "Created by capibridge for NutanixMachine " + m.Owner + ". Request " + token + "."
 }
 
-// made reports whether the intent made this VM. A name alone never proves
-// that, and nor does a description, which a clone inherits.
+// made reports whether the intent made this VM. A name alone never proves that, nor
+// does a description, which a clone inherits, nor a UUID in an intent that was copied from another machine.
 func (m *Machine) made(vm prism.VM) bool {
 	i := m.Intent
-	return strings.EqualFold(vm.UUID, i.VM) || strings.EqualFold(vm.UUID, i.Token) ||
-		vm.Name == m.Name && strings.Contains(vm.Description, i.Token)
+	if vm.Name == m.Name {
+		return strings.Contains(vm.Description, "Request "+i.Token+".")
+	}
+	return (strings.EqualFold(vm.UUID, i.VM) || strings.EqualFold(vm.UUID, i.Token)) && vm.Description == m.description(i.Token)
 }
 
 // locate finds out what has come of the intent.

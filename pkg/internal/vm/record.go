@@ -25,6 +25,8 @@ type Intent struct {
 	API prism.Version `json:"api"`
 	// Token makes the request idempotent, and marks the VM as this attempt's.
 	Token string `json:"token"`
+	// Name is the VM's, which tells an intent that was copied from another machine. It can be empty.
+	Name string `json:"name,omitempty"`
 	// Sent is about when the request was last sent.
 	Sent    time.Time `json:"sent"`
 	Element string    `json:"element"`
@@ -42,7 +44,7 @@ type Host interface {
 	// Save stores the record. It must fail if the stored one has changed since it was read.
 	Save(ctx context.Context, record Record) error
 	// MayDelete is asked just before each step of a deletion that writes to Prism.
-	MayDelete(ctx context.Context) error
+	MayDelete(ctx context.Context, uuid string) error
 	// Event tells the user of a step.
 	Event(warning bool, reason, message string)
 }

@@ -28,10 +28,14 @@ import (
 const (
 	// ownerGrace is how long a new NutanixMachine waits for its owner before saying so.
 	ownerGrace = 15 * time.Second
-	// coreGrace is how long a deleted NutanixMachine waits for core's word before saying so.
+	// coreGrace is how long a NutanixMachine waits for core's word before saying so.
 	coreGrace = 5 * time.Second
 	// afterConflict gives the cache time to catch up.
 	afterConflict = 100 * time.Millisecond
+	// These cover what no watch reports: a set's other Machines, Nodes and CRDs.
+	recheckSurplus = 10 * time.Second
+	recheckUnread  = 3 * time.Second
+	recheckBlocked = 30 * time.Second
 )
 
 // Reconciler reconciles NutanixMachines.
@@ -44,8 +48,14 @@ type Reconciler struct {
 	Clock    clock.PassiveClock
 	// Provisioned is told how long each new machine took to become ready.
 	Provisioned func(time.Duration)
+	// Kept is told of each VM that outlives its NutanixMachine.
+	Kept func()
+	// Namespace is the one that the provider watches, or empty for all.
+	Namespace string
 
-	memories memories
+	memories   memories
+	admissions admissions
+	surveys    surveys
 }
 
 // pass is one reconcile of one NutanixMachine. It is the vm package's Host.
@@ -68,6 +78,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Client.Get(ctx, req.NamespacedName, cached); err != nil {
 		if apierrors.IsNotFound(err) {
 			r.memories.forget(req.NamespacedName)
+			r.admissions.forget(req.NamespacedName)
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
@@ -95,9 +106,9 @@ func (p *pass) run(ctx context.Context) (ctrl.Result, error) {
 		return ctrl.Result{RequeueAfter: young}, nil
 	}
 
-	steps := []func(context.Context) error{p.requireMachine, p.readRecord, p.keepRecord, p.connect, p.create, p.observe}
+	steps := []func(context.Context) error{p.requireMachine, p.dropTemplateID, p.readRecord, p.checkClaim, p.keepRecord, p.connect, p.create, p.observe}
 	if deleting {
-		steps = []func(context.Context) error{p.readRecord, p.deleteVM, p.release}
+		steps = []func(context.Context) error{p.readRecord, p.checkClaim, p.settleVM, p.release}
 	}
 	var err error
 	for _, step := range steps {
@@ -135,10 +146,7 @@ func (p *pass) findOwners(ctx context.Context) (err error) {
 	if p.machine, err = ownerOf(ctx, p.Client, p.object); err != nil {
 		return err
 	}
-	name := p.object.Labels[clusterv1.ClusterNameLabel]
-	if p.machine != nil {
-		name = p.machine.Spec.ClusterName
-	}
+	name := p.clusterName()
 	if name == "" {
 		return nil
 	}
@@ -149,13 +157,20 @@ func (p *pass) findOwners(ctx context.Context) (err error) {
 	return err
 }
 
-func ownerOf(ctx context.Context, from client.Reader, object *infrav1.NutanixMachine) (*clusterv1.Machine, error) {
-	for _, ref := range object.OwnerReferences {
+func (p *pass) clusterName() string {
+	if p.machine != nil {
+		return p.machine.Spec.ClusterName
+	}
+	return p.object.Labels[clusterv1.ClusterNameLabel]
+}
+
+func ownerOf(ctx context.Context, from client.Reader, object metav1.Object) (*clusterv1.Machine, error) {
+	for _, ref := range object.GetOwnerReferences() {
 		if ref.Kind != "Machine" || !strings.HasPrefix(ref.APIVersion, clusterv1.GroupVersion.Group+"/") {
 			continue
 		}
 		machine := &clusterv1.Machine{}
-		if err := from.Get(ctx, client.ObjectKey{Namespace: object.Namespace, Name: ref.Name}, machine); err != nil || machine.UID != ref.UID {
+		if err := from.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: ref.Name}, machine); err != nil || machine.UID != ref.UID {
 			return nil, client.IgnoreNotFound(err)
 		}
 		return machine, nil
@@ -201,8 +216,15 @@ func (p *pass) create(ctx context.Context) error {
 	if !p.machine.DeletionTimestamp.IsZero() {
 		return vm.Waiting("", account.IdleSlot, "the Machine is being deleted")
 	}
+	if p.vm.Intent == nil {
+		if err := p.admit(ctx); err != nil {
+			return err
+		}
+	}
 	p.memory.created = true
-	return p.vm.Create(ctx)
+	err := p.vm.Create(ctx)
+	p.memory.accepted = p.vm.UUID
+	return err
 }
 
 func (p *pass) observe(ctx context.Context) (err error) {

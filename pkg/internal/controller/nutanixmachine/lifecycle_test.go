@@ -136,16 +136,6 @@ func TestAnEditedProviderIDPutsNoVMAtRisk(t *testing.T) {
 	w.Expect(w.prism.Writes()).To(BeEmpty())
 }
 
-func TestAVMThatAnotherMachineHasIsKept(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	vm := w.adopt("a")
-	w.add("copy", func(s *spec) { s.ProviderID = "nutanix://" + vm.UUID })
-	w.awaitVM("copy")
-	w.delete("copy")
-	w.awaitGone("copy")
-	w.Expect(w.prism.Writes()).To(BeEmpty())
-}
-
 var paused = map[string]string{clusterv1.PausedAnnotation: ""}
 
 func TestAPausedMachineIsLeftAlone(t *testing.T) {

@@ -20,8 +20,10 @@ type memory struct {
 	written *infrav1.NutanixMachine
 	// created means that this process has worked on creating the VM.
 	created bool
-	outage  vm.Outage
-	vm      vm.Memory
+	// accepted is the UUID of a VM that was found to be this machine's.
+	accepted string
+	outage   vm.Outage
+	vm       vm.Memory
 }
 
 type memories struct {

@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -17,14 +16,18 @@ import (
 )
 
 // readRecord works out which VM is this machine's, or may be.
-func (p *pass) readRecord(context.Context) error {
+func (p *pass) readRecord(ctx context.Context) error {
 	o := p.object
 	p.vm = vm.Machine{Name: vmName(o), Owner: o.Namespace + "/" + o.Name, Zone: o.Status.Zone, Host: p, Memory: &p.memory.vm}
 
 	// Replacing an object with its manifest loses spec.providerID, and must not cost a second VM.
-	var onMachine string
-	if p.machine != nil {
-		onMachine = p.machine.Spec.ProviderID
+	onMachine, err := p.machinesProviderID(ctx)
+	if err != nil {
+		return err
+	}
+	refusal, refused := o.Annotations[infrav1.RefusedClaimAnnotation]
+	if refused {
+		onMachine = ""
 	}
 	own := vm.ParseProviderID(o.Spec.ProviderID)
 	p.vm.UUID = cmp.Or(own, o.Status.VMUUID, vm.ParseProviderID(onMachine))
@@ -41,10 +44,18 @@ func (p *pass) readRecord(context.Context) error {
 		if json.Unmarshal([]byte(text), p.vm.Intent) != nil || p.vm.Intent.Token == "" {
 			return vm.Invalid("annotation "+infrav1.CreateIntentAnnotation, "it cannot be read; delete any VM named %s that capibridge made, then remove it", p.vm.Name)
 		}
+		if name := p.vm.Intent.Name; name != "" && name != p.vm.Name && p.machine != nil {
+			if p.vm.Intent = nil; o.DeletionTimestamp.IsZero() {
+				return vm.Invalid("annotation "+infrav1.CreateIntentAnnotation, "it was copied from machine %s; remove it", name)
+			}
+		}
 		return nil
 	}
+	if refused && o.DeletionTimestamp.IsZero() {
+		return vm.Invalid("spec.providerID", "%s, so the ID was removed; delete this Machine, or give it the ID of its own VM", refusal)
+	}
 	// CAPX's templates carry a dummy provider ID.
-	dummy := metav1.HasAnnotation(o.ObjectMeta, clusterv1.TemplateClonedFromNameAnnotation) && onMachine == ""
+	dummy := p.cloned() && onMachine == ""
 	if id := cmp.Or(o.Spec.ProviderID, onMachine); id != "" && !dummy && o.DeletionTimestamp.IsZero() {
 		return vm.Invalid("spec.providerID", "%q is not %s and a UUID", id, infrav1.ProviderIDPrefix)
 	}

@@ -3,6 +3,7 @@ package nutanixmachine
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -12,6 +13,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/internal/vm"
 )
+
+const kubeconfigSuffix = "-kubeconfig"
 
 // Request implements vm.Host.
 func (p *pass) Request(ctx context.Context) (vm.Request, error) {
@@ -46,6 +49,10 @@ func (p *pass) Request(ctx context.Context) (vm.Request, error) {
 	}
 	if req.UserDataSecret == "" {
 		return req, vm.Waiting(infrav1.WaitingForBootstrapDataReason, account.IdleSlot, "the Machine's spec.bootstrap.dataSecretName is not set yet")
+	}
+	// It has the key that user data has, and whoever chooses the image can read a VM's user data.
+	if strings.HasSuffix(req.UserDataSecret, kubeconfigSuffix) {
+		return req, vm.Invalid("user data", "Secret %s is named as a Cluster's kubeconfig, which no VM is given", req.UserDataSecret)
 	}
 	req.UserData, err = p.Config.UserData(ctx, client.ObjectKey{Namespace: p.object.Namespace, Name: req.UserDataSecret})
 	return req, err

@@ -17,34 +17,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
 	"github.com/capibridge/capibridge/pkg/internal/providerconfig"
-	"github.com/capibridge/capibridge/pkg/internal/vm"
 )
 
-const (
-	workers = 16
-	// vmIndex finds NutanixMachines by their VM's UUID.
-	vmIndex = "vm"
-)
-
-func indexVM(o client.Object) []string {
-	if uuid := vm.ParseProviderID(o.(*infrav1.NutanixMachine).Spec.ProviderID); uuid != "" {
-		return []string{uuid}
-	}
-	return nil
-}
+const workers = 16
 
 // Setup adds the controller to a manager.
-func (r *Reconciler) Setup(ctx context.Context, mgr ctrl.Manager) error {
-	if err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.NutanixMachine{}, vmIndex, indexVM); err != nil {
-		return err
-	}
+func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 	changed := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return matters(e.ObjectOld, e.ObjectNew) }})
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	b := ctrl.NewControllerManagedBy(mgr).
 		For(&infrav1.NutanixMachine{}, changed).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(infrastructureOf), changed).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.all), builder.WithPredicates(providerconfig.ClusterChanged())).
+		Watches(&clusterv1.MachineSet{}, handler.EnqueueRequestsFromMapFunc(r.surplus), specChanged).
 		Watches(&infrav1.NutanixCluster{}, handler.EnqueueRequestsFromMapFunc(r.troubled), specChanged).
 		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.troubled), specChanged).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
@@ -53,8 +40,10 @@ func (r *Reconciler) Setup(ctx context.Context, mgr ctrl.Manager) error {
 
 // matters leaves out changes of status, apart from a Machine's progress in deleting.
 func matters(before, after client.Object) bool {
-	if machine, ok := after.(*clusterv1.Machine); ok && deletingReason(machine) != deletingReason(before.(*clusterv1.Machine)) {
-		return true
+	if is, ok := after.(*clusterv1.Machine); ok {
+		if was := before.(*clusterv1.Machine); deletion.Step(is) != deletion.Step(was) || deletion.DrainFinished(is) != deletion.DrainFinished(was) {
+			return true
+		}
 	}
 	return before.GetGeneration() != after.GetGeneration() || before.GetUID() != after.GetUID() ||
 		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
@@ -79,6 +68,14 @@ func (r *Reconciler) troubled(ctx context.Context, o client.Object) []ctrl.Reque
 	return r.beside(ctx, o, func(m *infrav1.NutanixMachine) bool {
 		return !meta.IsStatusConditionTrue(m.Status.Conditions, infrav1.ReadyCondition) ||
 			!meta.IsStatusConditionTrue(m.Status.Conditions, infrav1.PrismCentralAvailableCondition)
+	})
+}
+
+// surplus returns the machines that a change of their set could help. One with no status may be about to be turned down.
+func (r *Reconciler) surplus(ctx context.Context, o client.Object) []ctrl.Request {
+	return r.beside(ctx, o, func(m *infrav1.NutanixMachine) bool {
+		ready := meta.FindStatusCondition(m.Status.Conditions, infrav1.ReadyCondition)
+		return ready == nil || ready.Reason == infrav1.SurplusReason || ready.Reason == infrav1.WaitingForClusterReason
 	})
 }
 

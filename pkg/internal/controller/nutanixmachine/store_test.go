@@ -5,14 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"slices"
 	"strconv"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,7 +23,7 @@ import (
 
 // store stands in for the API server of one namespace. Unlike controller-runtime's
 // fake it is quick enough for a thousand schedules, and has a cache that can lag.
-// pkg/provider runs the same controller against a real API server.
+// test/e2e/provider runs the same controller against a real API server.
 type store struct {
 	client.Client
 	live, cached map[storeKey]client.Object
@@ -30,6 +31,8 @@ type store struct {
 	writes       int
 	// frozen keeps the cache from seeing writes until catchUp.
 	frozen bool
+	// unreadable fails the uncached reads of a type.
+	unreadable map[reflect.Type]error
 	// intercept can fail a write by the controller, before or after it takes effect.
 	intercept func() (apply bool, err error)
 }
@@ -98,22 +101,37 @@ func (s *store) Get(_ context.Context, key client.ObjectKey, into client.Object,
 type liveReader struct{ *store }
 
 func (l liveReader) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	if err := l.unreadable[reflect.TypeOf(into)]; err != nil {
+		return err
+	}
 	return get(l.live, key.Name, into)
 }
 
-func (s *store) List(_ context.Context, into client.ObjectList, opts ...client.ListOption) error {
-	list, selector := into.(*infrav1.NutanixMachineList), (&client.ListOptions{}).ApplyOptions(opts).FieldSelector
-	for _, o := range s.cached {
-		m, ok := o.(*infrav1.NutanixMachine)
-		if ok && selector != nil {
-			uuid, _ := selector.RequiresExactMatch(vmIndex)
-			ok = slices.Contains(indexVM(m), uuid)
-		}
-		if ok {
-			list.Items = append(list.Items, *m)
+func (l liveReader) List(_ context.Context, into client.ObjectList, _ ...client.ListOption) error {
+	if err := l.unreadable[itemType(into)]; err != nil {
+		return err
+	}
+	return list(l.live, into)
+}
+
+func (s *store) List(_ context.Context, into client.ObjectList, _ ...client.ListOption) error {
+	return list(s.cached, into)
+}
+
+func itemType(list client.ObjectList) reflect.Type {
+	return reflect.PointerTo(reflect.ValueOf(list).Elem().FieldByName("Items").Type().Elem())
+}
+
+// list finds CRDs as the only stored PartialObjectMetadata.
+func list(from map[storeKey]client.Object, into client.ObjectList) error {
+	var items []runtime.Object
+	kind := itemType(into)
+	for key, o := range from {
+		if key.kind == kind {
+			items = append(items, o)
 		}
 	}
-	return nil
+	return meta.SetList(into, items)
 }
 
 func (s *store) Patch(_ context.Context, o client.Object, patch client.Patch, _ ...client.PatchOption) error {

@@ -53,6 +53,7 @@ type world struct {
 	reconciler *Reconciler
 	due        map[string]time.Time
 	events     []string
+	kept       int
 	// afterEach runs after every reconcile.
 	afterEach func()
 }
@@ -117,7 +118,7 @@ func (w *world) restart() {
 	live := liveReader{w.store}
 	w.reconciler = &Reconciler{
 		Client: w.store, Live: live, Config: providerconfig.NewReader(w.store, live, pool),
-		Recorder: w, Clock: w.clock, Provisioned: func(time.Duration) {},
+		Recorder: w, Clock: w.clock, Provisioned: func(time.Duration) {}, Kept: func() { w.kept++ },
 	}
 	w.wake()
 }

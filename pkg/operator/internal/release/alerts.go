@@ -46,6 +46,10 @@ func alerts() *resource[prometheusRuleSpec] {
 			warning("CAPIBridgeMachineStuck", `max by (namespace, reason) (capibridge_machines_stuck) > 0`, "5m",
 				"Machines have not been ready, or have been deleting, for over 15 minutes.",
 				"{{ $value }} machines are held up, with the reason {{ $labels.reason }}. Run: oc get nutanixmachines -n "+names.MachineNamespace),
+			// The second half covers a VM that was kept before the provider's first scrape.
+			warning("CAPIBridgeVMKept", `max by (namespace) (increase(capibridge_vms_kept_total[1d]) > 0 or (capibridge_vms_kept_total > 0 unless capibridge_vms_kept_total offset 1d))`, "1m",
+				"A VM was left running when its Machine was deleted.",
+				"Deleting it was not safe, and nothing may be managing it now. Run: oc get events -n "+names.MachineNamespace+" --field-selector reason=VMKept"),
 			warning("CAPIBridgeCredentialsRejected", `max by (namespace) (capibridge_prism_credentials_rejected) > 0`, "5m",
 				"Prism Central rejects the cluster's credentials.",
 				"No VM can be created or deleted with them. Correct the Secret, by default "+names.DefaultCredentialsSecret+" in "+names.MachineNamespace+"."),
