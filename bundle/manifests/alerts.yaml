@@ -40,6 +40,17 @@ spec:
       for: 5m
       labels:
         severity: warning
+    - alert: CAPIBridgeVMKept
+      annotations:
+        description: 'Deleting it was not safe, and nothing may be managing it now.
+          Run: oc get events -n openshift-machine-api --field-selector reason=VMKept'
+        runbook_url: https://github.com/capibridge/capibridge/blob/main/docs/runbooks/CAPIBridgeVMKept.md
+        summary: A VM was left running when its Machine was deleted.
+      expr: max by (namespace) (increase(capibridge_vms_kept_total[1d]) > 0 or (capibridge_vms_kept_total
+        > 0 unless capibridge_vms_kept_total offset 1d))
+      for: 1m
+      labels:
+        severity: warning
     - alert: CAPIBridgeCredentialsRejected
       annotations:
         description: No VM can be created or deleted with them. Correct the Secret,

@@ -161,16 +161,23 @@ spec:
         - apiGroups:
           - admissionregistration.k8s.io
           resourceNames:
+          - capibridge-adoption
           - capibridge-cluster
+          - capibridge-cluster-in-handover
+          - capibridge-crds
           - capibridge-deployments
           - capibridge-fence
           - capibridge-front-sets
           - capibridge-handovers
           - capibridge-held
           - capibridge-nutanix-machines
+          - capibridge-offline-pools
+          - capibridge-orphans
           - capibridge-owned-sets
           - capibridge-policy-probe
+          - capibridge-prism
           - capibridge-released-set
+          - capibridge-templates
           - capibridge-twin-fence
           - capibridge-twins
           resources:

@@ -52,7 +52,7 @@ spec:
       request.kind.kind +
       " " +
       oldObject.metadata.name +
-      " would destroy its machines undrained, such as " +
+      " would delete its Machines undrained, such as " +
       params.metadata.name +
       ": first run oc capi rollback --all, or delete the MachineDeployments"
     reason: Forbidden

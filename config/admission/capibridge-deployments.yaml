@@ -92,21 +92,6 @@ spec:
       params.spec.subject.name +
       " to show that it is done"
     reason: Forbidden
-  - expression: |-
-      !(
-        params.spec.subject.kind == 'MachineSet' &&
-        oldObject.metadata.name == params.spec.clusterAPIName &&
-        request.operation == 'DELETE' &&
-        oldObject.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') != '' &&
-        !(params.spec.phase in ['MachineAPI', 'Unfencing']) &&
-        request.?options.?propagationPolicy.orValue('') == 'Orphan'
-      )
-    messageExpression: |-
-      "Cluster API deletes a MachineDeployment's machines even with --cascade=orphan. To keep them: oc capi rollback " +
-      params.spec.subject.name +
-      ", or oc capi detach " +
-      params.spec.subject.name
-    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -146,8 +146,8 @@ func trim(in any) (any, error) {
 			object.Spec.Request, object.Status.Certificate = nil, nil
 		}
 	case *metav1.PartialObjectMetadata:
-		// On a Secret, this annotation repeats the data.
-		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
+		// An annotation of a Secret can repeat its data.
+		object.Annotations = nil
 	}
 	return in, nil
 }

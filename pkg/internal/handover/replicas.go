@@ -24,14 +24,16 @@ type Candidate struct {
 	// Created is when the machine was first made, by either API.
 	Created time.Time
 	// Marked means that someone asked for this machine to go first.
-	Marked  bool
-	Failed  bool
+	Marked bool
+	Failed bool
+	// NoVM means that no VM has been asked for, so nothing is lost with the machine.
+	NoVM    bool
 	HasNode bool
 	Ready   bool
 }
 
 // Victims names the machines that the Machine API would delete to get down to
-// want, under the given delete policy. Marked machines always go first.
+// want, under the given delete policy. Marked machines always go first, and those with no VM before any that works.
 func Victims(machines []Candidate, want int32, policy mapiv1beta1.MachineSetDeletePolicy) []string {
 	surplus := len(machines) - int(want)
 	if surplus <= 0 {
@@ -48,7 +50,7 @@ func Victims(machines []Candidate, want int32, policy mapiv1beta1.MachineSetDele
 		}
 	}
 	sorted := slices.SortedFunc(slices.Values(machines), func(a, b Candidate) int {
-		return cmp.Or(first(a.Marked, b.Marked), first(a.Failed, b.Failed), byPolicy(a, b), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(first(a.Marked, b.Marked), first(a.Failed, b.Failed), first(a.NoVM, b.NoVM), byPolicy(a, b), cmp.Compare(a.Name, b.Name))
 	})
 	victims := make([]string, surplus)
 	for i := range victims {

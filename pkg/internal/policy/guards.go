@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -22,7 +21,7 @@ const (
 
 // guards refuse what people might type, and say what to type instead.
 func guards() []policy {
-	return slices.Concat(frontGuards(), deploymentGuards(), machineGuards(), clusterGuards())
+	return slices.Concat(frontGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards())
 }
 
 // say joins strings and CEL expressions, in turn, into a message.
@@ -105,10 +104,6 @@ func deploymentGuards() []policy {
 		}, {
 			when:    ours + " && " + isDelete + " && " + bridged + " && " + fenced + " && params.spec.phase != 'ClusterAPI'",
 			message: say("MachineSet ", subject, " is being handed over: wait for oc capi status ", subject, " to show that it is done"),
-		}, {
-			when: ours + " && " + isDelete + " && " + bridged + " && " + fenced + " && request.?options.?propagationPolicy.orValue('') == 'Orphan'",
-			message: say("Cluster API deletes a MachineDeployment's machines even with --cascade=orphan. To keep them: oc capi rollback ",
-				subject, ", or oc capi detach ", subject),
 		}},
 	}, {
 		name:  "owned-sets",
@@ -154,27 +149,6 @@ func machineGuards() []policy {
 			when: "!has(oldObject.metadata.deletionTimestamp) && " + ownedBy("oldObject", "Machine", "true") + " && " + notMoving +
 				" && !request.userInfo.username.endsWith(':generic-garbage-collector')",
 			message: say("deleting NutanixMachine ", target, " would lose a VM undrained: delete its Machine, with oc delete machine.cluster.x-k8s.io"+inNamespace),
-		}},
-	}}
-}
-
-// notMoving lets clusterctl move remove what it has paused and copied.
-const notMoving = `!("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({}))`
-
-func clusterGuards() []policy {
-	return []policy{{
-		name: "cluster",
-		rules: slices.Concat(
-			rules(capiGroup, []string{"clusters"}, remove),
-			rules(infraGroup, []string{"nutanixclusters"}, remove),
-			rules(bridgev1.GroupVersion.Group, []string{"externalcontrolplanes"}, remove),
-		),
-		param: &admissionv1.ParamKind{APIVersion: clusterv1.GroupVersion.String(), Kind: "Machine"},
-		when:  notMoving,
-		refusals: []refusal{{
-			when: "params.spec.clusterName == " + target,
-			message: say("deleting ", "request.kind.kind", " ", target, " would destroy its machines undrained, such as ", "params.metadata.name",
-				": first run oc capi rollback --all, or delete the MachineDeployments"),
 		}},
 	}}
 }

@@ -32,6 +32,7 @@ const (
 var (
 	byOperator = by(names.OperatorNamespace, names.OperatorServiceAccount)
 	byCore     = by(names.OperatorNamespace, names.CoreServiceAccount)
+	byProvider = by(names.OperatorNamespace, names.ProviderServiceAccount)
 	byMAPI     = by(names.MachineNamespace, "machine-api-controllers")
 
 	handoverParam = &admissionv1.ParamKind{APIVersion: bridgev1.GroupVersion.String(), Kind: "Handover"}
@@ -52,12 +53,14 @@ func Objects() []client.Object {
 	return objects
 }
 
-// policy is one ValidatingAdmissionPolicy over the Machine API's namespace.
+// policy is one ValidatingAdmissionPolicy over the Machine API's namespace, or over objects that have none.
 type policy struct {
 	name  string
 	rules []admissionv1.NamedRuleWithOperations
 	// param, if set, evaluates the policy once for each object of that kind.
 	param *admissionv1.ParamKind
+	// labels, if set, are those that an object must have.
+	labels map[string]string
 	// when limits the requests that the refusals apply to.
 	when     string
 	refusals []refusal
@@ -81,7 +84,7 @@ func (p policy) policy() *admissionv1.ValidatingAdmissionPolicy {
 			MatchConstraints: &admissionv1.MatchResources{
 				ResourceRules:     p.rules,
 				MatchPolicy:       ptr.To(admissionv1.Equivalent),
-				ObjectSelector:    &metav1.LabelSelector{},
+				ObjectSelector:    &metav1.LabelSelector{MatchLabels: p.labels},
 				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: names.MachineNamespace}},
 			},
 			MatchConditions: []admissionv1.MatchCondition{{Name: "applies", Expression: p.when}},

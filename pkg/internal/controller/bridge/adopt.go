@@ -51,6 +51,9 @@ func (w *world) buildSet(ctx context.Context) error {
 		return nil
 	}
 	if set := w.capiSet(); set != nil && deleting(set) {
+		if err := w.disown(ctx, set); err != nil {
+			return err
+		}
 		if err := w.dropSet(ctx, set); err != nil {
 			return err
 		}
@@ -79,6 +82,16 @@ func (w *world) buildSet(ctx context.Context) error {
 		copyTemplate(set, w.deployment)
 		setController(set, controllerRef(w.deployment, "MachineDeployment"))
 		delete(set.Annotations, clusterv1.DisableMachineCreateAnnotation)
+	})
+}
+
+// disown takes the Machines out of a set that is about to go, or the garbage collector would delete them.
+func (w *world) disown(ctx context.Context, set *clusterv1.MachineSet) error {
+	return waitForPairs(w.pairs, func(p *pair) (string, error) {
+		if p.machine == nil || !metav1.IsControlledBy(p.machine, set) {
+			return "", nil
+		}
+		return "", w.patch(ctx, p.machine, func() { setController(p.machine, nil) })
 	})
 }
 
@@ -141,6 +154,9 @@ func (w *world) dueByAge() []*pair {
 
 func (w *world) adopt(ctx context.Context, p *pair) (obstacle string, err error) {
 	if p.onClusterAPI() {
+		if p.infraDeletedInWaiting() {
+			return fmt.Sprintf("NutanixMachine %s is being deleted, and will be made again", p.infra.Name), w.discard(ctx, p.infra, infrav1.NutanixMachineFinalizer)
+		}
 		if p.twin == nil || p.deleting() || p.machine != nil && (p.infra != nil || !held(p.machine)) {
 			return w.moveToSet(ctx, p)
 		}

@@ -100,6 +100,9 @@ func (w *world) reconcile(ctx context.Context) (time.Duration, error) {
 	if phase != bridgev1.PhaseDetaching && !w.wanted() {
 		return w.finish(ctx, w.retire(ctx))
 	}
+	if cause := w.cascade(); cause != "" && phase != bridgev1.PhaseDetaching {
+		return w.finish(ctx, w.escapeCascade(ctx, cause))
+	}
 	if err := w.recordRequest(ctx); err != nil {
 		return 0, err
 	}

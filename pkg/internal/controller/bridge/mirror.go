@@ -30,12 +30,6 @@ func (w *world) mirror(ctx context.Context) error {
 	if !w.hasSet() || w.nameTaken {
 		return nil
 	}
-	if w.deployment != nil && deleting(w.deployment) {
-		if err := w.discardDeployment(ctx); err != nil {
-			return err
-		}
-		return waitFor(reasonDeleting, "MachineDeployment %s is being deleted, and will be made again", w.capiName())
-	}
 	if w.desired == nil {
 		return nil
 	}

@@ -43,6 +43,29 @@ func (p *pair) deleting() bool {
 	return p.twin != nil && deleting(p.twin) || p.onClusterAPI() && p.machine != nil && deleting(p.machine)
 }
 
+// infraDeletedInWaiting says whether a NutanixMachine that is not released yet has been deleted from under a twin that stays.
+func (p *pair) infraDeletedInWaiting() bool {
+	waiting := p.machine == nil || held(p.machine)
+	return waiting && p.infra != nil && deleting(p.infra) && !p.deleting() && p.twin != nil && providerID(p.twin) != ""
+}
+
+// confirmedID is the provider ID that the provider has accepted for the machine, or is empty.
+func (p *pair) confirmedID() string {
+	if p.infra == nil || p.infra.Status.VMUUID == "" {
+		return ""
+	}
+	return infrav1.ProviderIDPrefix + p.infra.Status.VMUUID
+}
+
+// surplus says whether the provider has refused the machine a VM, because its set has enough.
+func (p *pair) surplus() bool {
+	if p.infra == nil || p.infra.Spec.ProviderID != "" {
+		return false
+	}
+	c := meta.FindStatusCondition(p.infra.Status.Conditions, infrav1.ReadyCondition)
+	return c != nil && c.Reason == infrav1.SurplusReason
+}
+
 func (p *pair) created() time.Time {
 	if p.twin != nil {
 		return p.twin.CreationTimestamp.Time

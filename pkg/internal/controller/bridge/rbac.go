@@ -19,6 +19,7 @@ func NamespaceRules() []rbacv1.PolicyRule {
 		rule(mapi, []string{"machinesets"}, "get", "list", "watch", "patch", "delete"),
 		rule(mapi, []string{"machinehealthchecks"}, "get", "list", "watch"),
 		rule(mapi, []string{"machines/status", "machinesets/status"}, "patch"),
+		rule(capi, []string{"clusters"}, "get", "list", "watch"),
 		rule(capi, []string{"machinedeployments", "machinesets", "machines", "machinehealthchecks"}, manage...),
 		rule(infra, []string{"nutanixmachinetemplates", "nutanixmachines", "nutanixpreflights"}, manage...),
 		// Owner references that block their owner's deletion need these.
@@ -34,6 +35,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		rule("config.openshift.io", []string{"infrastructures"}, "get", "list", "watch"),
 		rule("", []string{"nodes"}, "get", "list", "watch"),
+		rule("apiextensions.k8s.io", []string{"customresourcedefinitions"}, "list"),
 		// Whoever creates an admission policy must be able to read its parameters.
 		rule("capibridge.openshift.io", []string{"handovers"}, "get"),
 		rule("cluster.x-k8s.io", []string{"machines"}, "get"),

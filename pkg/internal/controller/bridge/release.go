@@ -42,7 +42,10 @@ func (w *world) intact() bool {
 		case p.deleting():
 			return false
 		default:
-			return p.machine == nil || w.misplaced(p.machine) || !releasing && held(p.machine)
+			if p.machine == nil || p.infraDeletedInWaiting() {
+				return true
+			}
+			return w.misplaced(p.machine) || held(p.machine) && (!releasing || p.infra == nil && p.twin != nil && providerID(p.twin) != "")
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
@@ -76,6 +77,7 @@ func (w *world) victims() []string {
 			Created: p.created(),
 			Marked:  p.markedByAdmin(),
 			Failed:  p.failure() != nil,
+			NoVM:    p.infra != nil && p.infra.Spec.ProviderID == "" && !hasAnnotation(p.infra, infrav1.CreateIntentAnnotation),
 			HasNode: p.machine.Status.NodeRef.IsDefined(),
 			Ready:   conditions.IsTrue(p.machine, clusterv1.MachineNodeReadyCondition),
 		})

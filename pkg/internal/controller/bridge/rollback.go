@@ -20,7 +20,7 @@ func (w *world) settleClusterAPI(ctx context.Context) error {
 	if err := w.steerSet(ctx, toMigrating); err != nil {
 		return err
 	}
-	return waitForPairs(w.pairs, func(p *pair) (string, error) { return p.unreturnable(), nil })
+	return waitForPairs(w.pairs, func(p *pair) (string, error) { return p.unreturnable(), w.deleteIfSurplus(ctx, p) })
 }
 
 // unreturnable says why a machine cannot go back to the Machine API now, or is empty.
@@ -36,7 +36,7 @@ func (p *pair) unreturnable() string {
 		return fmt.Sprintf("Machine %s has failed%s", p.name, p.progress())
 	case p.machine == nil || p.infra == nil && providerID(p.twin) != "":
 		return ""
-	case p.infra == nil || p.infra.Spec.ProviderID == "":
+	case p.infra == nil || p.infra.Spec.ProviderID == "" || providerID(p.twin) == "":
 		return fmt.Sprintf("Machine %s has no VM yet%s", p.name, p.progress())
 	}
 	_, mirrored := mirroredKeys(p.machine)
@@ -83,7 +83,18 @@ func (w *world) letFinish(ctx context.Context, p *pair) error {
 	if p.machine == nil || deleting(p.machine) {
 		return nil
 	}
-	return w.resumeMachine(ctx, p)
+	if err := w.resumeMachine(ctx, p); err != nil {
+		return err
+	}
+	return w.deleteIfSurplus(ctx, p)
+}
+
+// deleteIfSurplus deletes a Machine that will never have a VM, which a rollback would otherwise wait for.
+func (w *world) deleteIfSurplus(ctx context.Context, p *pair) error {
+	if !p.onClusterAPI() || p.machine == nil || held(p.machine) || !p.surplus() {
+		return nil
+	}
+	return w.remove(ctx, p.machine)
 }
 
 func (w *world) stopMachine(ctx context.Context, p *pair) (obstacle string, err error) {

@@ -116,6 +116,8 @@ func (w *world) createTwin(ctx context.Context, p *pair) error {
 		},
 		Spec: *template.Spec.DeepCopy(),
 	}
+	// One that was pasted into the template is another machine's.
+	twin.Spec.ProviderID = nil
 	setController(twin, w.setRef())
 	w.setTwinAuthority(twin, toClusterAPI)
 	// The template may have been edited since core read it.
@@ -235,8 +237,8 @@ func fillTwinSpec(twin *mapiv1beta1.Machine, p *pair) {
 	if p.infra == nil {
 		return
 	}
-	if p.infra.Spec.ProviderID != "" {
-		twin.Spec.ProviderID = ptr.To(p.infra.Spec.ProviderID)
+	if id := p.confirmedID(); id != "" && !strings.EqualFold(id, providerID(twin)) {
+		twin.Spec.ProviderID = ptr.To(id)
 	}
 	status := p.infra.Status
 	for key, value := range map[string]string{

@@ -50,7 +50,7 @@ func twinStatus(p *pair) (*mapiv1beta1.MachineStatus, error) {
 				status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address})
 			}
 		}
-		if err := setVMUUID(status, p.infra); err != nil {
+		if err := setVMUUID(status, p); err != nil {
 			return nil, err
 		}
 	}
@@ -105,7 +105,7 @@ var pastDrain = []string{
 	clusterv1.MachineDeletingDeletionCompletedReason,
 }
 
-func setVMUUID(status *mapiv1beta1.MachineStatus, infra *infrav1.NutanixMachine) error {
+func setVMUUID(status *mapiv1beta1.MachineStatus, p *pair) error {
 	var provider mapiv1.NutanixMachineProviderStatus
 	if status.ProviderStatus != nil && len(status.ProviderStatus.Raw) > 0 {
 		if err := json.Unmarshal(status.ProviderStatus.Raw, &provider); err != nil {
@@ -113,7 +113,7 @@ func setVMUUID(status *mapiv1beta1.MachineStatus, infra *infrav1.NutanixMachine)
 		}
 	}
 	known := ptr.Deref(provider.VmUUID, "")
-	uuid := cmp.Or(infra.Status.VMUUID, known, strings.TrimPrefix(infra.Spec.ProviderID, infrav1.ProviderIDPrefix))
+	uuid := cmp.Or(p.infra.Status.VMUUID, known, strings.TrimPrefix(providerID(p.twin), infrav1.ProviderIDPrefix))
 	if uuid == known {
 		return nil
 	}

@@ -30,6 +30,9 @@ type world struct {
 	reader client.Reader
 
 	infrastructure *configv1.Infrastructure
+	// cluster is nil if there is none. terminatingCRD is read only where it could explain a deletion.
+	cluster        *clusterv1.Cluster
+	terminatingCRD string
 	handover       *bridgev1.Handover
 	// set is the Machine API MachineSet. It is nil for a Machine that has none.
 	set *mapiv1beta1.MachineSet
@@ -74,6 +77,9 @@ func (r *reconciler) load(ctx context.Context, subject bridgev1.Subject, live bo
 		}
 	}
 	if err := w.loadPairs(ctx); err != nil {
+		return nil, err
+	}
+	if err := w.loadCauses(ctx); err != nil {
 		return nil, err
 	}
 	if w.set != nil {

@@ -57,6 +57,7 @@ func Grants() components.Grants {
 			rule("", "secrets", "get "+keep),
 			rule(bridgev1.GroupVersion.Group, "externalcontrolplanes", keep),
 			rule(clusterv1.GroupVersion.Group, "clusters", keep),
+			rule(clusterv1.GroupVersion.Group, "machinedeployments machinesets machines", "list"),
 			rule(infrav1.GroupVersion.Group, "nutanixclusters", keep),
 			rule(infrav1.GroupVersion.Group, "nutanixfailuredomains", keep+" delete"),
 		},
@@ -76,7 +77,9 @@ func Setup(mgr ctrl.Manager) error {
 	r := &reconciler{client: mgr.GetClient(), reader: mgr.GetAPIReader(), apiServer: mgr.GetConfig(), clock: clock.RealClock{}}
 	always := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
 	edited := builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}))
-	isKubeconfig := predicate.NewPredicateFuncs(func(o client.Object) bool { return strings.HasSuffix(o.GetName(), kubeconfigSuffix) })
+	isOurs := predicate.NewPredicateFuncs(func(o client.Object) bool {
+		return strings.HasSuffix(o.GetName(), kubeconfigSuffix) || o.GetName() == names.PrismEndpointSecret
+	})
 	return ctrl.NewControllerManagedBy(mgr).Named("cluster").
 		WithOptions(controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](100*time.Millisecond, 10*time.Second)}).
 		Watches(&configv1.Infrastructure{}, always).
@@ -85,7 +88,7 @@ func Setup(mgr ctrl.Manager) error {
 		Watches(&clusterv1.Cluster{}, always, edited).
 		Watches(&infrav1.NutanixCluster{}, always, edited).
 		Watches(&infrav1.NutanixFailureDomain{}, always, edited).
-		WatchesMetadata(&corev1.Secret{}, always, builder.WithPredicates(isKubeconfig)).
+		WatchesMetadata(&corev1.Secret{}, always, builder.WithPredicates(isOurs)).
 		Complete(r)
 }
 
@@ -96,10 +99,14 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		return ctrl.Result{}, err
 	}
 	p := platform.Resolve(infra, config)
+	if free, err := r.predecessorIsGone(ctx, p.Name()); !free {
+		return ctrl.Result{RequeueAfter: resync}, err
+	}
 	// Core backs off while what a Cluster refers to is missing, so the Cluster comes last.
 	err := errors.Join(
 		r.ensureKubeconfig(ctx, p.Name()),
 		r.ensure(ctx, &bridgev1.ExternalControlPlane{}, p.Name(), p.Name(), func() {}),
+		r.ensurePrismEndpoint(ctx, p),
 		r.ensureNutanixCluster(ctx, p, config),
 		r.ensureFailureDomains(ctx, p),
 		r.ensureCluster(ctx, p),

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/pkg/internal/summary"
 )
 
 const asExpected = bridgev1.AsExpectedReason
@@ -119,7 +120,7 @@ func (s *scope) upgradeable() metav1.Condition {
 	}
 	switch {
 	case len(moving) > 0:
-		return condition(bridgev1.UpgradeableCondition, false, "HandoverInProgress", "wait for the handover of "+summarize(moving)+": see oc capi status")
+		return condition(bridgev1.UpgradeableCondition, false, "HandoverInProgress", "wait for the handover of "+summary.Join(moving, ", ")+": see oc capi status")
 	case s.unmanaged():
 		return condition(bridgev1.UpgradeableCondition, false, "Unmanaged", "set spec.managementState to Managed in capibridge/cluster")
 	}

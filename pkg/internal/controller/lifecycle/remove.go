@@ -19,6 +19,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/components"
+	"github.com/capibridge/capibridge/pkg/internal/summary"
 )
 
 // remove uninstalls everything but the CRDs, or sets s.removalRefusal. It needs no
@@ -79,7 +80,7 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 		}
 	}
 	if len(used) > 0 {
-		return "Cluster API controls " + summarize(used) + ": run oc capi rollback --all", nil
+		return "Cluster API controls " + summary.Join(used, ", ") + ": run oc capi rollback --all", nil
 	}
 	for _, kind := range []string{"MachineDeployment", "MachineSet", "Machine"} {
 		objects, err := r.listMetadata(ctx, clusterv1.GroupVersion.WithKind(kind))
@@ -92,7 +93,7 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 			}
 		}
 		if len(used) > 0 {
-			return "Cluster API has " + summarize(used) + ", which nothing else would look after: delete them first", nil
+			return "Cluster API has " + summary.Join(used, ", ") + ", which nothing else would look after: delete them first", nil
 		}
 	}
 	return "", nil

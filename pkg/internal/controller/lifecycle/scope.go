@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -146,13 +145,4 @@ func (s *scope) sets() (counts bridgev1.SetCounts) {
 
 func subjectName(h bridgev1.Handover) string {
 	return strings.ToLower(h.Spec.Subject.Kind) + "/" + h.Spec.Subject.Name
-}
-
-// summarize keeps a message short however many objects it is about.
-func summarize(items []string) string {
-	const most = 5
-	if len(items) <= most {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
 }

@@ -103,13 +103,17 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, nil
 	}
 	machine := &machines.Items[i]
-	if _, paused := machine.Annotations[clusterv1.PausedAnnotation]; paused || !machine.DeletionTimestamp.IsZero() {
+	if _, paused := machine.Annotations[clusterv1.PausedAnnotation]; paused {
 		return ctrl.Result{}, nil
 	}
 
 	identified := before.DeepCopy()
 	if identified.Spec.ProviderID == "" && !slices.ContainsFunc(before.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint }) {
 		identified.Spec.ProviderID = machine.Spec.ProviderID
+	}
+	// The Node of a Machine that is being deleted still needs its provider ID, to be drained.
+	if !machine.DeletionTimestamp.IsZero() {
+		return ctrl.Result{}, r.patch(ctx, before, identified)
 	}
 	// Bad metadata must not keep the Node from being linked, and so from being drained.
 	metadata, invalid := names.DecodeNodeMetadata(machine.Annotations)
