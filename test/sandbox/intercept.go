@@ -31,8 +31,9 @@ type interceptor struct {
 	url   string
 	proxy *httputil.ReverseProxy
 	// senders names the component behind each pod's Authorization header.
-	senders sync.Map
-	lags    lags
+	senders  sync.Map
+	lags     lags
+	failures failures
 	// kill returns once the operator is dead and free to restart.
 	kill func()
 
@@ -119,6 +120,8 @@ func (i *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	sender, _ := stored.(string)
 	if r.URL.Query().Get("watch") == "true" {
 		w = i.lags.around(w, r, sender)
+	} else if i.failures.serve(w, r, sender, i.proxy) {
+		return
 	}
 	if hook == nil || sender != Operator || !counts(r) {
 		i.proxy.ServeHTTP(w, r)

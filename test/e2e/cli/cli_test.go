@@ -124,6 +124,23 @@ func TestCommandLine(t *testing.T) {
 		g.Expect(c.OC(t, "capi", "generate", "edge", "--memory", "20Gi")).To(ContainSubstring("replicas: 1\n"), "a pool that the operator created")
 	})
 
+	t.Run("offline output only creates a pool", func(t *testing.T) {
+		g := NewWithT(t)
+		offline := func(args ...string) string {
+			return c.OC(t, append([]string{"capi", "generate", "-f", filepath.Join(inputs, "infrastructure.yaml"), "--failure-domain", "rack-a"}, args...)...)
+		}
+		for _, flags := range [][]string{nil, {"--server-side", "--force-conflicts"}} {
+			args := append([]string{"apply", "--dry-run=server", "-f", "-"}, flags...)
+			g.Expect(c.RunWithInput(t, offline("infra"), "oc", args...).Stderr).To(ContainSubstring("generated offline"))
+		}
+		first := offline("spare", "--replicas", "0")
+		c.Apply(t, first)
+		c.Apply(t, first)
+		g.Expect(c.RunWithInput(t, offline("spare"), "oc", "apply", "-f", "-").Stderr).To(ContainSubstring("generated offline"))
+		c.Apply(t, c.OC(t, "capi", "generate", "spare", "--memory", "20Gi"))
+		c.Apply(t, offline("spare", "--replicas", "0", "--overwrite"))
+	})
+
 	t.Run("oc completes the names of sets", func(t *testing.T) {
 		g, dir := NewWithT(t), t.TempDir()
 		script := `ln -s "$(command -v oc-capi)" "$1/oc_complete-capi" && PATH="$1:$PATH" oc __complete capi rollback ""`
