@@ -25,8 +25,8 @@ linters:
             - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: conversion is public and pure}
         prism:
           list-mode: lax
-          files: ["${base-path}/pkg/internal/prism/**", "!$test"]
-          allow: [github.com/capibridge/capibridge/pkg/internal/prism]
+          files: ["${base-path}/pkg/provider/internal/prism/**", "!$test"]
+          allow: [github.com/capibridge/capibridge/pkg/provider/internal/prism]
           deny:
             - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: the Prism client is below the other internal packages}
         internal:

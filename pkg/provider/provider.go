@@ -19,20 +19,20 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixcluster"
-	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixmachine"
-	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixpreflight"
-	"github.com/capibridge/capibridge/pkg/internal/controller/nutanixtemplate"
 	"github.com/capibridge/capibridge/pkg/internal/operand"
-	"github.com/capibridge/capibridge/pkg/internal/prism/account"
-	"github.com/capibridge/capibridge/pkg/internal/providerconfig"
-	"github.com/capibridge/capibridge/pkg/internal/providermetrics"
 	"github.com/capibridge/capibridge/pkg/internal/version"
+	"github.com/capibridge/capibridge/pkg/provider/internal/config"
+	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixcluster"
+	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixmachine"
+	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixpreflight"
+	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixtemplate"
+	"github.com/capibridge/capibridge/pkg/provider/internal/metrics"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
 )
 
 const name = names.ProviderServiceAccount
@@ -54,27 +54,27 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 }
 
 // Run runs the provider until the context ends.
-func Run(ctx context.Context, config *rest.Config, o Options) error {
+func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 	if o.prismRequestsPerSecond <= 0 {
 		return errors.New("the limit on Prism requests must be above 0")
 	}
-	mgr, err := newManager(config, o)
+	mgr, err := newManager(restConfig, o)
 	if err != nil {
 		return err
 	}
 	now := clock.RealClock{}
-	observed := providermetrics.New(mgr.GetCache(), now)
-	if err := metrics.Registry.Register(observed); err != nil {
+	observed := metrics.New(mgr.GetCache(), now)
+	if err := ctrlmetrics.Registry.Register(observed); err != nil {
 		return err
 	}
-	defer metrics.Registry.Unregister(observed)
+	defer ctrlmetrics.Registry.Unregister(observed)
 
 	accounts := account.NewPool(account.Options{
 		Clock: now, Slots: account.StartingAt(now.Now()), UserAgent: name + "/" + version.Version, RequestsPerSecond: o.prismRequestsPerSecond,
 		Proxy: http.ProxyFromEnvironment, Observe: observed.ObserveRequest,
 	})
 	c, recorder := mgr.GetClient(), mgr.GetEventRecorder(name)
-	reader := providerconfig.NewReader(c, mgr.GetAPIReader(), accounts)
+	reader := config.NewReader(c, mgr.GetAPIReader(), accounts)
 	reader.EndpointSecret = o.prismEndpointSecret
 	for _, controller := range []interface {
 		Setup(context.Context, ctrl.Manager) error
@@ -98,7 +98,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	return mgr.Start(ctx)
 }
 
-func newManager(config *rest.Config, o Options) (ctrl.Manager, error) {
+func newManager(restConfig *rest.Config, o Options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
@@ -111,9 +111,9 @@ func newManager(config *rest.Config, o Options) (ctrl.Manager, error) {
 	if o.operand.Namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{o.operand.Namespace: {}}
 	}
-	config = rest.CopyConfig(config)
-	config.UserAgent = name + "/" + version.Version
-	return ctrl.NewManager(config, options)
+	restConfig = rest.CopyConfig(restConfig)
+	restConfig.UserAgent = name + "/" + version.Version
+	return ctrl.NewManager(restConfig, options)
 }
 
 // trim drops from cached objects what the provider never reads.

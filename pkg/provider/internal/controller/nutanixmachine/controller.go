@@ -1,0 +1,262 @@
+// Package nutanixmachine gives each NutanixMachine a VM, reports on it, and
+// deletes it when its Machine has been drained.
+package nutanixmachine
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/provider/internal/config"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
+	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
+)
+
+const (
+	// ownerGrace is how long a new NutanixMachine waits for its owner before saying so.
+	ownerGrace = 15 * time.Second
+	// coreGrace is how long a NutanixMachine waits for core's word before saying so.
+	coreGrace = 5 * time.Second
+	// afterConflict gives the cache time to catch up.
+	afterConflict = 100 * time.Millisecond
+	// These cover what no watch reports: a set's other Machines, Nodes and CRDs.
+	recheckSurplus = 10 * time.Second
+	recheckUnread  = 3 * time.Second
+	recheckBlocked = 30 * time.Second
+)
+
+// Reconciler reconciles NutanixMachines.
+type Reconciler struct {
+	Client client.Client
+	// Live bypasses the cache.
+	Live     client.Reader
+	Config   *config.Reader
+	Recorder events.EventRecorder
+	Clock    clock.PassiveClock
+	// Provisioned is told how long each new machine took to become ready.
+	Provisioned func(time.Duration)
+	// Kept is told of each VM that outlives its NutanixMachine.
+	Kept func()
+	// Namespace is the one that the provider watches, or empty for all.
+	Namespace string
+
+	memories   memories
+	admissions admissions
+	surveys    surveys
+}
+
+// pass is one reconcile of one NutanixMachine. It is the vm package's Host.
+type pass struct {
+	*Reconciler
+	object *infrav1.NutanixMachine
+	memory *memory
+
+	// These are filled in as they are found.
+	machine *clusterv1.Machine
+	cluster *clusterv1.Cluster
+	infra   *infrav1.NutanixCluster
+	vm      vm.Machine
+	seen    *vm.Observation
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	cached := &infrav1.NutanixMachine{}
+	if err := r.Client.Get(ctx, req.NamespacedName, cached); err != nil {
+		if apierrors.IsNotFound(err) {
+			r.memories.forget(req.NamespacedName)
+			r.admissions.forget(req.NamespacedName)
+		}
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	p := &pass{Reconciler: r}
+	p.memory, p.object = r.memories.recall(cached)
+	result, err := p.run(ctx)
+	if apierrors.IsConflict(err) {
+		return ctrl.Result{RequeueAfter: afterConflict}, nil
+	}
+	return result, client.IgnoreNotFound(err)
+}
+
+func (p *pass) run(ctx context.Context) (ctrl.Result, error) {
+	deleting := !p.object.DeletionTimestamp.IsZero()
+	if deleting && !controllerutil.ContainsFinalizer(p.object, infrav1.NutanixMachineFinalizer) {
+		return ctrl.Result{}, nil
+	}
+	if err := p.findOwners(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
+	if why := p.pausedBy(); why != "" {
+		return ctrl.Result{}, p.reportPaused(ctx, why)
+	}
+	if young := ownerGrace - p.Clock.Since(p.object.CreationTimestamp.Time); p.machine == nil && !deleting && young > 0 {
+		return ctrl.Result{RequeueAfter: young}, nil
+	}
+
+	steps := []func(context.Context) error{p.requireMachine, p.dropTemplateID, p.readRecord, p.checkClaim, p.keepRecord, p.connect, p.create, p.observe}
+	if deleting {
+		steps = []func(context.Context) error{p.readRecord, p.checkClaim, p.settleVM, p.release}
+	}
+	var err error
+	for _, step := range steps {
+		if err = step(ctx); err != nil {
+			break
+		}
+	}
+	if deleting && err == nil {
+		return ctrl.Result{}, nil
+	}
+	wait := vm.Explain(err)
+	if wait == nil && err != nil {
+		return ctrl.Result{}, err
+	}
+
+	now := p.Clock.Now()
+	wait = p.memory.outage.Temper(now, wait)
+	after := p.Config.UntilIdlePoll()
+	if wait != nil {
+		after = wait.After
+		ctrl.LoggerFrom(ctx).V(3).Info("Waiting", "reason", wait.Reason, "message", wait.Message, "for", after)
+	}
+	if deleting && wait.Reason == "" {
+		// The write would carry only the new generation, and wake core.
+		return ctrl.Result{RequeueAfter: after}, nil
+	}
+	if err := p.report(ctx, wait); err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: after}, nil
+}
+
+// findOwners finds the Machine and the Cluster, where they exist.
+func (p *pass) findOwners(ctx context.Context) (err error) {
+	if p.machine, err = ownerOf(ctx, p.Client, p.object); err != nil {
+		return err
+	}
+	name := p.clusterName()
+	if name == "" {
+		return nil
+	}
+	p.cluster, err = p.Config.Cluster(ctx, client.ObjectKey{Namespace: p.object.Namespace, Name: name})
+	if wait := (*vm.Wait)(nil); errors.As(err, &wait) {
+		return nil
+	}
+	return err
+}
+
+func (p *pass) clusterName() string {
+	if p.machine != nil {
+		return p.machine.Spec.ClusterName
+	}
+	return p.object.Labels[clusterv1.ClusterNameLabel]
+}
+
+func ownerOf(ctx context.Context, from client.Reader, object metav1.Object) (*clusterv1.Machine, error) {
+	for _, ref := range object.GetOwnerReferences() {
+		if ref.Kind != "Machine" || !strings.HasPrefix(ref.APIVersion, clusterv1.GroupVersion.Group+"/") {
+			continue
+		}
+		machine := &clusterv1.Machine{}
+		if err := from.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: ref.Name}, machine); err != nil || machine.UID != ref.UID {
+			return nil, client.IgnoreNotFound(err)
+		}
+		return machine, nil
+	}
+	return nil, nil
+}
+
+// pausedBy names what pauses the NutanixMachine, if anything does.
+func (p *pass) pausedBy() string {
+	switch {
+	case metav1.HasAnnotation(p.object.ObjectMeta, clusterv1.PausedAnnotation):
+		return "NutanixMachine"
+	case p.machine != nil && metav1.HasAnnotation(p.machine.ObjectMeta, clusterv1.PausedAnnotation):
+		return "Machine"
+	case p.cluster != nil && config.IsPaused(p.cluster):
+		return "Cluster"
+	}
+	return ""
+}
+
+func (p *pass) requireMachine(context.Context) error {
+	if p.machine == nil {
+		return vm.Waiting(infrav1.WaitingForClusterReason, account.IdleSlot, "no Machine owns this NutanixMachine")
+	}
+	return nil
+}
+
+func (p *pass) connect(ctx context.Context) (err error) {
+	if p.cluster == nil {
+		return vm.Waiting(infrav1.WaitingForClusterReason, account.IdleSlot, "the Machine's Cluster does not exist")
+	}
+	if p.infra, err = p.Config.NutanixCluster(ctx, p.cluster); err != nil {
+		return err
+	}
+	p.vm.Account, err = p.Config.Account(ctx, p.infra, p.object.Spec.CredentialsSecret)
+	return err
+}
+
+func (p *pass) create(ctx context.Context) error {
+	if p.vm.UUID != "" {
+		return nil
+	}
+	if !p.machine.DeletionTimestamp.IsZero() {
+		return vm.Waiting("", account.IdleSlot, "the Machine is being deleted")
+	}
+	if p.vm.Intent == nil {
+		if err := p.admit(ctx); err != nil {
+			return err
+		}
+	}
+	p.memory.created = true
+	err := p.vm.Create(ctx)
+	p.memory.accepted = p.vm.UUID
+	return err
+}
+
+func (p *pass) observe(ctx context.Context) (err error) {
+	p.vm.Account.ExpectVMs(prism.VMRef{UUID: p.vm.UUID}, func() []prism.VMRef { return p.peers(ctx) })
+	p.seen, err = p.vm.Observe(ctx)
+	return err
+}
+
+// peers lists the VMs that the same account is about to be asked for.
+func (p *pass) peers(ctx context.Context) []prism.VMRef {
+	var all infrav1.NutanixMachineList
+	if err := p.Client.List(ctx, &all, client.InNamespace(p.object.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil // Each machine will ask for itself.
+	}
+	var refs []prism.VMRef
+	for i := range all.Items {
+		peer := &all.Items[i]
+		uuid := vm.ParseProviderID(peer.Spec.ProviderID)
+		if uuid != "" && peer.Labels[clusterv1.ClusterNameLabel] == p.object.Labels[clusterv1.ClusterNameLabel] &&
+			ptr.Equal(peer.Spec.CredentialsSecret, p.object.Spec.CredentialsSecret) {
+			refs = append(refs, prism.VMRef{UUID: uuid, Name: vmName(peer)})
+		}
+	}
+	return refs
+}
+
+// vmName is the owning Machine's name.
+func vmName(object *infrav1.NutanixMachine) string {
+	for _, ref := range object.OwnerReferences {
+		if ref.Kind == "Machine" {
+			return ref.Name
+		}
+	}
+	return object.Name
+}

@@ -1,0 +1,169 @@
+package nutanixmachine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
+	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
+)
+
+// These checks are the last line of defence. They assume that no admission policy
+// and no other controller has done its job, and they trust no cache.
+
+// keptError says why a VM outlives its NutanixMachine.
+type keptError string
+
+func (e keptError) Error() string { return string(e) }
+
+func keep(format string, args ...any) error { return keptError(fmt.Sprintf(format, args...)) }
+
+func blocked(format string, args ...any) error {
+	return vm.Waiting(infrav1.DeletionBlockedReason, recheckBlocked, format, args...)
+}
+
+// external says whether a Cluster only stands for one that something else made, and which outlives it.
+func external(cluster *clusterv1.Cluster) bool {
+	return cluster != nil && cluster.Spec.ControlPlaneRef.Kind == bridgev1.ExternalControlPlaneKind
+}
+
+// MayDelete implements vm.Host.
+func (p *pass) MayDelete(ctx context.Context, uuid string) error {
+	machine, err := p.liveMachine(ctx)
+	if err != nil {
+		return err
+	}
+	s, err := p.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if err := p.keepIfShared(ctx, s.holders[uuid]); err != nil {
+		return err
+	}
+	if machine == nil {
+		return blocked("no Machine owns this NutanixMachine, so its Node may not have been drained; "+
+			"delete the VM in Prism Central, or remove the finalizer %s to keep it", infrav1.NutanixMachineFinalizer)
+	}
+	if err := p.awaitCore(machine); err != nil {
+		return err
+	}
+	cluster, err := p.liveCluster(ctx, uuid)
+	if err != nil {
+		return err
+	}
+	// A VM that was never finished is no loss.
+	if s.terminatingCRD != "" && p.vm.UUID != "" {
+		return blocked("the CRD %s is being deleted, so nobody asked for this VM to go; "+
+			"remove the finalizer %s to keep the VM, or drain its Node and delete it in Prism Central", s.terminatingCRD, infrav1.NutanixMachineFinalizer)
+	}
+	return p.requireDrain(ctx, uuid, machine, cluster)
+}
+
+// liveMachine returns the owning Machine, or nil, unless the deletion has been overtaken.
+func (p *pass) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
+	live := &infrav1.NutanixMachine{}
+	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(p.object), live); err != nil {
+		return nil, err
+	}
+	machine, err := ownerOf(ctx, p.Live, live)
+	if err != nil {
+		return nil, err
+	}
+	released := live.UID != p.object.UID || !controllerutil.ContainsFinalizer(live, infrav1.NutanixMachineFinalizer)
+	paused := metav1.HasAnnotation(live.ObjectMeta, clusterv1.PausedAnnotation) ||
+		machine != nil && metav1.HasAnnotation(machine.ObjectMeta, clusterv1.PausedAnnotation)
+	if released || paused {
+		return nil, vm.Waiting("", afterConflict, "the machine has changed")
+	}
+	return machine, nil
+}
+
+// keepIfShared keeps a VM that another living Machine, of either API, holds.
+func (p *pass) keepIfShared(ctx context.Context, holders []holder) error {
+	for _, other := range holders {
+		if other.UID == p.object.UID || other.machineAPI && p.isOwnTwin(other.ObjectMeta) {
+			continue
+		}
+		living := other.DeletionTimestamp.IsZero()
+		if !other.machineAPI {
+			// One that is about to be refused holds nothing.
+			if !other.confirmed && p.object.Status.VMUUID != "" && !slices.Contains(other.Finalizers, infrav1.NutanixMachineFinalizer) {
+				continue
+			}
+			owner, err := ownerOf(ctx, p.Live, &other.ObjectMeta)
+			if err != nil {
+				return err
+			}
+			living = living || owner != nil && owner.DeletionTimestamp.IsZero()
+		}
+		if living {
+			return keep("%s has it too", other)
+		}
+	}
+	return nil
+}
+
+// liveCluster returns the Cluster, unless its loss is what brought the deletion about.
+func (p *pass) liveCluster(ctx context.Context, uuid string) (*clusterv1.Cluster, error) {
+	cluster := &clusterv1.Cluster{}
+	err := p.Live.Get(ctx, client.ObjectKey{Namespace: p.object.Namespace, Name: p.clusterName()}, cluster)
+	switch {
+	case apierrors.IsNotFound(err):
+		// A Node here shows that the Cluster stood for this very cluster.
+		node, err := p.nodeOf(ctx, uuid, p.vm.Name)
+		if err != nil {
+			return nil, err
+		}
+		if node != nil {
+			return nil, keep("Cluster %s is gone, and Node %s runs on it", p.clusterName(), node.Name)
+		}
+		return nil, blocked("Cluster %s does not exist; restore it, or remove the finalizer %s to keep the VM", p.clusterName(), infrav1.NutanixMachineFinalizer)
+	case err != nil:
+		return nil, unread("the Cluster", err)
+	case external(cluster) && !cluster.DeletionTimestamp.IsZero() && p.vm.UUID != "":
+		return nil, keep("Cluster %s is being deleted, and the cluster that it stands for is not", cluster.Name)
+	}
+	return cluster, nil
+}
+
+// requireDrain returns nil if the VM has no Node, or that Node's drain is finished or waived.
+func (p *pass) requireDrain(ctx context.Context, uuid string, machine *clusterv1.Machine, cluster *clusterv1.Cluster) error {
+	tornDown := !external(cluster) && !cluster.DeletionTimestamp.IsZero()
+	if tornDown || deletion.DrainWaived(machine, p.Clock.Now()) {
+		return nil
+	}
+	linked := machine.Status.NodeRef.Name
+	node, err := p.nodeOf(ctx, uuid, cmp.Or(linked, machine.Name))
+	if err != nil {
+		return err
+	}
+	if node == nil && !external(cluster) && deletion.DrainExpected(machine) {
+		// It is in a workload cluster, where only core can see it.
+		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: linked}}
+	}
+	if node == nil || node.Name == linked && deletion.DrainFinished(machine) {
+		return nil
+	}
+	if external(cluster) {
+		plane := &bridgev1.ExternalControlPlane{}
+		err := p.Live.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.ControlPlaneRef.Name}, plane)
+		if absent(err) || err == nil && !plane.DeletionTimestamp.IsZero() {
+			return keep("ExternalControlPlane %s has been deleted, so Node %s was not drained", cluster.Spec.ControlPlaneRef.Name, node.Name)
+		} else if err != nil {
+			return unread("the ExternalControlPlane", err)
+		}
+	}
+	return blocked("Node %s has not been drained; if Cluster API does not drain it, do so yourself, and then annotate Machine %s with %s",
+		node.Name, machine.Name, clusterv1.ExcludeNodeDrainingAnnotation)
+}

@@ -1,0 +1,126 @@
+package nutanixmachine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
+	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
+)
+
+// survey is an uncached look at who holds each VM.
+type survey struct {
+	number uint64
+	// holders are keyed by the VM's UUID.
+	holders        map[string][]holder
+	terminatingCRD string
+}
+
+// holder is a NutanixMachine, or a Machine of the Machine API, that names a VM.
+type holder struct {
+	metav1.ObjectMeta
+	machineAPI bool
+	// confirmed means that the provider has accepted the NutanixMachine's claim.
+	confirmed bool
+}
+
+func (h holder) String() string {
+	if h.machineAPI {
+		return "Machine API Machine " + h.Namespace + "/" + h.Name
+	}
+	return "NutanixMachine " + h.Namespace + "/" + h.Name
+}
+
+// surveys lets the machines of one scale-down share a survey, without any being given one from before it asked.
+type surveys struct {
+	begun atomic.Uint64
+	mu    sync.Mutex
+	last  *survey
+}
+
+func (r *Reconciler) survey(ctx context.Context) (*survey, error) {
+	begunBefore := r.surveys.begun.Load()
+	r.surveys.mu.Lock()
+	defer r.surveys.mu.Unlock()
+	if last := r.surveys.last; last != nil && last.number > begunBefore {
+		return last, nil
+	}
+	s := &survey{number: r.surveys.begun.Add(1), holders: map[string][]holder{}}
+
+	var infras infrav1.NutanixMachineList
+	if err := r.Live.List(ctx, &infras, client.InNamespace(r.Namespace)); err != nil {
+		return nil, unread("NutanixMachines", err)
+	}
+	for i := range infras.Items {
+		m := &infras.Items[i]
+		s.add(cmp.Or(m.Status.VMUUID, vm.ParseProviderID(m.Spec.ProviderID)), holder{ObjectMeta: m.ObjectMeta, confirmed: m.Status.VMUUID != ""})
+	}
+	var machines mapiv1beta1.MachineList
+	if err := r.Live.List(ctx, &machines, client.InNamespace(r.Namespace)); err != nil && !absent(err) {
+		return nil, unread("the Machine API's Machines", err)
+	}
+	for i := range machines.Items {
+		m := &machines.Items[i]
+		s.add(vm.ParseProviderID(ptr.Deref(m.Spec.ProviderID, "")), holder{ObjectMeta: m.ObjectMeta, machineAPI: true})
+	}
+	var err error
+	if s.terminatingCRD, err = deletion.TerminatingCRD(ctx, r.Live); err != nil {
+		return nil, unread("CRDs", err)
+	}
+	r.surveys.last = s
+	return s, nil
+}
+
+func (s *survey) add(uuid string, h holder) {
+	if uuid != "" {
+		h.ManagedFields, h.Labels, h.Annotations = nil, nil, nil
+		s.holders[uuid] = append(s.holders[uuid], h)
+	}
+}
+
+// unread reports a failed read, which allows nothing.
+func unread(what string, err error) error {
+	return vm.Waiting(infrav1.CheckFailedReason, recheckUnread, "nothing is done to the VM until the provider can read %s: %v", what, err)
+}
+
+// absent says whether an object, or its whole kind, does not exist. Forbidden is a failed read.
+func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
+
+// nodeOf returns the VM's Node, if that is in the cluster that the provider runs in.
+// Its likely name spares a list of all Nodes.
+func (r *Reconciler) nodeOf(ctx context.Context, uuid, likelyName string) (*corev1.Node, error) {
+	runsOnVM := func(node corev1.Node) bool {
+		if node.Spec.ProviderID == "" {
+			return strings.EqualFold(node.Status.NodeInfo.SystemUUID, uuid)
+		}
+		return vm.ParseProviderID(node.Spec.ProviderID) == uuid
+	}
+	likely := &corev1.Node{}
+	if err := r.Live.Get(ctx, client.ObjectKey{Name: likelyName}, likely); client.IgnoreNotFound(err) != nil {
+		return nil, unread("Node "+likelyName, err)
+	}
+	if runsOnVM(*likely) {
+		return likely, nil
+	}
+	var nodes corev1.NodeList
+	if err := r.Live.List(ctx, &nodes); err != nil {
+		return nil, unread("Nodes", err)
+	}
+	if i := slices.IndexFunc(nodes.Items, runsOnVM); i >= 0 {
+		return &nodes.Items[i], nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,128 @@
+package v4
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/rest"
+)
+
+type address struct {
+	Value string `json:"value"`
+}
+
+type networkInfo struct {
+	Assigned struct {
+		Primary   address   `json:"ipAddress"`
+		Secondary []address `json:"secondaryIpAddressList"`
+	} `json:"ipv4Config"`
+	IPv4 struct {
+		Learned []address `json:"learnedIpAddresses"`
+	} `json:"ipv4Info"`
+	IPv6 struct {
+		Learned []address `json:"learnedIpv6Addresses"`
+	} `json:"ipv6Info"`
+}
+
+func (n networkInfo) addresses() []address {
+	return slices.Concat([]address{n.Assigned.Primary}, n.Assigned.Secondary, n.IPv4.Learned, n.IPv6.Learned)
+}
+
+type vm struct {
+	named
+	Description string `json:"description"`
+	BIOSUUID    string `json:"biosUuid"`
+	Cluster     entity `json:"cluster"`
+	PowerState  string `json:"powerState"`
+	NICs        []struct {
+		Old networkInfo `json:"networkInfo"`
+		New networkInfo `json:"nicNetworkInfo"`
+	} `json:"nics"`
+	Disks []struct {
+		Backing struct {
+			VolumeGroup string `json:"volumeGroupExtId"`
+		} `json:"backingInfo"`
+	} `json:"disks"`
+}
+
+func (in vm) convert() prism.VM {
+	out := prism.VM{
+		UUID: in.ID, BIOSUUID: in.BIOSUUID, Name: in.Name, Description: in.Description, Element: in.Cluster.ID,
+		Hypervisor: "AHV", PowerState: in.PowerState, State: prism.StateComplete,
+	}
+	for _, nic := range in.NICs {
+		for _, a := range append(nic.New.addresses(), nic.Old.addresses()...) {
+			if a.Value != "" && !slices.Contains(out.Addresses, a.Value) {
+				out.Addresses = append(out.Addresses, a.Value)
+			}
+		}
+	}
+	for _, d := range in.Disks {
+		if group := d.Backing.VolumeGroup; group != "" && !slices.Contains(out.VolumeGroups, group) {
+			out.VolumeGroups = append(out.VolumeGroups, group)
+		}
+	}
+	return out
+}
+
+func vmPath(uuid string) string { return vmsPath + "/" + rest.Segment(uuid) }
+
+// VM implements prism.API.
+func (c *Client) VM(ctx context.Context, uuid string) (prism.VM, error) {
+	const operation = "get VM"
+	var reply envelope[vm]
+	header, err := c.call(ctx, rest.Request{Operation: operation, Method: http.MethodGet, Path: vmPath(uuid), Result: &reply})
+	if err != nil {
+		return prism.VM{}, err
+	}
+	if !strings.EqualFold(reply.Data.ID, uuid) {
+		return prism.VM{}, rest.Malformed(operation, "such VM")
+	}
+	out := reply.Data.convert()
+	out.ETag = header.Get("ETag")
+	return out, nil
+}
+
+// VMs implements prism.API.
+func (c *Client) VMs(ctx context.Context, refs []prism.VMRef) ([]prism.VM, error) {
+	if len(refs) == 0 {
+		return nil, nil
+	}
+	terms := make([]string, len(refs))
+	for i, ref := range refs {
+		terms[i] = equals("extId", ref.UUID)
+		if ref.UUID == "" {
+			terms[i] = equals("name", ref.Name)
+		}
+	}
+	items, err := list[vm](ctx, c, "list VMs", vmsPath, strings.Join(terms, " or "))
+	out := make([]prism.VM, len(items))
+	for i, item := range items {
+		out[i] = item.convert()
+	}
+	return out, err
+}
+
+// PowerOn implements prism.API.
+func (c *Client) PowerOn(ctx context.Context, vm prism.VM) (string, error) {
+	req := rest.Request{Operation: "power on VM", Method: http.MethodPost, Path: vmPath(vm.UUID) + "/$actions/power-on"}
+	return c.write(ctx, req, "", vm.ETag)
+}
+
+// DeleteVM implements prism.API.
+func (c *Client) DeleteVM(ctx context.Context, vm prism.VM) (string, error) {
+	return c.write(ctx, rest.Request{Operation: "delete VM", Method: http.MethodDelete, Path: vmPath(vm.UUID)}, "", vm.ETag)
+}
+
+// DetachVolumeGroup implements prism.API.
+func (c *Client) DetachVolumeGroup(ctx context.Context, vm prism.VM, group string) (string, error) {
+	body := struct {
+		typed
+		entity
+	}{typed{"volumes.v4.config.VmAttachment"}, entity{vm.UUID}}
+	path := volumeGroupsPath + "/" + rest.Segment(group) + "/$actions/detach-vm"
+	return c.write(ctx, rest.Request{Operation: "detach volume group", Method: http.MethodPost, Path: path, Body: body}, "", "")
+}

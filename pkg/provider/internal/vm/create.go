@@ -1,0 +1,301 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
+)
+
+const (
+	creatingMessage = "Prism Central is creating the VM"
+	// sentPrecision is how far Intent.Sent may lag, which spares a write for each throttled try.
+	sentPrecision = 30 * time.Second
+)
+
+// Create takes the next step towards a running VM. It returns nil once the
+// record holds the VM's UUID.
+func (m *Machine) Create(ctx context.Context) error {
+	switch {
+	case m.UUID != "":
+		return nil
+	case m.Intent == nil || m.Memory.cleared:
+		return m.begin(ctx)
+	case m.Memory.unsent:
+		return m.sendAgain(ctx)
+	case m.Memory.taskKind == powerTask:
+		return m.awaitPower(ctx)
+	case m.Memory.taskKind == deleteTask || m.Memory.taskKind == detachTask:
+		return m.discard(ctx, m.Memory.target)
+	}
+	if err := m.heldBack(); err != nil {
+		return err
+	}
+
+	s, err := m.locate(ctx)
+	switch {
+	case err != nil:
+		return err
+	case s.vm != nil && running(*s.vm):
+		return m.finish(ctx, *s.vm)
+	case s.running():
+		return m.polling(infrav1.VMCreatingReason, m.slotSince(m.Intent.Sent), creatingMessage)
+	}
+	if failure := failureOf(s); failure != "" && m.Intent.Failure == "" {
+		if err := m.recordFailure(ctx, failure); err != nil {
+			return err
+		}
+	}
+	switch {
+	case s.vm == nil:
+		return m.notMade(ctx, s)
+	case m.Intent.Failure != "":
+		return m.discard(ctx, s.vm.UUID)
+	case s.vm.State != prism.StateComplete:
+		return m.polling(infrav1.VMCreatingReason, probeSlot, creatingMessage)
+	}
+	return m.powerOn(ctx, *s.vm)
+}
+
+func failureOf(s sighting) string {
+	switch {
+	case s.vm != nil && s.vm.State == prism.StateError:
+		return cmp.Or(s.vm.Message, "the VM is in state ERROR")
+	case s.task != nil && s.task.State == prism.TaskFailed:
+		return cmp.Or(s.task.Message, "the task failed")
+	}
+	return ""
+}
+
+// recordFailure keeps Prism's message, since the VM that carries it is about to go.
+func (m *Machine) recordFailure(ctx context.Context, message string) error {
+	failed := *m.Intent
+	failed.Failure = message
+	return m.save(ctx, Record{Intent: &failed})
+}
+
+func (m *Machine) failureMessage() string {
+	return "Prism Central failed to create the VM: " + m.Intent.Failure
+}
+
+func (m *Machine) plan(ctx context.Context) (prism.VMSpec, []string, error) {
+	req, err := m.Host.Request(ctx)
+	if err != nil {
+		return prism.VMSpec{}, nil, err
+	}
+	r := &resolver{acct: m.Account, req: req, owner: m.Owner}
+	spec, err := r.resolve(ctx)
+	return spec, r.warnings, err
+}
+
+// begin starts an attempt. No earlier one has a VM.
+func (m *Machine) begin(ctx context.Context) error {
+	if err := m.heldBack(); err != nil {
+		return err
+	}
+	spec, warnings, err := m.plan(ctx)
+	if err != nil {
+		return err
+	}
+	intent, err := account.Call(ctx, m.Account, func(api prism.API) (*Intent, error) {
+		token, err := api.NewToken(ctx)
+		return &Intent{API: api.Version(), Token: token, Name: m.Name, Sent: m.Account.Now(), Element: spec.Element}, err
+	})
+	if err != nil {
+		return err
+	}
+	if err := m.save(ctx, Record{Intent: intent}); err != nil {
+		return err
+	}
+	*m.Memory = Memory{unsent: true, failures: m.Memory.failures}
+	for _, warning := range warnings {
+		m.Host.Event(true, "VMDiffers", warning)
+	}
+	return m.send(ctx, spec)
+}
+
+// sendAgain repeats the intent's request under the same token.
+func (m *Machine) sendAgain(ctx context.Context) error {
+	if err := m.heldBack(); err != nil {
+		return err
+	}
+	api, err := m.Account.API(ctx)
+	if err != nil {
+		return err
+	}
+	if m.Memory.unsent && (api.Version() != m.Intent.API || m.Memory.refusal != "") {
+		m.Memory.cleared = true
+		return m.begin(ctx)
+	}
+	spec, _, err := m.plan(ctx)
+	if err != nil {
+		return err
+	}
+	if now := m.Account.Now(); !m.Memory.unsent || now.Sub(m.Intent.Sent) > sentPrecision {
+		again := *m.Intent
+		again.Sent = now
+		if err := m.save(ctx, Record{Intent: &again}); err != nil {
+			return err
+		}
+	}
+	return m.send(ctx, spec)
+}
+
+func (m *Machine) send(ctx context.Context, spec prism.VMSpec) error {
+	spec.Description = m.description(m.Intent.Token)
+	accepted, err := account.Call(ctx, m.Account, func(api prism.API) (prism.Accepted, error) {
+		if api.Version() != m.Intent.API {
+			return prism.Accepted{}, &prism.Error{Class: prism.ErrConflict, Operation: "create VM", Message: "the API has changed", Unsent: true}
+		}
+		return api.CreateVM(ctx, m.Intent.Token, spec)
+	})
+	if !prism.HadNoEffect(err) {
+		m.Memory.unsent, m.Memory.absence = false, absence{}
+	}
+	switch {
+	case m.Memory.unsent && isRefusal(err):
+		// Prism may count the token as spent, so the next try takes a new one.
+		m.Memory.refusal = err.Error()
+		m.Account.ReleaseGPUs(m.Owner)
+		return m.fail(infrav1.InvalidSpecReason, "Prism Central refused the VM: "+err.Error())
+	case isRefusal(err) || !m.Memory.unsent && errors.Is(err, prism.ErrConflict):
+		// This may only mean that the first request did arrive.
+		m.Memory.refusal = err.Error()
+		return m.polling(infrav1.VMCreatingReason, probeSlot, m.unansweredMessage())
+	case err != nil:
+		return err
+	}
+
+	sent := *m.Intent
+	sent.Task, sent.VM = accepted.Task, strings.ToLower(accepted.UUID)
+	m.Host.Event(false, infrav1.VMCreatingReason, fmt.Sprintf("Asked Prism Central to create VM %s (task %s)", m.Name, sent.Task))
+	if err := m.save(ctx, Record{Intent: &sent}); err != nil {
+		return err
+	}
+	return m.polling(infrav1.VMCreatingReason, m.slotSince(sent.Sent), creatingMessage)
+}
+
+// isRefusal covers "not found" too, which a create gets for something that it refers to.
+func isRefusal(err error) bool {
+	return errors.Is(err, prism.ErrInvalid) || errors.Is(err, prism.ErrNotFound)
+}
+
+func (m *Machine) unansweredMessage() string {
+	message := "Prism Central has not confirmed the request to create the VM; making sure that there is none before asking again"
+	if m.Memory.refusal != "" {
+		message += ": " + m.Memory.refusal
+	}
+	return message
+}
+
+// notMade handles an intent that has no running task, and no VM in sight.
+func (m *Machine) notMade(ctx context.Context, s sighting) error {
+	api, err := m.Account.API(ctx)
+	if err != nil {
+		return err
+	}
+	if i := m.Intent; i.Task == "" && i.Failure == "" && i.API == api.Version() && m.Memory.refusal == "" {
+		// The token alone should make this safe. Looking first also covers a Prism that has forgotten it.
+		if err := m.confirmAbsent(ctx, infrav1.VMCreatingReason, m.unansweredMessage()); err != nil {
+			return err
+		}
+		return m.sendAgain(ctx)
+	}
+
+	reason, message := infrav1.VMCreatingReason, m.unansweredMessage()
+	if m.Intent.Failure != "" {
+		reason, message = infrav1.VMCreateFailedReason, m.failureMessage()
+	}
+	if err := m.confirmNothingMade(ctx, s, reason, message); err != nil {
+		return err
+	}
+	return m.abandon(reason, message)
+}
+
+// abandon ends an attempt that has left nothing behind. The intent stays until the next replaces it.
+func (m *Machine) abandon(reason, message string) error {
+	m.Memory.cleared = true
+	m.Account.ReleaseGPUs(m.Owner)
+	return m.fail(reason, message)
+}
+
+// discard removes the VM of a failed attempt. That VM never ran, and never had a provider ID.
+func (m *Machine) discard(ctx context.Context, uuid string) error {
+	gone, err := m.destroy(ctx, uuid, nil)
+	var wait *Wait
+	switch {
+	case gone:
+		return m.abandon(infrav1.VMCreateFailedReason, m.failureMessage())
+	case errors.Is(err, prism.ErrNotFound):
+		return m.polling(infrav1.VMCreateFailedReason, probeSlot, m.failureMessage())
+	case errors.As(err, &wait):
+		return Waiting(infrav1.VMCreateFailedReason, wait.After, "%s", m.failureMessage())
+	}
+	return err
+}
+
+func (m *Machine) powerOn(ctx context.Context, vm prism.VM) error {
+	var viaV3 bool
+	task, err := account.Call(ctx, m.Account, func(api prism.API) (task string, err error) {
+		if viaV3 = api.Version() == prism.V3; !viaV3 && vm.ETag == "" {
+			if vm, err = m.Account.ReadVM(ctx, vm.UUID); err != nil {
+				return "", err
+			}
+		}
+		return api.PowerOn(ctx, vm)
+	})
+	if errors.Is(err, prism.ErrForbidden) && m.Intent.API == prism.V4 && viaV3 {
+		// v3 needs no such permission for a VM that it creates itself.
+		if err := m.recordFailure(ctx, err.Error()); err != nil {
+			return err
+		}
+		return m.discard(ctx, vm.UUID)
+	}
+	if errors.Is(err, prism.ErrInvalid) {
+		return m.fail(infrav1.VMCreateFailedReason, "Prism Central failed to power on the VM: "+err.Error())
+	}
+	if err != nil {
+		return err
+	}
+	m.startTask(powerTask, task, vm.UUID)
+	return m.awaitPower(ctx)
+}
+
+// awaitPower watches the VM, which has to be polled for its address anyway. The task only tells of a failure.
+func (m *Machine) awaitPower(ctx context.Context) error {
+	slot := m.slotSince(m.Memory.taskSince)
+	vm, err := m.Account.ListedVM(ctx, prism.VMRef{UUID: m.Memory.target, Name: m.Name}, slot)
+	if err != nil {
+		return err
+	}
+	if vm != nil && running(*vm) {
+		return m.finish(ctx, *vm)
+	}
+	task, err := m.Account.Task(ctx, m.Memory.task, 4*slot)
+	if err != nil && !errors.Is(err, prism.ErrNotFound) {
+		return err
+	}
+	if err != nil || task.State != prism.TaskRunning {
+		m.Memory.taskKind = 0
+	}
+	if task.State == prism.TaskFailed {
+		return m.fail(infrav1.VMCreateFailedReason, "Prism Central failed to power on the VM: "+task.Message)
+	}
+	return m.polling(infrav1.VMCreatingReason, slot, creatingMessage)
+}
+
+func (m *Machine) finish(ctx context.Context, vm prism.VM) error {
+	if err := m.save(ctx, Record{UUID: strings.ToLower(vm.UUID)}); err != nil {
+		return err
+	}
+	*m.Memory = Memory{addresslessSince: m.Account.Now()}
+	m.Account.ReleaseGPUs(m.Owner)
+	m.Host.Event(false, "VMCreated", fmt.Sprintf("Created VM %s with UUID %s", m.Name, m.UUID))
+	return nil
+}

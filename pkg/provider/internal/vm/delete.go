@@ -1,0 +1,154 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
+)
+
+const (
+	deletingMessage   = "Prism Central is deleting the VM"
+	confirmingMessage = "Prism Central does not show the VM; making sure that it is gone"
+)
+
+// Delete takes the next step towards having no VM. It returns nil once it is
+// certain that there is none, and that none is on its way.
+func (m *Machine) Delete(ctx context.Context) error {
+	if !m.MayHaveVM() {
+		return nil
+	}
+	if !m.Memory.deleting {
+		// Failures to create hold nothing back here.
+		m.Memory.deleting, m.Memory.failures = true, 0
+		m.Memory.RetryNow()
+	}
+	var err error
+	if m.UUID != "" {
+		err = m.deleteRecorded(ctx)
+	} else {
+		err = m.deleteUnfinished(ctx)
+	}
+	if err == nil {
+		m.Account.ReleaseGPUs(m.Owner)
+	}
+	return err
+}
+
+// MayHaveVM is false if it is certain, without asking Prism, that the machine has no VM.
+func (m *Machine) MayHaveVM() bool {
+	return !m.Memory.gone && (m.UUID != "" || m.Intent != nil && !m.Memory.unsent && !m.Memory.cleared)
+}
+
+func (m *Machine) deleteRecorded(ctx context.Context) error {
+	gone, err := m.destroy(ctx, m.UUID, m.Host.MayDelete)
+	if !errors.Is(err, prism.ErrNotFound) {
+		m.Memory.gone = gone
+		return err
+	}
+	successor, err := m.successor(ctx)
+	switch {
+	case err != nil:
+		return err
+	case successor != nil && strings.EqualFold(successor.UUID, m.UUID):
+		m.Memory.absence = absence{}
+		return m.polling(infrav1.VMDeletingReason, probeSlot, deletingMessage)
+	case successor != nil:
+		return Waiting(infrav1.DeletionBlockedReason, recheckAccess,
+			"%s; delete it in Prism Central, or remove the finalizer %s to keep it", m.describeSuccessor(*successor), infrav1.NutanixMachineFinalizer)
+	}
+	return m.confirmAbsent(ctx, infrav1.VMDeletingReason, confirmingMessage)
+}
+
+// deleteUnfinished settles a create that was under way, and deletes what came of it.
+func (m *Machine) deleteUnfinished(ctx context.Context) error {
+	uuid := m.Memory.target
+	if m.Memory.taskKind == 0 {
+		s, err := m.locate(ctx)
+		switch {
+		case err != nil:
+			return err
+		case s.vm == nil && s.running():
+			return m.polling(infrav1.VMDeletingReason, m.slotSince(m.Intent.Sent), "Prism Central is still creating the VM, which will then be deleted")
+		case s.vm == nil:
+			return m.confirmNothingMade(ctx, s, infrav1.VMDeletingReason, confirmingMessage)
+		}
+		uuid = s.vm.UUID
+	}
+	gone, err := m.destroy(ctx, uuid, m.Host.MayDelete)
+	if errors.Is(err, prism.ErrNotFound) {
+		return m.polling(infrav1.VMDeletingReason, probeSlot, confirmingMessage)
+	}
+	m.Memory.gone = gone
+	return err
+}
+
+// destroy takes the next step in deleting one VM. It is gone only when Prism's
+// task says so. ErrNotFound is passed on, as it proves nothing by itself.
+func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context.Context, string) error) (gone bool, err error) {
+	if m.Memory.taskKind != 0 {
+		if gone, err := m.settleTask(ctx); gone || err != nil {
+			return gone, err
+		}
+	}
+	if err := m.heldBack(); err != nil {
+		return false, err
+	}
+	vm, err := m.Account.ReadVM(ctx, uuid)
+	if err != nil {
+		return false, err
+	}
+	m.Memory.absence = absence{}
+	if allowed != nil {
+		if err := allowed(ctx, strings.ToLower(uuid)); err != nil {
+			return false, err
+		}
+	}
+
+	kind, event := deleteTask, fmt.Sprintf("Asked Prism Central to delete VM %s (%s)", vm.Name, uuid)
+	task, err := account.Call(ctx, m.Account, func(api prism.API) (string, error) {
+		if len(vm.VolumeGroups) == 0 {
+			return api.DeleteVM(ctx, vm)
+		}
+		kind, event = detachTask, fmt.Sprintf("Asked Prism Central to detach volume group %s from VM %s", vm.VolumeGroups[0], vm.Name)
+		return api.DetachVolumeGroup(ctx, vm, vm.VolumeGroups[0])
+	})
+	switch {
+	case errors.Is(err, prism.ErrInvalid), kind == detachTask && errors.Is(err, prism.ErrNotFound):
+		return false, m.fail(infrav1.VMDeleteFailedReason, err.Error())
+	case err != nil:
+		return false, err
+	}
+	m.Host.Event(false, infrav1.VMDeletingReason, event)
+	m.startTask(kind, task, uuid)
+	return m.settleTask(ctx)
+}
+
+// settleTask returns a Wait until the remembered task is over.
+func (m *Machine) settleTask(ctx context.Context) (gone bool, err error) {
+	kind, slot := m.Memory.taskKind, m.slotSince(m.Memory.taskSince)
+	task, err := m.Account.Task(ctx, m.Memory.task, slot)
+	switch {
+	case errors.Is(err, prism.ErrNotFound) && m.Memory.taskMisses < missesToAct:
+		m.Memory.taskMisses++
+		return false, m.polling(infrav1.VMDeletingReason, slot, deletingMessage)
+	case errors.Is(err, prism.ErrNotFound):
+	case err != nil:
+		return false, err
+	case task.State == prism.TaskRunning:
+		return false, m.polling(infrav1.VMDeletingReason, slot, deletingMessage)
+	}
+	m.Memory.taskKind = 0
+	switch {
+	case task.State == prism.TaskFailed && kind != powerTask:
+		return false, m.fail(infrav1.VMDeleteFailedReason, "Prism Central failed to delete the VM: "+task.Message)
+	case task.State == prism.TaskSucceeded && kind == deleteTask:
+		m.Account.ForgetVM(m.Memory.target)
+		return true, nil
+	}
+	return false, nil
+}

@@ -1,0 +1,239 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
+)
+
+// The category by which the OpenShift installer finds what to destroy.
+const (
+	ownershipKeyPrefix = "kubernetes-io-cluster-"
+	ownershipValue     = "owned"
+)
+
+// Request is everything that decides what a VM will be.
+type Request struct {
+	// Name is the VM's name and hostname.
+	Name string
+	Spec *infrav1.NutanixMachineSpec
+	// FailureDomain, if named, replaces the spec's cluster and subnets with Placement.
+	FailureDomain string
+	Placement     infrav1.NutanixFailureDomainSpec
+	// ClusterID completes the ownership category's key. OpenShift means that the category is expected to exist.
+	ClusterID       string
+	OpenShift       bool
+	CreateIfMissing infrav1.NutanixPrerequisites
+	// KubernetesVersion is for imageLookup.
+	KubernetesVersion string
+	// UserData comes from the Secret named UserDataSecret.
+	UserData       []byte
+	UserDataSecret string
+	Windows        bool
+}
+
+// Check reports what would keep a VM from being created. It only reads from
+// Prism, and does not count free GPUs.
+func Check(ctx context.Context, acct *account.Account, req Request) error {
+	_, err := (&resolver{acct: acct, req: req, dry: true}).resolve(ctx)
+	return err
+}
+
+// resolver turns names into UUIDs. Once a look-up has failed it makes no more.
+type resolver struct {
+	problems
+	acct *account.Account
+	req  Request
+	// owner holds the claim on GPUs.
+	owner string
+	dry   bool
+	// warnings say where the VM will differ from what was asked for.
+	warnings []string
+}
+
+func (r *resolver) resolve(ctx context.Context) (prism.VMSpec, error) {
+	spec := r.req.Spec
+	out := prism.VMSpec{
+		Name: r.req.Name, Sockets: spec.VCPUSockets, CoresPerSocket: spec.VCPUsPerSocket, Boot: boots[spec.BootType],
+		MemoryMiB: r.mebibytes("spec.memorySize", spec.MemorySize, vmspec.MinMemoryGiB),
+		Disks:     r.layOutDisks(spec),
+	}
+	r.warnings = Warnings(spec)
+	var err error
+	if out.UserData, out.MetaData, err = customize(r.req.UserData, r.req.Name, r.req.Windows); err != nil {
+		r.add("user data in Secret "+r.req.UserDataSecret, "%v", err)
+	}
+
+	out.Element, out.Subnets = r.placement(ctx)
+	if spec.Project != nil {
+		out.Project = r.project(ctx, *spec.Project)
+	}
+	out.Categories = r.categories(ctx)
+	r.dataDisks(ctx, out.Element, out.Disks[1:])
+	if bootsFromISO(spec) {
+		id := infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierName, Name: spec.BootstrapRef.Name}
+		out.Disks[len(out.Disks)-1].Image = r.sourceImage(ctx, "spec.bootstrapRef", id, prism.ISOImage)
+	}
+	r.checkGPUs(ctx, out.Element)
+
+	// These can write to Prism or claim something, so they come after every check.
+	out.Disks[0].Image = r.systemImage(ctx)
+	if owned := r.ownership(ctx); owned != nil && !slices.Contains(out.Categories, *owned) {
+		out.Categories = append(out.Categories, *owned)
+	}
+	if len(spec.GPUs) > 0 && r.mayAct() && r.wait == nil {
+		out.GPUs, r.err = r.acct.ClaimGPUs(ctx, r.owner, out.Element, func(stock []prism.GPUStock) ([]prism.GPU, error) {
+			return chooseGPUs(spec.GPUs, stock)
+		})
+	}
+	return out, r.result()
+}
+
+func (r *resolver) mayAct() bool { return !r.dry && r.err == nil && len(r.messages) == 0 }
+
+func identifies(id infrav1.NutanixResourceIdentifier, uuid, name string) bool {
+	if id.Type == infrav1.NutanixIdentifierUUID {
+		return strings.EqualFold(id.UUID, uuid)
+	}
+	return id.Name == name
+}
+
+// lookUp returns the entities that match, unless an earlier look-up failed.
+func lookUp[T any](ctx context.Context, r *resolver, find func(context.Context, func(T) bool) ([]T, error), match func(T) bool) []T {
+	if r.err != nil {
+		return nil
+	}
+	var found []T
+	found, r.err = find(ctx, match)
+	return found
+}
+
+// only returns the one entity found, or records why there is not exactly one.
+func only[T any](r *resolver, field, kind string, id infrav1.NutanixResourceIdentifier, where string, found []T) (one T) {
+	switch {
+	case r.err != nil:
+	case len(found) == 0:
+		r.add(field, "no %s with %s %q exists %s", kind, id.Type, id, where)
+	case len(found) > 1:
+		r.add(field, "%d %ss are named %q %s: give a UUID", len(found), kind, id, where)
+	default:
+		one = found[0]
+	}
+	return one
+}
+
+const inPrism = "in Prism Central"
+
+func (r *resolver) placement(ctx context.Context) (element string, subnets []string) {
+	cluster, clusterField := r.req.Spec.Cluster, "spec.cluster"
+	wanted, subnetField := r.req.Spec.Subnets, "spec.subnet"
+	if name := r.req.FailureDomain; name != "" {
+		cluster, clusterField = r.req.Placement.PrismElementCluster, "failure domain "+name+": prismElementCluster"
+		wanted, subnetField = r.req.Placement.Subnets, "failure domain "+name+": subnets"
+	}
+	if len(wanted) == 0 {
+		r.add(subnetField, "give at least one subnet, or give the Machine a failure domain")
+	}
+	if cluster.Type == "" {
+		r.add(clusterField, "give a Prism Element, or give the Machine a failure domain")
+		return "", nil
+	}
+	pe := only(r, clusterField, "Prism Element", cluster, inPrism, lookUp(ctx, r, r.acct.Clusters, func(c prism.Cluster) bool {
+		return !c.Central && identifies(cluster, c.UUID, c.Name)
+	}))
+	if pe.UUID == "" {
+		return "", nil
+	}
+	for i, id := range wanted {
+		found := lookUp(ctx, r, r.acct.Subnets, func(s prism.Subnet) bool {
+			// Prism does not always list every Element that a subnet spans, so a UUID is taken at its word.
+			reaches := id.Type == infrav1.NutanixIdentifierUUID || len(s.Elements) == 0 || slices.Contains(s.Elements, pe.UUID)
+			return reaches && identifies(id, s.UUID, s.Name)
+		})
+		subnets = append(subnets, only(r, fmt.Sprintf("%s[%d]", subnetField, i), "subnet", id, "on Prism Element "+pe.Name, found).UUID)
+	}
+	return pe.UUID, subnets
+}
+
+func (r *resolver) project(ctx context.Context, id infrav1.NutanixResourceIdentifier) string {
+	if r.err != nil {
+		return ""
+	}
+	found := lookUp(ctx, r, r.acct.Projects, func(p prism.Project) bool { return identifies(id, p.UUID, p.Name) })
+	if errors.Is(r.err, prism.ErrNotServed) && id.Type == infrav1.NutanixIdentifierUUID {
+		r.err = nil
+		return id.UUID
+	}
+	return only(r, "spec.project", "project", id, inPrism, found).UUID
+}
+
+func (r *resolver) dataDisks(ctx context.Context, element string, disks []prism.Disk) {
+	for i, in := range r.req.Spec.DataDisks {
+		field, disk := fmt.Sprintf("spec.dataDisks[%d]", i), &disks[i]
+		if in.DataSource != nil {
+			kind := prism.DiskImage
+			if disk.CDROM {
+				kind = prism.ISOImage
+			}
+			disk.Image = r.sourceImage(ctx, field+".dataSource", *in.DataSource, kind)
+		}
+		if in.StorageConfig == nil || in.StorageConfig.StorageContainer == nil {
+			continue
+		}
+		// The Machine API passes a container's UUID unchecked, so its account may not be allowed to list them.
+		id := *in.StorageConfig.StorageContainer
+		if disk.Container = id.UUID; id.Type == infrav1.NutanixIdentifierName && element != "" {
+			found := lookUp(ctx, r, r.acct.StorageContainers, func(c prism.StorageContainer) bool {
+				return c.Element == element && c.Name == id.Name
+			})
+			disk.Container = only(r, field+".storageConfig.storageContainer", "storage container", id, "on the VM's Prism Element", found).UUID
+		}
+	}
+}
+
+func (r *resolver) categories(ctx context.Context) []prism.Category {
+	var out []prism.Category
+	for i, c := range r.req.Spec.AdditionalCategories {
+		field := fmt.Sprintf("spec.additionalCategories[%d]", i)
+		if c.Key == "" || c.Value == "" {
+			r.add(field, "give both a key and a value")
+			continue
+		}
+		if r.err != nil || r.req.CreateIfMissing.OwnershipCategory && c.Key == ownershipKeyPrefix+r.req.ClusterID && c.Value == ownershipValue {
+			continue
+		}
+		var found *prism.Category
+		if found, r.err = r.acct.Category(ctx, c.Key, c.Value); found == nil {
+			r.add(field, "no category %q with value %q exists %s", c.Key, c.Value, inPrism)
+		} else if !slices.Contains(out, *found) {
+			out = append(out, *found)
+		}
+	}
+	return out
+}
+
+// ownership returns the ownership category, or nil if it does not exist and may not be created.
+func (r *resolver) ownership(ctx context.Context) *prism.Category {
+	if r.err != nil || len(r.messages) > 0 {
+		return nil
+	}
+	key := ownershipKeyPrefix + r.req.ClusterID
+	var found *prism.Category
+	if r.req.CreateIfMissing.OwnershipCategory && !r.dry {
+		found = &prism.Category{}
+		*found, r.err = r.acct.EnsureCategory(ctx, key, ownershipValue)
+	} else if found, r.err = r.acct.Category(ctx, key, ownershipValue); r.err == nil && found == nil && r.req.OpenShift {
+		r.warnings = append(r.warnings, fmt.Sprintf("the category %s=%s does not exist, so destroying the cluster with the OpenShift installer will not remove this VM", key, ownershipValue))
+	}
+	if r.err != nil {
+		return nil
+	}
+	return found
+}
