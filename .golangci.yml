@@ -28,15 +28,13 @@ linters:
           files: ["${base-path}/pkg/provider/internal/prism/**", "!$test"]
           allow: [github.com/capibridge/capibridge/pkg/provider/internal/prism]
           deny:
-            - {pkg: github.com/capibridge/capibridge/pkg/internal, desc: the Prism client is below the other internal packages}
-        internal:
+            - {pkg: github.com/capibridge/capibridge/pkg, desc: the Prism client knows nothing of its callers}
+        shared:
+          list-mode: lax
           files: ["${base-path}/pkg/internal/**", "!$test"]
+          allow: [github.com/capibridge/capibridge/pkg/internal, github.com/capibridge/capibridge/pkg/convert]
           deny:
-            - {pkg: github.com/capibridge/capibridge/pkg/internal/controller, desc: only wiring imports a controller}
-            - {pkg: github.com/capibridge/capibridge/pkg/operator, desc: wiring is above the internal packages}
-            - {pkg: github.com/capibridge/capibridge/pkg/provider, desc: wiring is above the internal packages}
-            - {pkg: github.com/capibridge/capibridge/pkg/core, desc: wiring is above the internal packages}
-            - {pkg: github.com/capibridge/capibridge/pkg/cli, desc: wiring is above the internal packages}
+            - {pkg: github.com/capibridge/capibridge/pkg, desc: what the binaries share depends on none of them}
         product:
           files: ["${base-path}/api/**", "${base-path}/pkg/**", "${base-path}/cmd/**", "!$test"]
           deny:

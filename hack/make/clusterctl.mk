@@ -2,4 +2,4 @@ generate: generate-clusterctl
 
 .PHONY: generate-clusterctl
 generate-clusterctl: generate-api
-	go run ./pkg/internal/clusterctl/gen config/clusterctl/infrastructure-components.yaml
+	go run ./pkg/operator/internal/release/clusterctl/gen config/clusterctl/infrastructure-components.yaml

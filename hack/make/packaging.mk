@@ -2,8 +2,8 @@ generate: generate-manifests generate-api-docs
 
 .PHONY: generate-core
 generate-core:
-	go run ./pkg/internal/components/gen "$$(go list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)" \
-		"$$(go list -m -f '{{.Version}}' sigs.k8s.io/cluster-api)" pkg/internal/components/upstream
+	go run ./pkg/operator/internal/lifecycle/components/gen "$$(go list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)" \
+		"$$(go list -m -f '{{.Version}}' sigs.k8s.io/cluster-api)" pkg/operator/internal/lifecycle/components/upstream
 
 .PHONY: generate-manifests
 generate-manifests: generate-api generate-core
@@ -25,7 +25,7 @@ image-root:
 	go build -ldflags '$(LDFLAGS)' -o '$(ROOT)/usr/bin/' ./cmd/...
 	cp manifests/* '$(ROOT)/manifests/'
 	cp LICENSE '$(ROOT)/licenses/'
-	cp pkg/internal/components/upstream/LICENSE pkg/internal/components/upstream/NOTICE '$(ROOT)/licenses/cluster-api/'
+	cp pkg/operator/internal/lifecycle/components/upstream/LICENSE pkg/operator/internal/lifecycle/components/upstream/NOTICE '$(ROOT)/licenses/cluster-api/'
 
 .PHONY: bundle
 bundle: ## Write a bundle and catalog to dist/, for IMAGE, BUNDLE_IMAGE and BUNDLE_VERSION.

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -11,8 +13,6 @@ import (
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
-
-	"github.com/capibridge/capibridge/pkg/internal/components"
 )
 
 func TestEveryInstalledWebhookIsServed(t *testing.T) {
@@ -24,19 +24,15 @@ func TestEveryInstalledWebhookIsServed(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(addWebhooks(mgr, nil)).To(Succeed())
 
+	// The operator installs these. Both kinds of configuration name a path in the same field.
+	data, err := os.ReadFile("../operator/internal/lifecycle/components/upstream/webhooks.json")
+	g.Expect(err).NotTo(HaveOccurred())
+	var configs []admissionv1.ValidatingWebhookConfiguration
+	g.Expect(json.Unmarshal(data, &configs)).To(Succeed())
 	paths := []string{"/convert"}
-	for _, stage := range components.Stages(components.Settings{}) {
-		for _, c := range stage.Components {
-			switch config := c.Object.(type) {
-			case *admissionv1.MutatingWebhookConfiguration:
-				for _, hook := range config.Webhooks {
-					paths = append(paths, *hook.ClientConfig.Service.Path)
-				}
-			case *admissionv1.ValidatingWebhookConfiguration:
-				for _, hook := range config.Webhooks {
-					paths = append(paths, *hook.ClientConfig.Service.Path)
-				}
-			}
+	for _, config := range configs {
+		for _, hook := range config.Webhooks {
+			paths = append(paths, *hook.ClientConfig.Service.Path)
 		}
 	}
 	g.Expect(len(paths)).To(BeNumerically(">", 10))

@@ -18,14 +18,14 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/controller/approver"
-	"github.com/capibridge/capibridge/pkg/internal/controller/bridge"
-	"github.com/capibridge/capibridge/pkg/internal/controller/cluster"
-	"github.com/capibridge/capibridge/pkg/internal/controller/healthcheck"
-	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
-	"github.com/capibridge/capibridge/pkg/internal/controller/metrics"
-	"github.com/capibridge/capibridge/pkg/internal/controller/node"
-	"github.com/capibridge/capibridge/pkg/internal/controller/pools"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/cluster"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/pools"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/healthcheck"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/metrics"
+	"github.com/capibridge/capibridge/pkg/operator/internal/nodes/approver"
+	"github.com/capibridge/capibridge/pkg/operator/internal/nodes/node"
 )
 
 // machines runs the controllers that act on machines. They have a manager of
@@ -128,7 +128,7 @@ func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineA
 	}
 	errs := []error{cluster.Setup(mgr), pools.Setup(mgr), approver.Setup(mgr), node.Setup(mgr), metrics.Setup(mgr)}
 	if machineAPI {
-		errs = append(errs, bridge.Setup(mgr, bridge.Options{Ready: ready}), healthcheck.Setup(mgr))
+		errs = append(errs, migration.Setup(mgr, migration.Options{Ready: ready}), healthcheck.Setup(mgr))
 	}
 	return mgr, errors.Join(errs...)
 }

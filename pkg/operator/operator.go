@@ -27,10 +27,10 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/components"
-	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
 	"github.com/capibridge/capibridge/pkg/internal/operand"
 	"github.com/capibridge/capibridge/pkg/internal/version"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 const leaseName = names.OperatorServiceAccount

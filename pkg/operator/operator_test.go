@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/spf13/pflag"
 
-	"github.com/capibridge/capibridge/pkg/internal/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 func TestSetVerbosityIsOptional(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	cliflag "k8s.io/component-base/cli/flag"
 
-	"github.com/capibridge/capibridge/pkg/internal/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 // tlsProfile applies the cluster's profile at each handshake, so that the

@@ -5,7 +5,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
-	"github.com/capibridge/capibridge/pkg/internal/policy"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/admission"
 )
 
 const admissionFolder = "config/admission"
@@ -15,7 +15,7 @@ const admissionFolder = "config/admission"
 // diff, and for the integration tests to load.
 func admission() Files {
 	files := Files{}
-	for _, object := range policy.Objects() {
+	for _, object := range admission.Objects() {
 		if p, ok := object.(*admissionv1.ValidatingAdmissionPolicy); ok {
 			object = withWrappedCEL(p)
 		}

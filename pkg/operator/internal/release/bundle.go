@@ -16,9 +16,9 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/components"
-	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 const (

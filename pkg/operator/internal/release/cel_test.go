@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
-	"github.com/capibridge/capibridge/pkg/internal/policy"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/admission"
 )
 
 func TestWrapCEL(t *testing.T) {
@@ -32,7 +32,7 @@ func TestWrappingChangesOnlyWhiteSpace(t *testing.T) {
 		return strings.NewReplacer("(\n", "(", "\n)", ")", "\n", " ").Replace(strings.Join(lines, "\n"))
 	}
 	var expressions []string
-	for _, object := range policy.Objects() {
+	for _, object := range admission.Objects() {
 		if p, ok := object.(*admissionv1.ValidatingAdmissionPolicy); ok {
 			for _, c := range p.Spec.MatchConditions {
 				expressions = append(expressions, c.Expression)

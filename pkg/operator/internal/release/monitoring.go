@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 const (

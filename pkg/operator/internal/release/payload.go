@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
 )
 
 const (

@@ -11,13 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/components"
-	"github.com/capibridge/capibridge/pkg/internal/controller/approver"
-	"github.com/capibridge/capibridge/pkg/internal/controller/bridge"
-	"github.com/capibridge/capibridge/pkg/internal/controller/cluster"
-	"github.com/capibridge/capibridge/pkg/internal/controller/lifecycle"
-	"github.com/capibridge/capibridge/pkg/internal/controller/node"
-	"github.com/capibridge/capibridge/pkg/internal/controller/pools"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/cluster"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/pools"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration"
+	"github.com/capibridge/capibridge/pkg/operator/internal/nodes/approver"
+	"github.com/capibridge/capibridge/pkg/operator/internal/nodes/node"
 )
 
 // grants returns the operator's permissions: what each of its parts asks for.
@@ -35,7 +35,7 @@ func grants() components.Grants {
 		},
 	}
 	g := process.Add(lifecycle.Grants()).Add(cluster.Grants()).Add(pools.Grants()).Add(approver.Grants()).Add(node.Grants()).
-		Add(components.Grants{Cluster: bridge.ClusterRules(), MachineNamespace: bridge.NamespaceRules()})
+		Add(components.Grants{Cluster: migration.ClusterRules(), MachineNamespace: migration.NamespaceRules()})
 	return components.Grants{Cluster: compactRules(g.Cluster), MachineNamespace: compactRules(g.MachineNamespace), OperatorNamespace: compactRules(g.OperatorNamespace)}
 }
 

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 // Files maps paths, from the repository's root, to their content.

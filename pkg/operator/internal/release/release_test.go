@@ -26,8 +26,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/internal/components"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 const root = "../../../.."

@@ -1,0 +1,190 @@
+// Package lifecycle installs, upgrades, repairs and removes the operator's
+// components, and reports on them in the ClusterOperator and the CAPIBridge.
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	configv1 "github.com/openshift/api/config/v1"
+	configclient "github.com/openshift/client-go/config/clientset/versioned/typed/config/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/platform"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+)
+
+// OLMDeployment is the operator's Deployment when OLM installs it. It differs
+// from the payload's, so that the two never fight over one object.
+const OLMDeployment = names.OperatorServiceAccount + "-olm"
+
+// Machines is the controllers that act on machines. They need the components.
+type Machines interface {
+	// Run starts them unless they are running already. Without the Machine API, the bridge is left out.
+	Run(machineAPI bool) error
+	// Stop returns once they have stopped.
+	Stop()
+}
+
+// Options configure the controller.
+type Options struct {
+	// Image holds the operands' binaries.
+	Image string
+	// Version is this release.
+	Version string
+	// Grace is how long a problem must last to be reported as Degraded.
+	Grace time.Duration
+	// OLM says that OLM installed this copy.
+	OLM bool
+	// OperatorCondition names the object, if any, by which OLM holds back upgrades.
+	OperatorCondition string
+	// Configure gives the operator's own process the settings that its operands get.
+	Configure func(components.Settings)
+	Machines  Machines
+	Gate      *Gate
+}
+
+type reconciler struct {
+	Options
+	// client reads from the cache, and reader from the API server.
+	client client.Client
+	reader client.Reader
+	// clusterOperators has no cache either.
+	clusterOperators configclient.ClusterOperatorInterface
+	clock            clock.PassiveClock
+	// watchOwnKinds starts the watches that need our CRDs.
+	watchOwnKinds func() error
+
+	problems firstSeen
+	// lastOperatorCondition is the Upgradeable condition that OLM was last given.
+	lastOperatorCondition metav1.Condition
+}
+
+var singleton = types.NamespacedName{Name: names.Config}
+
+func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	config, err := r.ensureConfig(ctx)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	inv, err := r.loadInventory(ctx)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	s := &scope{config: config, release: r.Version}
+	syncErr := errors.Join(r.sync(ctx, s, inv), r.saveInventory(ctx, inv))
+	s.installed, s.failure = inv.Version, syncErr
+	if err := r.observe(ctx, s); err != nil {
+		return ctrl.Result{}, errors.Join(syncErr, err)
+	}
+	r.Gate.verdict.Store(s.gateVerdict())
+
+	recheck, err := r.report(ctx, s)
+	if err = errors.Join(syncErr, err); err != nil {
+		return ctrl.Result{}, err
+	}
+	if s.pollSoon {
+		recheck = 250 * time.Millisecond
+	}
+	return ctrl.Result{RequeueAfter: recheck}, nil
+}
+
+// sync brings the components to what the configuration asks for, and notes in s how far it got.
+func (r *reconciler) sync(ctx context.Context, s *scope, inv *inventory) error {
+	settings, err := r.settings(ctx, s.config)
+	if err != nil {
+		return err
+	}
+	r.Configure(settings)
+	if err := r.inspectCluster(ctx, s, inv); err != nil {
+		return err
+	}
+	if s.idle != nil {
+		r.Machines.Stop()
+		return nil
+	}
+	if s.config.Spec.ManagementState == bridgev1.Removed {
+		if err := r.remove(ctx, s, inv); err != nil || s.removalRefusal == "" {
+			return err
+		}
+	}
+	if s.conflict != nil && inv.Version == "" {
+		return nil
+	}
+	if s.config.Spec.ManagementState != bridgev1.Unmanaged {
+		err = r.install(ctx, s, inv, settings)
+	}
+	// Once installed, machines are looked after even while an operand is down or an upgrade waits.
+	if inv.Version != "" && !s.awaitingCRDs {
+		err = errors.Join(err, r.watchOwnKinds(), r.Machines.Run(s.machineAPI))
+		s.controllersRunning = true
+	}
+	return err
+}
+
+// inspectCluster finds out what kind of cluster this is, and what else is on it.
+func (r *reconciler) inspectCluster(ctx context.Context, s *scope, inv *inventory) error {
+	infra := &configv1.Infrastructure{}
+	if err := r.client.Get(ctx, singleton, infra); err != nil {
+		return fmt.Errorf("reading infrastructure/cluster: %w", err)
+	}
+	s.platform = platform.Resolve(infra, s.config)
+	// OLM can delete the CAPIBridge, and with it a UPI cluster's settings, so what is installed stays.
+	if !s.platform.Supported && len(inv.Objects) == 0 {
+		s.idle = &cause{"UnsupportedPlatform", fmt.Sprintf("capibridge is idle: the platform is %s, not Nutanix", s.platform.Type)}
+		if s.platform.Type == configv1.NonePlatformType {
+			s.idle.message += ". If this cluster runs on Nutanix, set spec.prism.address in capibridge/cluster"
+		}
+		return nil
+	}
+	err := r.client.Get(ctx, client.ObjectKey{Name: names.MachineNamespace}, metadataOf(corev1.SchemeGroupVersion.WithKind("Namespace")))
+	if apierrors.IsNotFound(err) {
+		s.idle = &cause{"NamespaceMissing", "capibridge is idle until it has somewhere to keep machines: run oc create namespace " + names.MachineNamespace}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if s.machineAPI, err = r.hasCRD(ctx, "machinesets.machine.openshift.io"); err != nil {
+		return err
+	}
+	return r.findConflicts(ctx, s, inv)
+}
+
+func (r *reconciler) ensureConfig(ctx context.Context) (*bridgev1.CAPIBridge, error) {
+	config := &bridgev1.CAPIBridge{}
+	if err := r.client.Get(ctx, singleton, config); !apierrors.IsNotFound(err) {
+		return config, err
+	}
+	if err := r.reader.Get(ctx, singleton, config); !apierrors.IsNotFound(err) {
+		return config, err
+	}
+	config.Name = names.Config
+	return config, r.client.Create(ctx, config)
+}
+
+func (r *reconciler) settings(ctx context.Context, config *bridgev1.CAPIBridge) (components.Settings, error) {
+	proxy, apiServer, trust := &configv1.Proxy{}, &configv1.APIServer{}, &corev1.ConfigMap{}
+	err := errors.Join(
+		client.IgnoreNotFound(r.client.Get(ctx, singleton, proxy)),
+		client.IgnoreNotFound(r.client.Get(ctx, singleton, apiServer)),
+		client.IgnoreNotFound(r.client.Get(ctx, client.ObjectKey{Namespace: names.OperatorNamespace, Name: components.TrustedCA}, trust)),
+	)
+	return components.Settings{
+		Image:     r.Image,
+		Version:   r.Version,
+		Verbosity: config.Spec.LogLevel.Verbosity(),
+		Proxy:     components.ProxyEnv(proxy.Status),
+		TLS:       components.TLSProfile(apiServer.Spec.TLSSecurityProfile),
+		TrustedCA: trust.Data[components.TrustedCAKey],
+	}, err
+}

@@ -1,0 +1,154 @@
+package admission
+
+import (
+	"slices"
+	"strconv"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+)
+
+const (
+	isDelete = "request.operation == 'DELETE'"
+	isUpdate = "request.operation == 'UPDATE'"
+	// target is the name of the object. request.name is empty when a collection is deleted.
+	target  = "oldObject.metadata.name"
+	subject = "params.spec.subject.name"
+	scaling = isUpdate + " && object.spec.?replicas.orValue(0) != oldObject.spec.?replicas.orValue(0)"
+)
+
+// guards refuse what people might type, and say what to type instead.
+func guards() []policy {
+	return slices.Concat(frontGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards())
+}
+
+// say joins strings and CEL expressions, in turn, into a message.
+func say(parts ...string) string {
+	message := ""
+	for i, part := range parts {
+		if i%2 == 0 {
+			part = strconv.Quote(part)
+		}
+		if i > 0 {
+			message += " + "
+		}
+		message += part
+	}
+	return message
+}
+
+func frontGuards() []policy {
+	return []policy{{
+		name:  "handovers",
+		rules: rules(bridgev1.GroupVersion.Group, []string{"handovers"}, update, remove),
+		when:  "!(" + byOperator + ")",
+		refusals: []refusal{{
+			when:    isDelete + " ? oldObject.spec.phase != 'MachineAPI' : " + changed("spec"),
+			message: say("Handover ", target, " holds the fence, and only capibridge changes it: use oc capi migrate, oc capi rollback or oc capi detach"),
+		}},
+	}, {
+		name:  "front-sets",
+		rules: rules(mapiGroup, []string{"machinesets"}, remove),
+		param: handoverParam,
+		when:  "!(" + byOperator + ")",
+		refusals: []refusal{{
+			when: fenced + " && params.spec.subject.kind == 'MachineSet' && " + target + " == " + subject,
+			message: say("MachineSet ", subject, " is controlled by Cluster API. To delete it and its machines: oc delete machinedeployment ",
+				"params.spec.clusterAPIName", inNamespace+". To keep the machines and drop this object: oc capi detach ", subject),
+		}},
+	}, {
+		name:  "twins",
+		rules: rules(mapiGroup, []string{"machines"}, update),
+		when:  "!(" + byOperator + ") && " + hasFinalizer("oldObject", names.Finalizer),
+		refusals: []refusal{{
+			when: label("object", names.MAPIMachineSetLabel) + " != " + label("oldObject", names.MAPIMachineSetLabel) +
+				" || " + changed("spec.?providerID"),
+			message: say("Machine ", target, " is controlled by Cluster API, which would ignore a change of its set or provider ID: run oc capi rollback first"),
+		}, {
+			when: "has(oldObject.metadata.deletionTimestamp) && !(" + strconv.Quote(names.MAPIExcludeDrainAnnotation) + " in object.metadata.?annotations.orValue({})) && " +
+				strconv.Quote(names.MAPIExcludeDrainAnnotation) + " in oldObject.metadata.?annotations.orValue({})",
+			message: say("Cluster API drains Machine ", target, ", and this annotation keeps the Machine API from doing so too: set it to "+names.BridgeMark+" to ask for a drain"),
+		}},
+	}}
+}
+
+func deploymentGuards() []policy {
+	const ours = "params.spec.subject.kind == 'MachineSet' && " + target + " == params.spec.clusterAPIName"
+	bridged := label("oldObject", names.HandoverLabel) + " != ''"
+	edit := func(paths ...string) string {
+		test := "false"
+		for _, path := range paths {
+			test += " || " + changed(path)
+		}
+		return isUpdate + " && request.?subResource.orValue('') == '' && " + bridged + " && (" + test + ")"
+	}
+	deployments := rules(capiGroup, []string{"machinedeployments", "machinedeployments/scale"}, update, remove)
+	// Older versions of the API spell these fields otherwise. Naming one has them converted.
+	deployments[0].APIVersions = []string{clusterv1.GroupVersion.Version}
+	return []policy{{
+		name:  "deployments",
+		rules: deployments,
+		param: handoverParam,
+		when:  "!(" + byOperator + ")",
+		refusals: []refusal{{
+			// A Scale has no labels. A Handover has a template once the MachineDeployment of its name is the bridge's.
+			when: ours + " && has(params.spec.template) && !(" + fenced + ") && (" + scaling + " || " + edit("spec") + ")",
+			message: say("MachineSet ", subject, " is on the Machine API, and this MachineDeployment only mirrors it: use oc scale machineset ",
+				subject, inNamespace+" or oc edit, or first run oc capi migrate ", subject),
+		}, {
+			when: ours + " && " + edit("spec.?rollout", "spec.?deletion", "spec.template.spec.?minReadySeconds", "spec.selector"),
+			message: say("this field follows MachineSet ", subject, ": use oc edit machineset ", subject,
+				inNamespace+", or first run oc capi detach ", subject),
+		}, {
+			when:    ours + " && " + isDelete + " && " + bridged + " && " + fenced + " && params.spec.phase != 'ClusterAPI'",
+			message: say("MachineSet ", subject, " is being handed over: wait for oc capi status ", subject, " to show that it is done"),
+		}},
+	}, {
+		name:  "owned-sets",
+		rules: rules(capiGroup, []string{"machinesets", "machinesets/scale"}, update, remove),
+		when:  "!(" + byOperator + ") && !(" + byCore + ")",
+		refusals: []refusal{{
+			// A Scale has no owners, but its selector shows that a MachineDeployment made the set.
+			when: scaling + " && (request.?subResource.orValue('') == 'scale' ? oldObject.?status.?selector.orValue('').contains('" +
+				clusterv1.MachineDeploymentUniqueLabel + "=') : " + ownedBy("oldObject", "MachineDeployment", "true") + ")",
+			message: say("Cluster API MachineSet ", target, " belongs to a MachineDeployment, which would undo this: use oc scale machinedeployment, "+
+				"or oc scale machineset (the singular reaches the Machine API)"),
+		}, {
+			when:    isDelete + " && " + bridged + " && !has(oldObject.metadata.deletionTimestamp)",
+			message: say("deleting Cluster API MachineSet ", target, " would replace all its machines: delete or scale its MachineDeployment"),
+		}},
+	}}
+}
+
+func machineGuards() []policy {
+	held := func(object string) string {
+		return annotation(object, clusterv1.PausedAnnotation) + " == '" + names.BridgeMark + "'"
+	}
+	return []policy{{
+		name: "held",
+		rules: slices.Concat(
+			rules(capiGroup, []string{"machinedeployments", "machinesets", "machines"}, update),
+			rules(infraGroup, []string{"nutanixmachines"}, update),
+			rules(capiGroup, []string{"machines"}, remove),
+		),
+		when: "!(" + byOperator + ") && " + held("oldObject"),
+		refusals: []refusal{{
+			when:    isUpdate + " && !(" + held("object") + ")",
+			message: say("capibridge has paused ", target, ", and unpausing it could duplicate or delete VMs: use oc capi migrate or oc capi rollback"),
+		}, {
+			when:    isDelete,
+			message: say("Machine ", target, " is being handed over: use oc delete machine"+inNamespace+" (the singular reaches the Machine API)"),
+		}},
+	}, {
+		name:  "nutanix-machines",
+		rules: rules(infraGroup, []string{"nutanixmachines"}, remove),
+		when:  "!(" + byOperator + ") && !(" + byCore + ")",
+		refusals: []refusal{{
+			when: "!has(oldObject.metadata.deletionTimestamp) && " + ownedBy("oldObject", "Machine", "true") + " && " + notMoving +
+				" && !request.userInfo.username.endsWith(':generic-garbage-collector')",
+			message: say("deleting NutanixMachine ", target, " would lose a VM undrained: delete its Machine, with oc delete machine.cluster.x-k8s.io"+inNamespace),
+		}},
+	}}
+}

@@ -1,0 +1,168 @@
+// Package node gives Nodes what nothing else would: the labels, annotations and
+// taints that Cluster API core does not pass on, and a provider ID on a cluster
+// with no cloud controller.
+package node
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+)
+
+const (
+	// nameIndex finds Machines by the names that their Node may have.
+	nameIndex = "node.name"
+	// uninitializedTaint is on a Node that a cloud controller is about to give a provider ID.
+	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+)
+
+// Grants returns what the controller needs.
+func Grants() components.Grants {
+	return components.Grants{
+		Cluster: []rbacv1.PolicyRule{components.Rule("", "nodes", "list watch patch")},
+		MachineNamespace: []rbacv1.PolicyRule{
+			components.Rule(clusterv1.GroupVersion.Group, "machines", "list watch"),
+			components.Rule("events.k8s.io", "events", "create patch"),
+		},
+	}
+}
+
+type reconciler struct {
+	client client.Client
+	events events.EventRecorder
+}
+
+// Setup adds the controller to a manager whose cache holds the machines' namespace.
+func Setup(mgr ctrl.Manager) error {
+	if err := mgr.GetFieldIndexer().IndexField(context.Background(), &clusterv1.Machine{}, nameIndex, nodeNames); err != nil {
+		return err
+	}
+	toNodes := func(_ context.Context, machine client.Object) (requests []ctrl.Request) {
+		for _, name := range nodeNames(machine) {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
+		}
+		return requests
+	}
+	return ctrl.NewControllerManagedBy(mgr).Named("node").
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
+		For(&corev1.Node{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(toNodes)).
+		Complete(&reconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder("capibridge")})
+}
+
+func nodeNames(object client.Object) (found []string) {
+	status := object.(*clusterv1.Machine).Status
+	if status.NodeRef.IsDefined() {
+		return []string{status.NodeRef.Name}
+	}
+	for _, address := range status.Addresses {
+		if address.Type == clusterv1.MachineInternalDNS {
+			found = append(found, strings.ToLower(strings.TrimSuffix(address.Address, ".")))
+		}
+	}
+	return found
+}
+
+// nodeChanged drops heartbeats.
+func nodeChanged(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
+	return after.Spec.ProviderID == "" || !maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
+		!equality.Semantic.DeepEqual(before.Spec, after.Spec)
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	machines := &clusterv1.MachineList{}
+	if err := r.client.List(ctx, machines, client.MatchingFields{nameIndex: request.Name}, client.UnsafeDisableDeepCopy); err != nil {
+		return ctrl.Result{}, err
+	}
+	before := &corev1.Node{}
+	if err := r.client.Get(ctx, request.NamespacedName, before); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	i := slices.IndexFunc(machines.Items, func(m clusterv1.Machine) bool { return runs(&m, before) })
+	if i < 0 {
+		return ctrl.Result{}, nil
+	}
+	machine := &machines.Items[i]
+	if _, paused := machine.Annotations[clusterv1.PausedAnnotation]; paused {
+		return ctrl.Result{}, nil
+	}
+
+	identified := before.DeepCopy()
+	if identified.Spec.ProviderID == "" && !slices.ContainsFunc(before.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint }) {
+		identified.Spec.ProviderID = machine.Spec.ProviderID
+	}
+	// The Node of a Machine that is being deleted still needs its provider ID, to be drained.
+	if !machine.DeletionTimestamp.IsZero() {
+		return ctrl.Result{}, r.patch(ctx, before, identified)
+	}
+	// Bad metadata must not keep the Node from being linked, and so from being drained.
+	metadata, invalid := names.DecodeNodeMetadata(machine.Annotations)
+	if invalid == nil {
+		if invalid = r.patch(ctx, before, decorate(identified.DeepCopy(), metadata)); !apierrors.IsInvalid(invalid) {
+			return ctrl.Result{}, invalid
+		}
+	}
+	r.events.Eventf(machine, nil, corev1.EventTypeWarning, "NodeMetadataInvalid", "Update", "Cannot apply this Machine's metadata to node/%s: %.800s", before.Name, invalid.Error())
+	return ctrl.Result{}, r.patch(ctx, before, identified)
+}
+
+func (r *reconciler) patch(ctx context.Context, before, after *corev1.Node) error {
+	if equality.Semantic.DeepEqual(before, after) {
+		return nil
+	}
+	// The taints are replaced whole, so the patch must not be from a stale Node.
+	return client.IgnoreNotFound(r.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+}
+
+// runs says whether a Machine that has the Node's name is its VM. A provider ID
+// is for ever, and deleting the Machine deletes the Node, so a name is not enough.
+func runs(machine *clusterv1.Machine, node *corev1.Node) bool {
+	id := machine.Spec.ProviderID
+	if id == "" || node.Spec.ProviderID != "" {
+		return id != "" && id == node.Spec.ProviderID
+	}
+	if uuid := node.Status.NodeInfo.SystemUUID; uuid != "" && strings.EqualFold(id, "nutanix://"+uuid) {
+		return true
+	}
+	// A VM's BIOS UUID can differ from its own.
+	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+		return a.Type == corev1.NodeInternalIP &&
+			slices.Contains(machine.Status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineInternalIP, Address: a.Address})
+	})
+}
+
+// decorate adds and overwrites, and removes nothing, as the Machine API does.
+func decorate(node *corev1.Node, metadata names.NodeMetadata) *corev1.Node {
+	for key, value := range metadata.Labels {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+	}
+	for key, value := range metadata.Annotations {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)
+	}
+	for _, taint := range metadata.Taints {
+		if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
+			node.Spec.Taints = append(node.Spec.Taints, taint)
+		}
+	}
+	return node
+}
