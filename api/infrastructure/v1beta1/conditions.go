@@ -10,13 +10,21 @@ const (
 	// PrismCentralAvailableCondition is true on a NutanixCluster or a
 	// NutanixMachine while Prism Central answers and accepts its credentials.
 	PrismCentralAvailableCondition = "PrismCentralAvailable"
+	// VMsClaimedCondition is true on a NutanixCluster while a Machine or a Node
+	// accounts for every VM that has the cluster's category. It is Unknown, with
+	// CheckFailedReason, while the provider cannot tell.
+	VMsClaimedCondition = "VMsClaimed"
 )
 
 // Reasons for a true condition.
 const (
 	ReadyReason     = "Ready"
 	AvailableReason = "Available"
+	ClaimedReason   = "Claimed"
 )
+
+// UnclaimedVMsReason is why VMsClaimed is false. The provider never deletes such a VM.
+const UnclaimedVMsReason = "UnclaimedVMs"
 
 // Reasons why Prism Central cannot be used. They appear on both a
 // NutanixCluster and a NutanixMachine.
