@@ -106,13 +106,13 @@ func (sw *swagger) violations(path string, s *schema, v any) (found []string) {
 }
 
 func TestV3RepliesMeetTheSpecification(t *testing.T) {
-	g, w, sw := NewWithT(t), newWorld(t), loadSwagger(t)
-	created := w.do("POST", v3API+"vms", fullV3)
+	g, f, sw := NewWithT(t), newFixture(t), loadSwagger(t)
+	created := f.do("POST", v3API+"vms", fullV3)
 	vm, task := created.text("metadata.uuid"), created.text("status.execution_context.task_uuid")
-	w.Inject(Fault{Op: CreateVM, ErrorState: "no memory"})
-	broken := w.running("broken")
-	group := w.AttachVolumeGroup(vm, "pvc").UUID
-	w.do("POST", v3API+"idempotence_identifiers", `{"client_identifier":"me","count":1}`)
+	f.Inject(Fault{Op: CreateVM, ErrorState: "no memory"})
+	broken := f.running("broken")
+	group := f.AttachVolumeGroup(vm, "pvc").UUID
+	f.do("POST", v3API+"idempotence_identifiers", `{"client_identifier":"me","count":1}`)
 
 	type request struct{ method, path, body string }
 	requests := []request{
@@ -141,14 +141,14 @@ func TestV3RepliesMeetTheSpecification(t *testing.T) {
 			_, matches := route.match(r.method, strings.Split(r.path, "/"))
 			return matches
 		})
-		got := w.do(r.method, v3API+r.path, r.body)
+		got := f.do(r.method, v3API+r.path, r.body)
 		g.Expect(got.status).To(Equal(200), got.raw)
 		want := sw.Paths[paths[v3Routes[i].path]][strings.ToLower(r.method)].Responses["200"].Schema
 		for _, violation := range sw.violations("", want, got.body) {
 			t.Errorf("%s %s: %s", r.method, v3Routes[i].path, violation)
 		}
 	}
-	g.Expect(sw.violations("", sw.Definitions["vm_status"], w.get(v3API+"vms/"+pe1).body)).To(BeEmpty())
+	g.Expect(sw.violations("", sw.Definitions["vm_status"], f.get(v3API+"vms/"+pe1).body)).To(BeEmpty())
 }
 
 // A field that the simulator accepts and Prism does not would hide a client's mistake.
@@ -203,11 +203,11 @@ func invented(path string, ours, recorded any) (found []string) {
 
 func TestRecordedRequestsGetRepliesLikeTheRecorded(t *testing.T) {
 	const recordedVM, cluster = "bdbbad7a-a401-4f9a-a789-2b8406905b56", "00061f7f-44f7-19dc-3be1-7cc25586ee44"
-	g, w := NewWithT(t), newWorld(t)
-	w.AddCluster(Cluster{UUID: cluster, Name: "ncn-dev-sandbox"})
-	w.AddImage(Image{UUID: "70cfd137-a8d9-4169-a5ac-cf9ad6ddb03a"})
-	w.AddSubnet(Subnet{UUID: "b2e46975-2cde-4a49-9dda-815eb4fcd679", Name: "vlan173", ClusterUUID: cluster})
-	w.AddSubnet(Subnet{UUID: "c7938dc6-7659-453e-a688-e26020c68e43", Name: "sherlock_net", ClusterUUID: cluster})
+	g, f := NewWithT(t), newFixture(t)
+	f.AddCluster(Cluster{UUID: cluster, Name: "ncn-dev-sandbox"})
+	f.AddImage(Image{UUID: "70cfd137-a8d9-4169-a5ac-cf9ad6ddb03a"})
+	f.AddSubnet(Subnet{UUID: "b2e46975-2cde-4a49-9dda-815eb4fcd679", Name: "vlan173", ClusterUUID: cluster})
+	f.AddSubnet(Subnet{UUID: "c7938dc6-7659-453e-a688-e26020c68e43", Name: "sherlock_net", ClusterUUID: cluster})
 	same := map[string][]string{
 		"CreateVM": {"status.state", "spec", "metadata.spec_version"},
 		"GetVM": {
@@ -237,8 +237,8 @@ func TestRecordedRequestsGetRepliesLikeTheRecorded(t *testing.T) {
 		g.Expect(json.Unmarshal([]byte(recording.Spec.Resp.Body), &want.body)).To(Succeed())
 
 		path := req.URL[strings.Index(req.URL, v3API):]
-		got := w.do(req.Method, strings.ReplaceAll(path, recordedVM, vm), req.Body)
-		w.settle()
+		got := f.do(req.Method, strings.ReplaceAll(path, recordedVM, vm), req.Body)
+		f.settle()
 		if name == "CreateVM" {
 			vm = got.text("metadata.uuid")
 		}
@@ -256,14 +256,14 @@ func TestRealMAPIRequestsAreAccepted(t *testing.T) {
 	dir := reference.Dir(t, "mapi-output")
 	// The full requests break the specification, which only MAPI may do.
 	for name, statusForOthers := range map[string]int{"plain": 202, "full-uefi": 422, "full-secureboot": 422} {
-		g, w := NewWithT(t), newWorld(t)
+		g, f := NewWithT(t), newFixture(t)
 		body, err := os.ReadFile(filepath.Join(dir, name+".vm-create.json"))
 		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(w.do("POST", v3API+"vms", string(body)).status).To(Equal(statusForOthers), name)
-		w.agent = "nutanix/v3"
-		created := w.do("POST", v3API+"vms", string(body))
-		w.settle()
-		vm, _ := w.VM(created.text("metadata.uuid"))
+		g.Expect(f.do("POST", v3API+"vms", string(body)).status).To(Equal(statusForOthers), name)
+		f.agent = "nutanix/v3"
+		created := f.do("POST", v3API+"vms", string(body))
+		f.settle()
+		vm, _ := f.VM(created.text("metadata.uuid"))
 		g.Expect(vm.PowerState).To(Equal(PowerOn), created.raw)
 		g.Expect(string(vm.UserData)).To(ContainSubstring("/etc/hostname"))
 	}

@@ -11,28 +11,28 @@ import (
 )
 
 func TestStandardProfileTimings(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
-	created := w.create("a")
+	g, f := NewWithT(t), newFixture(t)
+	created := f.create("a")
 	uuid := created.text("metadata.uuid")
-	listed := func() int { return w.do("POST", v3API+"vms/list", "{}").count("entities") }
+	listed := func() int { return f.do("POST", v3API+"vms/list", "{}").count("entities") }
 
-	w.pass(3*time.Second - 1)
-	g.Expect(w.v3Task(created).text("status")).To(Equal("RUNNING"))
-	g.Expect(w.get(v3API + "vms/" + uuid).text("status.state")).To(Equal("PENDING"))
+	f.advance(3*time.Second - 1)
+	g.Expect(f.v3Task(created).text("status")).To(Equal("RUNNING"))
+	g.Expect(f.get(v3API + "vms/" + uuid).text("status.state")).To(Equal("PENDING"))
 	g.Expect(listed()).To(BeZero())
-	g.Expect(w.do("DELETE", v3API+"vms/"+uuid, "").status).To(Equal(409))
-	w.pass(1)
-	g.Expect(w.v3Task(created).text("status")).To(Equal("SUCCEEDED"))
+	g.Expect(f.do("DELETE", v3API+"vms/"+uuid, "").status).To(Equal(409))
+	f.advance(1)
+	g.Expect(f.v3Task(created).text("status")).To(Equal("SUCCEEDED"))
 	g.Expect(listed()).To(Equal(1))
-	g.Expect(w.VMs()[0].Addresses).To(BeEmpty())
-	w.pass(time.Second)
-	g.Expect(w.VMs()[0].Addresses).To(HaveLen(1))
+	g.Expect(f.VMs()[0].Addresses).To(BeEmpty())
+	f.advance(time.Second)
+	g.Expect(f.VMs()[0].Addresses).To(HaveLen(1))
 
-	g.Expect(w.do("DELETE", v3API+"vms/"+uuid, "").status).To(Equal(202))
-	g.Expect(w.VMs()).To(ConsistOf(HaveField("State", "DELETE_PENDING")))
-	w.pass(time.Second)
-	g.Expect(w.VMs()).To(BeEmpty())
-	g.Expect(w.Idle()).To(BeTrue())
+	g.Expect(f.do("DELETE", v3API+"vms/"+uuid, "").status).To(Equal(202))
+	g.Expect(f.VMs()).To(ConsistOf(HaveField("State", "DELETE_PENDING")))
+	f.advance(time.Second)
+	g.Expect(f.VMs()).To(BeEmpty())
+	g.Expect(f.Idle()).To(BeTrue())
 }
 
 func TestV3RefusesBadVMs(t *testing.T) {
@@ -58,37 +58,37 @@ func TestV3RefusesBadVMs(t *testing.T) {
 		"The project":          v3Body("a", `,"project_reference":{"kind":"project","uuid":"`+pe1+`"}`, ""),
 		"idempotence identifi": v3Body("a", `,"uuid":"`+pe1+`"`, ""),
 	} {
-		g, w := NewWithT(t), newWorld(t)
-		got := w.do("POST", v3API+"vms", body)
+		g, f := NewWithT(t), newFixture(t)
+		got := f.do("POST", v3API+"vms", body)
 		g.Expect(got.status).To(Equal(422), want)
 		g.Expect(got.raw).To(ContainSubstring(want))
-		g.Expect(w.VMs()).To(BeEmpty())
+		g.Expect(f.VMs()).To(BeEmpty())
 	}
 }
 
 func TestAnIdentifierMakesOneVM(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
-	ids := w.do("POST", v3API+"idempotence_identifiers", `{"count":2,"valid_duration_in_minutes":1}`)
+	g, f := NewWithT(t), newFixture(t)
+	ids := f.do("POST", v3API+"idempotence_identifiers", `{"count":2,"valid_duration_in_minutes":1}`)
 	create := func(i string) result {
-		return w.do("POST", v3API+"vms", v3Body("a", `,"uuid":"`+ids.text("uuid_list."+i)+`"`, ""))
+		return f.do("POST", v3API+"vms", v3Body("a", `,"uuid":"`+ids.text("uuid_list."+i)+`"`, ""))
 	}
 	first := create("0")
 	g.Expect(first.text("metadata.uuid")).To(Equal(ids.text("uuid_list.0")))
 	g.Expect(create("0").raw).To(Equal(first.raw))
-	w.Configure(func(o *Options) { o.RefuseReplays = true })
+	f.Configure(func(o *Options) { o.RefuseReplays = true })
 	g.Expect(create("0").status).To(Equal(409))
-	w.pass(2 * time.Minute)
+	f.advance(2 * time.Minute)
 	g.Expect(create("1").status).To(Equal(422), "it has expired")
-	g.Expect(w.VMs()).To(HaveLen(1))
+	g.Expect(f.VMs()).To(HaveLen(1))
 }
 
 func TestFIQL(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
+	g, f := NewWithT(t), newFixture(t)
 	for _, name := range []string{"worker-1", "worker-10", "a.b", "axb"} {
-		w.AddVM(VM{Name: name})
+		f.AddVM(VM{Name: name})
 	}
 	matches := func(filter string) int {
-		return w.do("POST", v3API+"vms/list", fmt.Sprintf(`{"filter":%q}`, filter)).count("entities")
+		return f.do("POST", v3API+"vms/list", fmt.Sprintf(`{"filter":%q}`, filter)).count("entities")
 	}
 	for filter, want := range map[string]int{
 		"vm_name==worker-1": 1, "vm_name==a.b": 2, `vm_name==a\.b`: 1, "vm_name==axb|worker-1": 2,
@@ -96,68 +96,68 @@ func TestFIQL(t *testing.T) {
 	} {
 		g.Expect(matches(filter)).To(Equal(want), filter)
 	}
-	g.Expect(w.do("POST", v3API+"vms/list", `{"filter":"name==a"}`).status).To(Equal(422))
-	w.Configure(func(o *Options) { o.LooseFilters = true })
+	g.Expect(f.do("POST", v3API+"vms/list", `{"filter":"name==a"}`).status).To(Equal(422))
+	f.Configure(func(o *Options) { o.LooseFilters = true })
 	g.Expect(matches("vm_name==worker-1")).To(Equal(2))
 }
 
 func TestSessionsAndLogins(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
+	g, f := NewWithT(t), newFixture(t)
 	me := func(headers ...string) int {
-		return w.do("GET", v3API+"users/me", "", append([]string{"Authorization", ""}, headers...)...).status
+		return f.do("GET", v3API+"users/me", "", append([]string{"Authorization", ""}, headers...)...).status
 	}
 	login := func() string {
-		cookie, _, _ := strings.Cut(w.get(v3API+"users/me").header.Get("Set-Cookie"), ";")
+		cookie, _, _ := strings.Cut(f.get(v3API+"users/me").header.Get("Set-Cookie"), ";")
 		return cookie
 	}
 	cookie := login()
 	g.Expect(me("Cookie", cookie)).To(Equal(200))
-	w.pass(15 * time.Minute)
+	f.advance(15 * time.Minute)
 	g.Expect(me("Cookie", cookie)).To(Equal(401))
 	cookie = login()
-	w.Inject(Fault{ExpireSession: true})
+	f.Inject(Fault{ExpireSession: true})
 	g.Expect(me("Cookie", cookie)).To(Equal(401))
-	g.Expect([]int{w.Logins(), w.FailedLogins()}).To(Equal([]int{2, 0}))
+	g.Expect([]int{f.Logins(), f.FailedLogins()}).To(Equal([]int{2, 0}))
 
-	w.AddAPIKey("key")
+	f.AddAPIKey("key")
 	g.Expect(me("X-ntnx-api-key", "key")).To(Equal(200))
-	w.RevokeAPIKey("key")
+	f.RevokeAPIKey("key")
 	g.Expect(me("X-ntnx-api-key", "key")).To(Equal(401))
 
-	w.Configure(func(o *Options) { o.LockoutAfter = 2 })
+	f.Configure(func(o *Options) { o.LockoutAfter = 2 })
 	for range 2 {
 		g.Expect(me("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(Username+":old")))).To(Equal(401))
 	}
-	g.Expect(w.FailedLogins()).To(Equal(3))
+	g.Expect(f.FailedLogins()).To(Equal(3))
 	g.Expect(login()).To(BeEmpty(), "the account is locked")
-	w.pass(15 * time.Minute)
+	f.advance(15 * time.Minute)
 	g.Expect(login()).NotTo(BeEmpty())
 }
 
 func TestRateLimit(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
-	w.Configure(func(o *Options) { o.RateLimit = 4 })
+	g, f := NewWithT(t), newFixture(t)
+	f.Configure(func(o *Options) { o.RateLimit = 4 })
 	admitted := func() (n int) {
-		for w.get(v3API+"users/me").status == 200 {
+		for f.get(v3API+"users/me").status == 200 {
 			n++
 		}
 		return n
 	}
 	g.Expect(admitted()).To(Equal(4))
-	refused := w.create("a")
+	refused := f.create("a")
 	g.Expect(refused.status).To(Equal(429))
 	g.Expect(refused.header.Get("Retry-After")).To(Equal("1"))
-	g.Expect(w.VMs()).To(BeEmpty())
-	w.pass(time.Second / 2)
+	g.Expect(f.VMs()).To(BeEmpty())
+	f.advance(time.Second / 2)
 	g.Expect(admitted()).To(Equal(2))
 }
 
 func TestLogTellsWritesFromLists(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
-	w.do("POST", v3API+"vms/list", "{}")
-	w.get(v3API + "nothing")
-	g.Expect(w.Writes()).To(BeEmpty())
-	w.do("POST", v3API+"vms/"+pe1+"/reset", "{}")
-	g.Expect(w.Writes()).To(ConsistOf(And(HaveField("Op", Unknown), HaveField("Client", "test"), HaveField("Status", 404))))
-	g.Expect(w.RequestsSince(1)).To(HaveLen(2))
+	g, f := NewWithT(t), newFixture(t)
+	f.do("POST", v3API+"vms/list", "{}")
+	f.get(v3API + "nothing")
+	g.Expect(f.Writes()).To(BeEmpty())
+	f.do("POST", v3API+"vms/"+pe1+"/reset", "{}")
+	g.Expect(f.Writes()).To(ConsistOf(And(HaveField("Op", Unknown), HaveField("Client", "test"), HaveField("Status", 404))))
+	g.Expect(f.RequestsSince(1)).To(HaveLen(2))
 }

@@ -9,12 +9,12 @@ import (
 )
 
 // fullV4 asks for the same VM as fullV3.
-func (w *world) fullV4() string {
+func (f *fixture) fullV4() string {
 	image := func(id string) string {
 		return `"dataSource":{"reference":{"$objectType":"vmm.v4.ahv.config.ImageReference","imageExtId":"` + id + `"}}`
 	}
 	return `{"name":"full","cluster":{"extId":"` + pe1 + `"},"project":{"extId":"` + project + `"},
-	"categories":[{"extId":"` + w.AddCategory("Environment", "Production").UUID + `"},{"extId":"` + w.AddCategory("Environment", "Staging").UUID + `"}],
+	"categories":[{"extId":"` + f.AddCategory("Environment", "Production").UUID + `"},{"extId":"` + f.AddCategory("Environment", "Staging").UUID + `"}],
 	"numSockets":4,"numCoresPerSocket":2,"memorySizeBytes":4294967296,"machineType":"Q35",
 	"bootConfig":{"$objectType":"vmm.v4.ahv.config.UefiBoot","isSecureBootEnabled":true},
 	"nics":[{"networkInfo":{"subnet":{"extId":"` + overlay + `"}}},{"networkInfo":{"subnet":{"extId":"` + net1 + `"}}}],
@@ -27,11 +27,11 @@ func (w *world) fullV4() string {
 }
 
 func TestBothDialectsMakeTheSameVM(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
-	g.Expect(w.do("POST", v3API+"vms", fullV3).status).To(Equal(202))
-	g.Expect(w.write("POST", v4VMs, w.fullV4()).status).To(Equal(202))
-	g.Expect(w.VMs()).To(HaveLen(2))
-	for _, vm := range w.VMs() {
+	g, f := NewWithT(t), newFixture(t)
+	g.Expect(f.do("POST", v3API+"vms", fullV3).status).To(Equal(202))
+	g.Expect(f.write("POST", v4VMs, f.fullV4()).status).To(Equal(202))
+	g.Expect(f.VMs()).To(HaveLen(2))
+	for _, vm := range f.VMs() {
 		g.Expect(string(vm.UserData)).To(Equal("hello"))
 		g.Expect(vm.Settings).To(Equal(Settings{
 			ClusterUUID: pe1, ProjectUUID: project, Sockets: 4, CoresPerSocket: 2, ThreadsPerCore: 1, MemoryMiB: 4096,
@@ -49,55 +49,55 @@ func TestBothDialectsMakeTheSameVM(t *testing.T) {
 }
 
 func TestV4VMsLife(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
-	g.Expect(w.do("POST", v4VMs, w.fullV4()).raw).To(ContainSubstring("NTNX-Request-Id"))
-	created := w.do("POST", v4VMs, w.fullV4(), "NTNX-Request-Id", pe1)
-	g.Expect(w.do("POST", v4VMs, w.fullV4(), "NTNX-Request-Id", pe1).raw).To(Equal(created.raw))
-	g.Expect(w.VMs()).To(HaveLen(1))
-	g.Expect(w.get(v4VMs + "/" + w.VMs()[0].UUID).text("data.error.0.errorGroup")).To(Equal("VM_NOT_FOUND"))
-	w.settle()
+	g, f := NewWithT(t), newFixture(t)
+	g.Expect(f.do("POST", v4VMs, f.fullV4()).raw).To(ContainSubstring("NTNX-Request-Id"))
+	created := f.do("POST", v4VMs, f.fullV4(), "NTNX-Request-Id", pe1)
+	g.Expect(f.do("POST", v4VMs, f.fullV4(), "NTNX-Request-Id", pe1).raw).To(Equal(created.raw))
+	g.Expect(f.VMs()).To(HaveLen(1))
+	g.Expect(f.get(v4VMs + "/" + f.VMs()[0].UUID).text("data.error.0.errorGroup")).To(Equal("VM_NOT_FOUND"))
+	f.settle()
 
-	uuid := w.v4Task(created).text("data.entitiesAffected.0.extId")
+	uuid := f.v4Task(created).text("data.entitiesAffected.0.extId")
 	vm := v4VMs + "/" + uuid
-	g.Expect(w.get(vm).text("data.powerState")).To(Equal("OFF"))
-	g.Expect(w.write("POST", vm+"/$actions/power-on", "").status).To(Equal(428))
-	stale := w.etag(uuid)
-	g.Expect(w.write("POST", vm+"/$actions/power-on", "", "If-Match", stale).status).To(Equal(202))
-	w.settle()
-	g.Expect(w.get(vm).text("data.nics.1.networkInfo.ipv4Info.learnedIpAddresses.0.value")).To(Equal(w.VMs()[0].Addresses[1]))
-	gpus := w.get("/api/clustermgmt/v4.0/config/clusters/" + pe1 + "/physical-gpu-profiles")
+	g.Expect(f.get(vm).text("data.powerState")).To(Equal("OFF"))
+	g.Expect(f.write("POST", vm+"/$actions/power-on", "").status).To(Equal(428))
+	stale := f.etag(uuid)
+	g.Expect(f.write("POST", vm+"/$actions/power-on", "", "If-Match", stale).status).To(Equal(202))
+	f.settle()
+	g.Expect(f.get(vm).text("data.nics.1.networkInfo.ipv4Info.learnedIpAddresses.0.value")).To(Equal(f.VMs()[0].Addresses[1]))
+	gpus := f.get("/api/clustermgmt/v4.0/config/clusters/" + pe1 + "/physical-gpu-profiles")
 	g.Expect([]any{gpus.at("data.0.physicalGpuConfig.assignable"), gpus.at("data.1.physicalGpuConfig.assignable")}).To(Equal([]any{0.0, 1.0}))
 
-	group := w.AttachVolumeGroup(uuid, "pvc")
-	g.Expect(w.get(vm).text("data.disks.2.backingInfo.volumeGroupExtId")).To(Equal(group.UUID))
-	g.Expect(w.write("DELETE", vm, "", "If-Match", stale).status).To(Equal(412))
-	deleting := w.write("DELETE", vm, "", "If-Match", w.etag(uuid))
-	w.settle()
-	g.Expect(w.v4Task(deleting).text("data.errorMessages.0.message")).To(ContainSubstring("volume group"))
+	group := f.AttachVolumeGroup(uuid, "pvc")
+	g.Expect(f.get(vm).text("data.disks.2.backingInfo.volumeGroupExtId")).To(Equal(group.UUID))
+	g.Expect(f.write("DELETE", vm, "", "If-Match", stale).status).To(Equal(412))
+	deleting := f.write("DELETE", vm, "", "If-Match", f.etag(uuid))
+	f.settle()
+	g.Expect(f.v4Task(deleting).text("data.errorMessages.0.message")).To(ContainSubstring("volume group"))
 
-	w.write("POST", "/api/volumes/v4.0/config/volume-groups/"+group.UUID+"/$actions/detach-vm", `{"extId":"`+uuid+`"}`)
-	w.settle()
-	w.write("DELETE", vm, "", "If-Match", w.etag(uuid))
-	w.settle()
-	g.Expect(w.VMs()).To(BeEmpty())
-	g.Expect(w.VolumeGroups()).To(HaveLen(1))
+	f.write("POST", "/api/volumes/v4.0/config/volume-groups/"+group.UUID+"/$actions/detach-vm", `{"extId":"`+uuid+`"}`)
+	f.settle()
+	f.write("DELETE", vm, "", "If-Match", f.etag(uuid))
+	f.settle()
+	g.Expect(f.VMs()).To(BeEmpty())
+	g.Expect(f.VolumeGroups()).To(HaveLen(1))
 }
 
 func TestV4UnionsNeedTheirType(t *testing.T) {
 	for _, member := range []string{"UefiBoot", "VmDisk", "ImageReference", "CloudInit", "Userdata"} {
-		g, w := NewWithT(t), newWorld(t)
-		got := w.write("POST", v4VMs, strings.ReplaceAll(w.fullV4(), `"$objectType":"vmm.v4.ahv.config.`+member+`",`, ""))
+		g, f := NewWithT(t), newFixture(t)
+		got := f.write("POST", v4VMs, strings.ReplaceAll(f.fullV4(), `"$objectType":"vmm.v4.ahv.config.`+member+`",`, ""))
 		g.Expect(got.status).To(Equal(400), member)
 		g.Expect(got.text("data.error.validationErrorMessages.0.message")).To(ContainSubstring(member))
 	}
 }
 
 func TestOData(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
+	g, f := NewWithT(t), newFixture(t)
 	for _, name := range []string{"a", "ab", "it's", "x or y"} {
-		w.AddVM(VM{Name: name})
+		f.AddVM(VM{Name: name})
 	}
-	list := func(filter string) result { return w.get(v4VMs + "?$filter=" + url.QueryEscape(filter)) }
+	list := func(filter string) result { return f.get(v4VMs + "?$filter=" + url.QueryEscape(filter)) }
 	for filter, want := range map[string]int{
 		"name eq 'a'": 1, "name eq 'a.'": 0, "name ne 'a'": 3, "name eq 'it''s'": 1, "name eq 'x or y'": 1, "name in ('a', 'ab')": 2,
 		"startswith(name, 'a') and not (name eq 'a')": 1, "name eq 'a' or name eq 'ab' and name eq 'c'": 1,
@@ -110,30 +110,30 @@ func TestOData(t *testing.T) {
 		g.Expect(list(filter).status).To(Equal(400), filter)
 	}
 	g.Expect(list("name eq 'none'").raw).To(MatchJSON(`{"metadata":{"totalAvailableResults":0}}`))
-	g.Expect(w.get(v4VMs + "?$limit=3&$page=1").text("data.0.name")).To(Equal("x or y"))
-	g.Expect(w.get(v4VMs + "?$limit=101").status).To(Equal(400))
+	g.Expect(f.get(v4VMs + "?$limit=3&$page=1").text("data.0.name")).To(Equal("x or y"))
+	g.Expect(f.get(v4VMs + "?$limit=101").status).To(Equal(400))
 }
 
 func TestV4CreatesCategoriesAndImages(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
+	g, f := NewWithT(t), newFixture(t)
 	const categories = "/api/prism/v4.0/config/categories"
-	category := w.write("POST", categories, `{"key":"Team","value":"a"}`)
+	category := f.write("POST", categories, `{"key":"Team","value":"a"}`)
 	g.Expect(category.status).To(Equal(201))
-	g.Expect(w.write("POST", categories, `{"key":"Team","value":"a"}`).status).To(Equal(409))
-	created := w.write("POST", "/api/vmm/v4.1/content/images", `{"name":"new","type":"DISK_IMAGE","categoryExtIds":["`+category.text("data.extId")+`"],
+	g.Expect(f.write("POST", categories, `{"key":"Team","value":"a"}`).status).To(Equal(409))
+	created := f.write("POST", "/api/vmm/v4.1/content/images", `{"name":"new","type":"DISK_IMAGE","categoryExtIds":["`+category.text("data.extId")+`"],
 		"source":{"$objectType":"vmm.v4.content.UrlSource","url":"https://images.invalid/rhcos.qcow2"}}`)
-	w.settle()
-	image := w.get(v3API + "images/" + w.v4Task(created).text("data.entitiesAffected.0.extId"))
+	f.settle()
+	image := f.get(v3API + "images/" + f.v4Task(created).text("data.entitiesAffected.0.extId"))
 	g.Expect(image.text("metadata.creation_time")).To(Equal("2026-01-01T00:00:00Z"))
-	g.Expect(w.get("/api/vmm/v4.1/content/images").text("data.3.createTime")).To(Equal("2026-01-01T00:00:00Z"))
+	g.Expect(f.get("/api/vmm/v4.1/content/images").text("data.3.createTime")).To(Equal("2026-01-01T00:00:00Z"))
 	g.Expect(image.text("metadata.categories.Team")).To(Equal("a"))
 	g.Expect(image.text("status.resources.source_uri")).To(HaveSuffix("rhcos.qcow2"))
 }
 
 func TestDialectsCanBeLimited(t *testing.T) {
-	g, w := NewWithT(t), newWorld(t)
+	g, f := NewWithT(t), newFixture(t)
 	for api, want := range map[API][]int{V3: {200, 404}, V4: {404, 200}, Both: {200, 200}} {
-		w.Configure(func(o *Options) { o.API = api })
-		g.Expect([]int{w.get(v3API + "users/me").status, w.get(v4VMs).status}).To(Equal(want), string(api))
+		f.Configure(func(o *Options) { o.API = api })
+		g.Expect([]int{f.get(v3API + "users/me").status, f.get(v4VMs).status}).To(Equal(want), string(api))
 	}
 }

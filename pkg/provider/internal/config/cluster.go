@@ -30,11 +30,11 @@ func (r *Reader) NutanixCluster(ctx context.Context, cluster *clusterv1.Cluster)
 	if ref.Kind != infrav1.NutanixClusterKind {
 		return nil, vm.Waiting(infrav1.WaitingForClusterReason, recheck, "Cluster %s: spec.infrastructureRef must name a NutanixCluster", cluster.Name)
 	}
-	infra := &infrav1.NutanixCluster{}
-	if err := r.cache.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}, infra); err != nil {
+	nutanixCluster := &infrav1.NutanixCluster{}
+	if err := r.cache.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}, nutanixCluster); err != nil {
 		return nil, waitIfMissing(err, ref.Kind, ref.Name)
 	}
-	return infra, nil
+	return nutanixCluster, nil
 }
 
 func waitIfMissing(err error, kind, name string) error {

@@ -34,41 +34,41 @@ func (m *Machine) Create(ctx context.Context) error {
 	case m.Memory.taskKind == deleteTask || m.Memory.taskKind == detachTask:
 		return m.discard(ctx, m.Memory.target)
 	}
-	if err := m.heldBack(); err != nil {
+	if err := m.backingOff(); err != nil {
 		return err
 	}
 
-	s, err := m.locate(ctx)
+	result, err := m.locate(ctx)
 	switch {
 	case err != nil:
 		return err
-	case s.vm != nil && running(*s.vm):
-		return m.finish(ctx, *s.vm)
-	case s.running():
+	case result.vm != nil && running(*result.vm):
+		return m.finish(ctx, *result.vm)
+	case result.running():
 		return m.polling(infrav1.VMCreatingReason, m.slotSince(m.Intent.Sent), creatingMessage)
 	}
-	if failure := failureOf(s); failure != "" && m.Intent.Failure == "" {
+	if failure := failureOf(result); failure != "" && m.Intent.Failure == "" {
 		if err := m.recordFailure(ctx, failure); err != nil {
 			return err
 		}
 	}
 	switch {
-	case s.vm == nil:
-		return m.notMade(ctx, s)
+	case result.vm == nil:
+		return m.notMade(ctx, result)
 	case m.Intent.Failure != "":
-		return m.discard(ctx, s.vm.UUID)
-	case s.vm.State != prism.StateComplete:
+		return m.discard(ctx, result.vm.UUID)
+	case result.vm.State != prism.StateComplete:
 		return m.polling(infrav1.VMCreatingReason, probeSlot, creatingMessage)
 	}
-	return m.powerOn(ctx, *s.vm)
+	return m.powerOn(ctx, *result.vm)
 }
 
-func failureOf(s sighting) string {
+func failureOf(result createResult) string {
 	switch {
-	case s.vm != nil && s.vm.State == prism.StateError:
-		return cmp.Or(s.vm.Message, "the VM is in state ERROR")
-	case s.task != nil && s.task.State == prism.TaskFailed:
-		return cmp.Or(s.task.Message, "the task failed")
+	case result.vm != nil && result.vm.State == prism.StateError:
+		return cmp.Or(result.vm.Message, "the VM is in state ERROR")
+	case result.task != nil && result.task.State == prism.TaskFailed:
+		return cmp.Or(result.task.Message, "the task failed")
 	}
 	return ""
 }
@@ -96,7 +96,7 @@ func (m *Machine) plan(ctx context.Context) (prism.VMSpec, []string, error) {
 
 // begin starts an attempt. No earlier one has a VM.
 func (m *Machine) begin(ctx context.Context) error {
-	if err := m.heldBack(); err != nil {
+	if err := m.backingOff(); err != nil {
 		return err
 	}
 	spec, warnings, err := m.plan(ctx)
@@ -122,7 +122,7 @@ func (m *Machine) begin(ctx context.Context) error {
 
 // sendAgain repeats the intent's request under the same token.
 func (m *Machine) sendAgain(ctx context.Context) error {
-	if err := m.heldBack(); err != nil {
+	if err := m.backingOff(); err != nil {
 		return err
 	}
 	api, err := m.Account.API(ctx)
@@ -195,7 +195,7 @@ func (m *Machine) unansweredMessage() string {
 }
 
 // notMade handles an intent that has no running task, and no VM in sight.
-func (m *Machine) notMade(ctx context.Context, s sighting) error {
+func (m *Machine) notMade(ctx context.Context, result createResult) error {
 	api, err := m.Account.API(ctx)
 	if err != nil {
 		return err
@@ -212,7 +212,7 @@ func (m *Machine) notMade(ctx context.Context, s sighting) error {
 	if m.Intent.Failure != "" {
 		reason, message = infrav1.VMCreateFailedReason, m.failureMessage()
 	}
-	if err := m.confirmNothingMade(ctx, s, reason, message); err != nil {
+	if err := m.confirmNothingMade(ctx, result, reason, message); err != nil {
 		return err
 	}
 	return m.abandon(reason, message)

@@ -68,16 +68,16 @@ func (m *Machine) deleteRecorded(ctx context.Context) error {
 func (m *Machine) deleteUnfinished(ctx context.Context) error {
 	uuid := m.Memory.target
 	if m.Memory.taskKind == 0 {
-		s, err := m.locate(ctx)
+		result, err := m.locate(ctx)
 		switch {
 		case err != nil:
 			return err
-		case s.vm == nil && s.running():
+		case result.vm == nil && result.running():
 			return m.polling(infrav1.VMDeletingReason, m.slotSince(m.Intent.Sent), "Prism Central is still creating the VM, which will then be deleted")
-		case s.vm == nil:
-			return m.confirmNothingMade(ctx, s, infrav1.VMDeletingReason, confirmingMessage)
+		case result.vm == nil:
+			return m.confirmNothingMade(ctx, result, infrav1.VMDeletingReason, confirmingMessage)
 		}
-		uuid = s.vm.UUID
+		uuid = result.vm.UUID
 	}
 	gone, err := m.destroy(ctx, uuid, m.Host.MayDelete)
 	if errors.Is(err, prism.ErrNotFound) {
@@ -95,7 +95,7 @@ func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context
 			return gone, err
 		}
 	}
-	if err := m.heldBack(); err != nil {
+	if err := m.backingOff(); err != nil {
 		return false, err
 	}
 	vm, err := m.Account.ReadVM(ctx, uuid)

@@ -14,8 +14,8 @@ import (
 // lostAfter is how long a create whose task is unknown might still be running unseen.
 const lostAfter = 5 * time.Minute
 
-// sighting is what has come of an intent.
-type sighting struct {
+// createResult is what has come of an intent.
+type createResult struct {
 	// task is nil if there is none to follow: no reply came, Prism has forgotten
 	// it, or it belongs to the other dialect.
 	task *prism.Task
@@ -23,7 +23,9 @@ type sighting struct {
 	vm *prism.VM
 }
 
-func (s sighting) running() bool { return s.task != nil && s.task.State == prism.TaskRunning }
+func (result createResult) running() bool {
+	return result.task != nil && result.task.State == prism.TaskRunning
+}
 
 func (m *Machine) description(token string) string {
 	return "Created by capibridge for NutanixMachine " + m.Owner + ". Request " + token + "."
@@ -40,23 +42,23 @@ func (m *Machine) made(vm prism.VM) bool {
 }
 
 // locate finds out what has come of the intent.
-func (m *Machine) locate(ctx context.Context) (sighting, error) {
+func (m *Machine) locate(ctx context.Context) (createResult, error) {
 	api, err := m.Account.API(ctx)
 	if err != nil {
-		return sighting{}, err
+		return createResult{}, err
 	}
-	var s sighting
-	if s.task, err = m.createTask(ctx, api.Version()); err != nil {
-		return s, err
+	var result createResult
+	if result.task, err = m.createTask(ctx, api.Version()); err != nil {
+		return result, err
 	}
-	if s.running() {
-		s.vm, err = m.listedAndOn(ctx)
-		return s, err
+	if result.running() {
+		result.vm, err = m.listedAndOn(ctx)
+		return result, err
 	}
 
 	uuid := m.Intent.VM
-	if s.task != nil {
-		uuid = cmp.Or(uuid, s.task.VM)
+	if result.task != nil {
+		uuid = cmp.Or(uuid, result.task.VM)
 	}
 	if m.Intent.API == prism.V3 {
 		uuid = cmp.Or(uuid, m.Intent.Token)
@@ -64,20 +66,20 @@ func (m *Machine) locate(ctx context.Context) (sighting, error) {
 	if uuid != "" {
 		vm, err := m.Account.ReadVM(ctx, uuid)
 		if err == nil && m.made(vm) {
-			s.vm, m.Memory.absence = &vm, absence{}
-			return s, nil
+			result.vm, m.Memory.absence = &vm, absence{}
+			return result, nil
 		}
 		if err != nil && !errors.Is(err, prism.ErrNotFound) {
-			return s, err
+			return result, err
 		}
 	}
 	namesakes, err := m.named(ctx)
 	for _, vm := range namesakes {
 		if m.made(vm) {
-			s.vm, m.Memory.absence = &vm, absence{}
+			result.vm, m.Memory.absence = &vm, absence{}
 		}
 	}
-	return s, err
+	return result, err
 }
 
 func (m *Machine) createTask(ctx context.Context, api prism.Version) (*prism.Task, error) {
@@ -115,11 +117,11 @@ func running(vm prism.VM) bool {
 
 // confirmNothingMade returns nil once it is certain that the intent, whose VM
 // was not found, has none and never will.
-func (m *Machine) confirmNothingMade(ctx context.Context, s sighting, reason, message string) error {
+func (m *Machine) confirmNothingMade(ctx context.Context, result createResult, reason, message string) error {
 	if err := m.confirmAbsent(ctx, reason, message); err != nil {
 		return err
 	}
-	if s.task == nil && m.Intent.Failure == "" && m.Account.Now().Sub(m.Intent.Sent) < lostAfter {
+	if result.task == nil && m.Intent.Failure == "" && m.Account.Now().Sub(m.Intent.Sent) < lostAfter {
 		return m.polling(reason, 4*probeSlot, message)
 	}
 	return nil

@@ -67,8 +67,8 @@ func Explain(err error) *Wait {
 	return wait
 }
 
-// Backoff doubles from first with each attempt, up to limit.
-func Backoff(first, limit time.Duration, attempt int) time.Duration {
+// backoff doubles from first with each attempt, up to limit.
+func backoff(first, limit time.Duration, attempt int) time.Duration {
 	return min(first<<min(max(attempt, 0), 20), limit)
 }
 
@@ -84,16 +84,16 @@ func (w *Wait) AboutAccess() bool {
 
 // How long Prism can fail to answer, or say that it is busy, before that is reported.
 const (
-	patience     = 10 * time.Second
-	busyPatience = 2 * time.Minute
+	outageGrace = 10 * time.Second
+	busyGrace   = 2 * time.Minute
 )
 
 // Outage follows a run of failures to get an answer from Prism.
 type Outage struct{ since time.Time }
 
-// Temper hides the start of an outage, so that a passing fault does not flap a
+// Debounce hides the start of an outage, so that a passing fault does not flap a
 // condition, and spaces out the tries during a long one. nil ends the outage.
-func (o *Outage) Temper(now time.Time, wait *Wait) *Wait {
+func (o *Outage) Debounce(now time.Time, wait *Wait) *Wait {
 	if wait == nil || wait.Reason != infrav1.UnreachableReason {
 		if wait == nil || wait.Reason != "" {
 			o.since = time.Time{}
@@ -104,13 +104,13 @@ func (o *Outage) Temper(now time.Time, wait *Wait) *Wait {
 		o.since = now
 	}
 	lasted := now.Sub(o.since)
-	tempered := &Wait{Reason: wait.Reason, Message: wait.Message, After: wait.After}
-	if lasted < patience || wait.busy && lasted < busyPatience {
-		tempered.Reason = ""
+	debounced := &Wait{Reason: wait.Reason, Message: wait.Message, After: wait.After}
+	if lasted < outageGrace || wait.busy && lasted < busyGrace {
+		debounced.Reason = ""
 	} else {
-		tempered.After = max(wait.After, min(lasted/2, recheckAccess))
+		debounced.After = max(wait.After, min(lasted/2, recheckAccess))
 	}
-	return tempered
+	return debounced
 }
 
 // Outages is an Outage for each of several objects. It is safe for concurrent use.
@@ -119,15 +119,15 @@ type Outages struct {
 	byKey map[string]Outage
 }
 
-// Temper is Outage.Temper for one object.
-func (o *Outages) Temper(key string, now time.Time, wait *Wait) *Wait {
+// Debounce is Outage.Debounce for one object.
+func (o *Outages) Debounce(key string, now time.Time, wait *Wait) *Wait {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.byKey == nil {
 		o.byKey = map[string]Outage{}
 	}
 	outage := o.byKey[key]
-	wait = outage.Temper(now, wait)
+	wait = outage.Debounce(now, wait)
 	o.byKey[key] = outage
 	return wait
 }

@@ -116,14 +116,14 @@ const (
 
 // fail reports a failure, and holds back the next try.
 func (m *Machine) fail(reason, message string) error {
-	wait := Backoff(firstRetry, lastRetry, m.Memory.failures)
+	wait := backoff(firstRetry, lastRetry, m.Memory.failures)
 	m.Memory.failures++
 	m.Memory.notBefore, m.Memory.obstacle = m.Account.Now().Add(wait), Waiting(reason, wait, "%s", message)
 	return m.Memory.obstacle
 }
 
-// heldBack returns the last failure while it is too soon to try again.
-func (m *Machine) heldBack() error {
+// backingOff returns the last failure while it is too soon to try again.
+func (m *Machine) backingOff() error {
 	if left := m.Memory.notBefore.Sub(m.Account.Now()); left > 0 {
 		return Waiting(m.Memory.obstacle.Reason, left, "%s", m.Memory.obstacle.Message)
 	}

@@ -65,7 +65,7 @@ func (r *resolver) resolve(ctx context.Context) (prism.VMSpec, error) {
 		MemoryMiB: r.mebibytes("spec.memorySize", spec.MemorySize, vmspec.MinMemoryGiB),
 		Disks:     r.layOutDisks(spec),
 	}
-	r.warnings = Warnings(spec)
+	r.warnings = specWarnings(spec)
 	var err error
 	if out.UserData, out.MetaData, err = customize(r.req.UserData, r.req.Name, r.req.Windows); err != nil {
 		r.add("user data in Secret "+r.req.UserDataSecret, "%v", err)

@@ -116,8 +116,8 @@ func bootsFromISO(spec *infrav1.NutanixMachineSpec) bool {
 	return spec.BootstrapRef != nil && spec.BootstrapRef.Kind == infrav1.BootstrapRefKindImage
 }
 
-// Warnings lists where the VM will differ from its spec.
-func Warnings(spec *infrav1.NutanixMachineSpec) []string {
+// specWarnings lists where the VM will differ from its spec.
+func specWarnings(spec *infrav1.NutanixMachineSpec) []string {
 	var out []string
 	for i, d := range spec.DataDisks {
 		if d.DeviceProperties != nil && vmspec.MovesToSATA(d.DeviceProperties.AdapterType, spec.BootType) {

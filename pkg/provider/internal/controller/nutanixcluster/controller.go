@@ -41,12 +41,12 @@ type Reconciler struct {
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).
 		For(&infrav1.NutanixCluster{}, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.beside), builder.WithPredicates(config.ClusterChanged())).
-		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.beside))
-	return r.Config.Watch(b, r.beside).Complete(r)
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.inSameNamespace), builder.WithPredicates(config.ClusterChanged())).
+		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.inSameNamespace))
+	return r.Config.Watch(b, r.inSameNamespace).Complete(r)
 }
 
-func (r *Reconciler) beside(ctx context.Context, o client.Object) []ctrl.Request {
+func (r *Reconciler) inSameNamespace(ctx context.Context, o client.Object) []ctrl.Request {
 	var all infrav1.NutanixClusterList
 	if err := r.Client.List(ctx, &all, client.InNamespace(o.GetNamespace())); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot list NutanixClusters")

@@ -24,7 +24,7 @@ func (r *Reconciler) probe(ctx context.Context, object *infrav1.NutanixCluster) 
 	available := metav1.Condition{Type: infrav1.PrismCentralAvailableCondition, Status: metav1.ConditionTrue, Reason: infrav1.AvailableReason}
 	ready := metav1.Condition{Type: infrav1.ReadyCondition, Status: metav1.ConditionTrue, Reason: infrav1.ReadyReason}
 	after := r.Config.UntilIdlePoll()
-	if wait = r.outages.Temper(client.ObjectKeyFromObject(object).String(), now, wait); wait != nil {
+	if wait = r.outages.Debounce(client.ObjectKeyFromObject(object).String(), now, wait); wait != nil {
 		if after = wait.After; wait.Reason == "" {
 			return after, nil
 		}

@@ -17,41 +17,43 @@ import (
 	"github.com/capibridge/capibridge/test/prismsim"
 )
 
-func (w *world) cloneFrom(template, name string) {
-	edit(w, name, func(m *infrav1.NutanixMachine) {
+func (f *fixture) cloneFrom(template, name string) {
+	edit(f, name, func(m *infrav1.NutanixMachine) {
 		metav1.SetMetaDataAnnotation(&m.ObjectMeta, clusterv1.TemplateClonedFromNameAnnotation, template)
 	})
 }
 
 func TestAPastedProviderIDIsRefused(t *testing.T) {
-	owners := map[string]func(w *world) prismsim.VM{
-		"NutanixMachine machines/a": func(w *world) prismsim.VM { w.add("a"); return w.awaitVM("a") },
-		"Machine API Machine machines/master": func(w *world) prismsim.VM {
-			vm := w.foreign("master")
-			w.addMAPIMachine("master", vm, mapiv1beta1.MachineFinalizer)
+	owners := map[string]func(f *fixture) prismsim.VM{
+		"NutanixMachine machines/a": func(f *fixture) prismsim.VM { f.add("a"); return f.awaitVM("a") },
+		"Machine API Machine machines/master": func(f *fixture) prismsim.VM {
+			vm := f.foreign("master")
+			f.addMAPIMachine("master", vm, mapiv1beta1.MachineFinalizer)
 			return vm
 		},
-		"Machine API Machine machines/copy": func(w *world) prismsim.VM {
-			vm := w.foreign("copy")
-			w.addMAPIMachine("copy", vm, mapiv1beta1.MachineFinalizer)
+		"Machine API Machine machines/copy": func(f *fixture) prismsim.VM {
+			vm := f.foreign("copy")
+			f.addMAPIMachine("copy", vm, mapiv1beta1.MachineFinalizer)
 			return vm
 		},
-		"the control-plane Node master": func(w *world) prismsim.VM {
-			vm := w.foreign("master")
-			w.join("master", vm)
-			edit(w, "master", func(n *corev1.Node) { n.Labels = map[string]string{masterRole: ""} })
+		"the control-plane Node master": func(f *fixture) prismsim.VM {
+			vm := f.foreign("master")
+			f.join("master", vm)
+			edit(f, "master", func(n *corev1.Node) { n.Labels = map[string]string{masterRole: ""} })
 			return vm
 		},
 	}
-	places := map[string]func(w *world, id string){
-		"in the NutanixMachine": func(w *world, id string) { edit(w, "copy", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID = id }) },
-		"in the Machine":        func(w *world, id string) { edit(w, "copy", func(m *clusterv1.Machine) { m.Spec.ProviderID = id }) },
-		"in a whole copy": func(w *world, id string) {
-			w.cloneFrom("template", "copy")
-			edit(w, "copy", func(m *clusterv1.Machine) {
+	places := map[string]func(f *fixture, id string){
+		"in the NutanixMachine": func(f *fixture, id string) {
+			edit(f, "copy", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID = id })
+		},
+		"in the Machine": func(f *fixture, id string) { edit(f, "copy", func(m *clusterv1.Machine) { m.Spec.ProviderID = id }) },
+		"in a whole copy": func(f *fixture, id string) {
+			f.cloneFrom("template", "copy")
+			edit(f, "copy", func(m *clusterv1.Machine) {
 				m.Spec.ProviderID, m.Labels = id, map[string]string{clusterv1.MachineControlPlaneLabel: ""}
 			})
-			edit(w, "copy", func(m *infrav1.NutanixMachine) {
+			edit(f, "copy", func(m *infrav1.NutanixMachine) {
 				m.Spec.ProviderID, m.Finalizers = id, []string{infrav1.NutanixMachineFinalizer}
 			})
 		},
@@ -59,20 +61,20 @@ func TestAPastedProviderIDIsRefused(t *testing.T) {
 	for owner, own := range owners {
 		for place, paste := range places {
 			t.Run(owner+", "+place, func(t *testing.T) {
-				w := newWorld(t, prismsim.Both)
-				w.onOpenShift()
-				vm := own(w)
-				writes := len(w.prism.Writes())
-				w.add("copy")
-				paste(w, "nutanix://"+vm.UUID)
-				w.run(time.Minute)
-				w.restart()
-				w.run(10 * time.Minute)
-				w.Expect(w.ready("copy").Message).To(ContainSubstring("belongs to " + owner))
-				w.Expect(w.machine("copy").Spec.ProviderID + w.machine("copy").Status.VMUUID).To(BeEmpty())
-				w.delete("copy")
-				w.awaitGone("copy")
-				w.Expect(w.prism.Writes()).To(HaveLen(writes))
+				f := newFixture(t, prismsim.Both)
+				f.onOpenShift()
+				vm := own(f)
+				writes := len(f.prism.Writes())
+				f.add("copy")
+				paste(f, "nutanix://"+vm.UUID)
+				f.run(time.Minute)
+				f.restart()
+				f.run(10 * time.Minute)
+				f.Expect(f.ready("copy").Message).To(ContainSubstring("belongs to " + owner))
+				f.Expect(f.machine("copy").Spec.ProviderID + f.machine("copy").Status.VMUUID).To(BeEmpty())
+				f.delete("copy")
+				f.awaitGone("copy")
+				f.Expect(f.prism.Writes()).To(HaveLen(writes))
 			})
 		}
 	}
@@ -81,78 +83,78 @@ func TestAPastedProviderIDIsRefused(t *testing.T) {
 func TestATemplateAdoptsNothing(t *testing.T) {
 	for _, where := range []string{"VM", "Machine", "VM and Machine"} {
 		t.Run("the template of the "+where, func(t *testing.T) {
-			w := newWorld(t, prismsim.Both)
-			database := w.foreign("database")
+			f := newFixture(t, prismsim.Both)
+			database := f.foreign("database")
 			id := "nutanix://" + database.UUID
-			w.addSet(1, "a")
-			w.cloneFrom("template", "a")
+			f.addSet(1, "a")
+			f.cloneFrom("template", "a")
 			if where != "Machine" {
-				edit(w, "a", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID = id })
+				edit(f, "a", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID = id })
 			}
 			if where != "VM" {
-				edit(w, "set", func(s *clusterv1.MachineSet) { s.Spec.Template.Spec.ProviderID = id })
-				edit(w, "a", func(m *clusterv1.Machine) { m.Spec.ProviderID = id })
+				edit(f, "set", func(s *clusterv1.MachineSet) { s.Spec.Template.Spec.ProviderID = id })
+				edit(f, "a", func(m *clusterv1.Machine) { m.Spec.ProviderID = id })
 			}
-			w.Expect(w.awaitVM("a").Name).To(Equal("a"))
-			w.delete("a")
-			w.awaitGone("a")
-			w.Expect(w.prism.VMs()).To(ConsistOf(database))
+			f.Expect(f.awaitVM("a").Name).To(Equal("a"))
+			f.delete("a")
+			f.awaitGone("a")
+			f.Expect(f.prism.VMs()).To(ConsistOf(database))
 		})
 	}
 }
 
 func TestAClonedMachineKeepsItsVMWhenRestoredWithNoFinalizerOrStatus(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.store.put(&infrav1.NutanixMachineTemplate{ObjectMeta: named("template")})
-	w.add("a")
-	w.cloneFrom("template", "a")
-	vm := w.awaitVM("a")
-	edit(w, "a", func(m *clusterv1.Machine) { m.Spec.ProviderID = "nutanix://" + vm.UUID })
-	edit(w, "a", func(m *infrav1.NutanixMachine) { m.Finalizers, m.Status = nil, infrav1.NutanixMachineStatus{} })
-	w.restart()
-	w.Expect(w.awaitVM("a").UUID).To(Equal(vm.UUID))
-	w.Expect(w.count(prismsim.CreateVM)).To(Equal(1))
+	f := newFixture(t, prismsim.Both)
+	f.store.put(&infrav1.NutanixMachineTemplate{ObjectMeta: named("template")})
+	f.add("a")
+	f.cloneFrom("template", "a")
+	vm := f.awaitVM("a")
+	edit(f, "a", func(m *clusterv1.Machine) { m.Spec.ProviderID = "nutanix://" + vm.UUID })
+	edit(f, "a", func(m *infrav1.NutanixMachine) { m.Finalizers, m.Status = nil, infrav1.NutanixMachineStatus{} })
+	f.restart()
+	f.Expect(f.awaitVM("a").UUID).To(Equal(vm.UUID))
+	f.Expect(f.count(prismsim.CreateVM)).To(Equal(1))
 }
 
 func TestACopiedCreateIntentTakesNoVM(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.add("a")
-		w.awaitRequest(prismsim.CreateVM)
-		intent := w.machine("a").Annotations
-		vm := w.awaitVM("a")
-		w.add("copy")
-		edit(w, "copy", func(m *infrav1.NutanixMachine) { m.Annotations = intent })
-		w.run(time.Minute)
-		w.Expect(w.ready("copy").Message).To(ContainSubstring("copied from machine a"))
-		w.delete("copy")
-		w.awaitGone("copy")
-		w.Expect(w.prism.VMs()).To(ConsistOf(HaveField("UUID", vm.UUID)))
+	inBothDialects(t, func(f *fixture) {
+		f.add("a")
+		f.awaitRequest(prismsim.CreateVM)
+		intent := f.machine("a").Annotations
+		vm := f.awaitVM("a")
+		f.add("copy")
+		edit(f, "copy", func(m *infrav1.NutanixMachine) { m.Annotations = intent })
+		f.run(time.Minute)
+		f.Expect(f.ready("copy").Message).To(ContainSubstring("copied from machine a"))
+		f.delete("copy")
+		f.awaitGone("copy")
+		f.Expect(f.prism.VMs()).To(ConsistOf(HaveField("UUID", vm.UUID)))
 	})
 }
 
 func TestAHandedOverTwinVouchesForItsMachine(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	vm := w.adopt("a")
-	w.addMAPIMachine("a", vm, names.Finalizer)
-	w.addMAPIMachine("its copy", vm, mapiv1beta1.MachineFinalizer)
-	w.Expect(w.awaitVM("a").UUID).To(Equal(vm.UUID))
+	f := newFixture(t, prismsim.Both)
+	vm := f.adopt("a")
+	f.addMAPIMachine("a", vm, names.Finalizer)
+	f.addMAPIMachine("its copy", vm, mapiv1beta1.MachineFinalizer)
+	f.Expect(f.awaitVM("a").UUID).To(Equal(vm.UUID))
 }
 
 func TestNothingIsAdoptedOrRefusedOnAFailedRead(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.store.unreadable = map[reflect.Type]error{reflect.TypeFor[*mapiv1beta1.Machine](): apierrors.NewTimeoutError("slow", 1)}
-	vm := w.adopt("a")
-	w.await("a", infrav1.CheckFailedReason, time.Minute)
-	w.Expect(w.machine("a").Status.VMUUID).To(BeEmpty())
-	w.store.unreadable = nil
-	w.Expect(w.awaitVM("a").UUID).To(Equal(vm.UUID))
+	f := newFixture(t, prismsim.Both)
+	f.store.unreadable = map[reflect.Type]error{reflect.TypeFor[*mapiv1beta1.Machine](): apierrors.NewTimeoutError("slow", 1)}
+	vm := f.adopt("a")
+	f.await("a", infrav1.CheckFailedReason, time.Minute)
+	f.Expect(f.machine("a").Status.VMUUID).To(BeEmpty())
+	f.store.unreadable = nil
+	f.Expect(f.awaitVM("a").UUID).To(Equal(vm.UUID))
 }
 
 func TestAClaimIsConfirmedForADrainWhilePrismIsAway(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.store.remove(&corev1.Secret{}, "credentials")
-	vm := w.adopt("a")
-	w.deleteMachine("a", clusterv1.MachineDeletingReason)
-	w.run(time.Second)
-	w.Expect(w.machine("a").Status.VMUUID).To(Equal(vm.UUID))
+	f := newFixture(t, prismsim.Both)
+	f.store.remove(&corev1.Secret{}, "credentials")
+	vm := f.adopt("a")
+	f.deleteMachine("a", clusterv1.MachineDeletingReason)
+	f.run(time.Second)
+	f.Expect(f.machine("a").Status.VMUUID).To(Equal(vm.UUID))
 }

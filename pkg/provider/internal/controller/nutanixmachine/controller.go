@@ -58,18 +58,18 @@ type Reconciler struct {
 	surveys    surveys
 }
 
-// pass is one reconcile of one NutanixMachine. It is the vm package's Host.
-type pass struct {
+// scope is one reconcile of one NutanixMachine. It is the vm package's Host.
+type scope struct {
 	*Reconciler
-	object *infrav1.NutanixMachine
-	memory *memory
+	nutanixMachine *infrav1.NutanixMachine
+	memory         *memory
 
 	// These are filled in as they are found.
-	machine *clusterv1.Machine
-	cluster *clusterv1.Cluster
-	infra   *infrav1.NutanixCluster
-	vm      vm.Machine
-	seen    *vm.Observation
+	machine        *clusterv1.Machine
+	cluster        *clusterv1.Cluster
+	nutanixCluster *infrav1.NutanixCluster
+	vm             vm.Machine
+	observed       *vm.Observation
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -82,33 +82,33 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	p := &pass{Reconciler: r}
-	p.memory, p.object = r.memories.recall(cached)
-	result, err := p.run(ctx)
+	s := &scope{Reconciler: r}
+	s.memory, s.nutanixMachine = r.memories.recall(cached)
+	result, err := s.run(ctx)
 	if apierrors.IsConflict(err) {
 		return ctrl.Result{RequeueAfter: afterConflict}, nil
 	}
 	return result, client.IgnoreNotFound(err)
 }
 
-func (p *pass) run(ctx context.Context) (ctrl.Result, error) {
-	deleting := !p.object.DeletionTimestamp.IsZero()
-	if deleting && !controllerutil.ContainsFinalizer(p.object, infrav1.NutanixMachineFinalizer) {
+func (s *scope) run(ctx context.Context) (ctrl.Result, error) {
+	deleting := !s.nutanixMachine.DeletionTimestamp.IsZero()
+	if deleting && !controllerutil.ContainsFinalizer(s.nutanixMachine, infrav1.NutanixMachineFinalizer) {
 		return ctrl.Result{}, nil
 	}
-	if err := p.findOwners(ctx); err != nil {
+	if err := s.findOwners(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
-	if why := p.pausedBy(); why != "" {
-		return ctrl.Result{}, p.reportPaused(ctx, why)
+	if why := s.pausedBy(); why != "" {
+		return ctrl.Result{}, s.reportPaused(ctx, why)
 	}
-	if young := ownerGrace - p.Clock.Since(p.object.CreationTimestamp.Time); p.machine == nil && !deleting && young > 0 {
+	if young := ownerGrace - s.Clock.Since(s.nutanixMachine.CreationTimestamp.Time); s.machine == nil && !deleting && young > 0 {
 		return ctrl.Result{RequeueAfter: young}, nil
 	}
 
-	steps := []func(context.Context) error{p.requireMachine, p.dropTemplateID, p.readRecord, p.checkClaim, p.keepRecord, p.connect, p.create, p.observe}
+	steps := []func(context.Context) error{s.requireMachine, s.dropTemplateID, s.readRecord, s.checkClaim, s.keepRecord, s.connect, s.create, s.observe}
 	if deleting {
-		steps = []func(context.Context) error{p.readRecord, p.checkClaim, p.settleVM, p.release}
+		steps = []func(context.Context) error{s.readRecord, s.checkClaim, s.settleVM, s.release}
 	}
 	var err error
 	for _, step := range steps {
@@ -124,9 +124,9 @@ func (p *pass) run(ctx context.Context) (ctrl.Result, error) {
 		return ctrl.Result{}, err
 	}
 
-	now := p.Clock.Now()
-	wait = p.memory.outage.Temper(now, wait)
-	after := p.Config.UntilIdlePoll()
+	now := s.Clock.Now()
+	wait = s.memory.outage.Debounce(now, wait)
+	after := s.Config.UntilIdlePoll()
 	if wait != nil {
 		after = wait.After
 		ctrl.LoggerFrom(ctx).V(3).Info("Waiting", "reason", wait.Reason, "message", wait.Message, "for", after)
@@ -135,33 +135,33 @@ func (p *pass) run(ctx context.Context) (ctrl.Result, error) {
 		// The write would carry only the new generation, and wake core.
 		return ctrl.Result{RequeueAfter: after}, nil
 	}
-	if err := p.report(ctx, wait); err != nil {
+	if err := s.report(ctx, wait); err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: after}, nil
 }
 
 // findOwners finds the Machine and the Cluster, where they exist.
-func (p *pass) findOwners(ctx context.Context) (err error) {
-	if p.machine, err = ownerOf(ctx, p.Client, p.object); err != nil {
+func (s *scope) findOwners(ctx context.Context) (err error) {
+	if s.machine, err = ownerOf(ctx, s.Client, s.nutanixMachine); err != nil {
 		return err
 	}
-	name := p.clusterName()
+	name := s.clusterName()
 	if name == "" {
 		return nil
 	}
-	p.cluster, err = p.Config.Cluster(ctx, client.ObjectKey{Namespace: p.object.Namespace, Name: name})
+	s.cluster, err = s.Config.Cluster(ctx, client.ObjectKey{Namespace: s.nutanixMachine.Namespace, Name: name})
 	if wait := (*vm.Wait)(nil); errors.As(err, &wait) {
 		return nil
 	}
 	return err
 }
 
-func (p *pass) clusterName() string {
-	if p.machine != nil {
-		return p.machine.Spec.ClusterName
+func (s *scope) clusterName() string {
+	if s.machine != nil {
+		return s.machine.Spec.ClusterName
 	}
-	return p.object.Labels[clusterv1.ClusterNameLabel]
+	return s.nutanixMachine.Labels[clusterv1.ClusterNameLabel]
 }
 
 func ownerOf(ctx context.Context, from client.Reader, object metav1.Object) (*clusterv1.Machine, error) {
@@ -179,72 +179,72 @@ func ownerOf(ctx context.Context, from client.Reader, object metav1.Object) (*cl
 }
 
 // pausedBy names what pauses the NutanixMachine, if anything does.
-func (p *pass) pausedBy() string {
+func (s *scope) pausedBy() string {
 	switch {
-	case metav1.HasAnnotation(p.object.ObjectMeta, clusterv1.PausedAnnotation):
+	case metav1.HasAnnotation(s.nutanixMachine.ObjectMeta, clusterv1.PausedAnnotation):
 		return "NutanixMachine"
-	case p.machine != nil && metav1.HasAnnotation(p.machine.ObjectMeta, clusterv1.PausedAnnotation):
+	case s.machine != nil && metav1.HasAnnotation(s.machine.ObjectMeta, clusterv1.PausedAnnotation):
 		return "Machine"
-	case p.cluster != nil && config.IsPaused(p.cluster):
+	case s.cluster != nil && config.IsPaused(s.cluster):
 		return "Cluster"
 	}
 	return ""
 }
 
-func (p *pass) requireMachine(context.Context) error {
-	if p.machine == nil {
+func (s *scope) requireMachine(context.Context) error {
+	if s.machine == nil {
 		return vm.Waiting(infrav1.WaitingForClusterReason, account.IdleSlot, "no Machine owns this NutanixMachine")
 	}
 	return nil
 }
 
-func (p *pass) connect(ctx context.Context) (err error) {
-	if p.cluster == nil {
+func (s *scope) connect(ctx context.Context) (err error) {
+	if s.cluster == nil {
 		return vm.Waiting(infrav1.WaitingForClusterReason, account.IdleSlot, "the Machine's Cluster does not exist")
 	}
-	if p.infra, err = p.Config.NutanixCluster(ctx, p.cluster); err != nil {
+	if s.nutanixCluster, err = s.Config.NutanixCluster(ctx, s.cluster); err != nil {
 		return err
 	}
-	p.vm.Account, err = p.Config.Account(ctx, p.infra, p.object.Spec.CredentialsSecret)
+	s.vm.Account, err = s.Config.Account(ctx, s.nutanixCluster, s.nutanixMachine.Spec.CredentialsSecret)
 	return err
 }
 
-func (p *pass) create(ctx context.Context) error {
-	if p.vm.UUID != "" {
+func (s *scope) create(ctx context.Context) error {
+	if s.vm.UUID != "" {
 		return nil
 	}
-	if !p.machine.DeletionTimestamp.IsZero() {
+	if !s.machine.DeletionTimestamp.IsZero() {
 		return vm.Waiting("", account.IdleSlot, "the Machine is being deleted")
 	}
-	if p.vm.Intent == nil {
-		if err := p.admit(ctx); err != nil {
+	if s.vm.Intent == nil {
+		if err := s.admit(ctx); err != nil {
 			return err
 		}
 	}
-	p.memory.created = true
-	err := p.vm.Create(ctx)
-	p.memory.accepted = p.vm.UUID
+	s.memory.created = true
+	err := s.vm.Create(ctx)
+	s.memory.accepted = s.vm.UUID
 	return err
 }
 
-func (p *pass) observe(ctx context.Context) (err error) {
-	p.vm.Account.ExpectVMs(prism.VMRef{UUID: p.vm.UUID}, func() []prism.VMRef { return p.peers(ctx) })
-	p.seen, err = p.vm.Observe(ctx)
+func (s *scope) observe(ctx context.Context) (err error) {
+	s.vm.Account.ExpectVMs(prism.VMRef{UUID: s.vm.UUID}, func() []prism.VMRef { return s.peers(ctx) })
+	s.observed, err = s.vm.Observe(ctx)
 	return err
 }
 
 // peers lists the VMs that the same account is about to be asked for.
-func (p *pass) peers(ctx context.Context) []prism.VMRef {
+func (s *scope) peers(ctx context.Context) []prism.VMRef {
 	var all infrav1.NutanixMachineList
-	if err := p.Client.List(ctx, &all, client.InNamespace(p.object.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := s.Client.List(ctx, &all, client.InNamespace(s.nutanixMachine.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil // Each machine will ask for itself.
 	}
 	var refs []prism.VMRef
 	for i := range all.Items {
 		peer := &all.Items[i]
 		uuid := vm.ParseProviderID(peer.Spec.ProviderID)
-		if uuid != "" && peer.Labels[clusterv1.ClusterNameLabel] == p.object.Labels[clusterv1.ClusterNameLabel] &&
-			ptr.Equal(peer.Spec.CredentialsSecret, p.object.Spec.CredentialsSecret) {
+		if uuid != "" && peer.Labels[clusterv1.ClusterNameLabel] == s.nutanixMachine.Labels[clusterv1.ClusterNameLabel] &&
+			ptr.Equal(peer.Spec.CredentialsSecret, s.nutanixMachine.Spec.CredentialsSecret) {
 			refs = append(refs, prism.VMRef{UUID: uuid, Name: vmName(peer)})
 		}
 	}

@@ -15,47 +15,47 @@ import (
 )
 
 // settleVM returns nil once the VM is gone, or is to be kept.
-func (p *pass) settleVM(ctx context.Context) error {
-	if !p.vm.MayHaveVM() {
+func (s *scope) settleVM(ctx context.Context) error {
+	if !s.vm.MayHaveVM() {
 		return nil
 	}
-	err := p.deleteVM(ctx)
+	err := s.deleteVM(ctx)
 	if why, kept := errors.AsType[keptError](err); kept {
-		p.Event(true, "VMKept", fmt.Sprintf("VM %s (%s) is not deleted, because %s", p.vm.Name, p.vm.UUID, why))
-		p.Kept()
+		s.Event(true, "VMKept", fmt.Sprintf("VM %s (%s) is not deleted, because %s", s.vm.Name, s.vm.UUID, why))
+		s.Kept()
 		return nil
 	}
 	return err
 }
 
-func (p *pass) deleteVM(ctx context.Context) error {
+func (s *scope) deleteVM(ctx context.Context) error {
 	// The way to Prism goes with the Cluster, so this cannot wait for MayDelete.
-	clusterLost := p.cluster == nil && p.clusterName() != "" || external(p.cluster) && !p.cluster.DeletionTimestamp.IsZero()
-	if clusterLost && p.vm.UUID != "" && (p.machine == nil || !p.machine.DeletionTimestamp.IsZero()) {
-		if _, err := p.liveCluster(ctx, p.vm.UUID); err != nil {
+	clusterLost := s.cluster == nil && s.clusterName() != "" || hasExternalControlPlane(s.cluster) && !s.cluster.DeletionTimestamp.IsZero()
+	if clusterLost && s.vm.UUID != "" && (s.machine == nil || !s.machine.DeletionTimestamp.IsZero()) {
+		if _, err := s.liveCluster(ctx, s.vm.UUID); err != nil {
 			return err
 		}
 	}
 	// With no Machine the VM is never deleted, but the finalizer can go once an admin has done that.
-	if p.machine != nil {
-		if err := p.awaitCore(p.machine); err != nil {
+	if s.machine != nil {
+		if err := s.awaitCore(s.machine); err != nil {
 			return err
 		}
 	}
-	if err := p.connect(ctx); err != nil {
+	if err := s.connect(ctx); err != nil {
 		return err
 	}
-	return p.vm.Delete(ctx)
+	return s.vm.Delete(ctx)
 }
 
 // awaitCore returns nil once core has passed the drain and the hooks, and asked for the VM to go.
-func (p *pass) awaitCore(machine *clusterv1.Machine) error {
+func (s *scope) awaitCore(machine *clusterv1.Machine) error {
 	if machine.DeletionTimestamp.IsZero() {
 		return vm.Waiting(infrav1.DeletionBlockedReason, account.IdleSlot, "the VM is kept until its Node has been drained; delete Machine %s to do that", machine.Name)
 	}
 	if !deletion.AwaitsInfrastructure(machine) {
 		// Core deletes the NutanixMachine a moment before it says why.
-		if left := coreGrace - p.Clock.Since(p.object.DeletionTimestamp.Time); left > 0 {
+		if left := coreGrace - s.Clock.Since(s.nutanixMachine.DeletionTimestamp.Time); left > 0 {
 			return vm.Waiting("", min(left, coreGrace), "waiting for Cluster API")
 		}
 		return vm.Waiting(infrav1.VMDeletingReason, account.IdleSlot,
@@ -64,14 +64,14 @@ func (p *pass) awaitCore(machine *clusterv1.Machine) error {
 	return nil
 }
 
-func (p *pass) release(ctx context.Context) error {
-	next := p.object.DeepCopy()
+func (s *scope) release(ctx context.Context) error {
+	next := s.nutanixMachine.DeepCopy()
 	controllerutil.RemoveFinalizer(next, infrav1.NutanixMachineFinalizer)
-	if err := p.patch(ctx, next); err != nil {
+	if err := s.patch(ctx, next); err != nil {
 		return err
 	}
-	if p.vm.UUID != "" && !p.vm.MayHaveVM() {
-		p.Event(false, "VMDeleted", "VM "+p.vm.UUID+" is gone")
+	if s.vm.UUID != "" && !s.vm.MayHaveVM() {
+		s.Event(false, "VMDeleted", "VM "+s.vm.UUID+" is gone")
 	}
 	return nil
 }

@@ -16,18 +16,18 @@ import (
 // Each test here is a way in which a Nutanix provider has gone wrong.
 
 func TestRestartsBeforeTheVMIsListedMakeOneVM(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, ListDelay: 10 * time.Minute})
-		w.afterEach = func() {
-			if w.count(prismsim.CreateVM) > 0 && w.clock.Now().Second() < 2 {
-				w.clock.Step(300 * time.Millisecond)
-				w.restart()
+	inBothDialects(t, func(f *fixture) {
+		f.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, ListDelay: 10 * time.Minute})
+		f.afterEach = func() {
+			if f.count(prismsim.CreateVM) > 0 && f.clock.Now().Second() < 2 {
+				f.clock.Step(300 * time.Millisecond)
+				f.restart()
 			}
 		}
-		w.add("a")
-		w.awaitVM("a")
-		w.Expect(w.prism.VMs()).To(HaveLen(1))
-		w.Expect(w.count(prismsim.CreateVM)).To(Equal(1))
+		f.add("a")
+		f.awaitVM("a")
+		f.Expect(f.prism.VMs()).To(HaveLen(1))
+		f.Expect(f.count(prismsim.CreateVM)).To(Equal(1))
 	})
 }
 
@@ -39,16 +39,16 @@ func TestALostReplyToCreateMakesOneVM(t *testing.T) {
 	} {
 		for _, refuse := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, replays refused %t", name, refuse), func(t *testing.T) {
-				inBothDialects(t, func(w *world) {
-					w.prism.Configure(func(o *prismsim.Options) { o.RefuseReplays = refuse })
+				inBothDialects(t, func(f *fixture) {
+					f.prism.Configure(func(o *prismsim.Options) { o.RefuseReplays = refuse })
 					fault := fault
 					fault.Op, fault.ListDelay = prismsim.CreateVM, 2*time.Minute
-					w.prism.Inject(fault)
-					w.add("a")
-					vm := w.awaitVM("a")
-					w.run(20 * time.Minute)
-					w.Expect(w.prism.VMs()).To(ConsistOf(HaveField("UUID", vm.UUID)))
-					w.Expect(vm.Boots).To(Equal(1))
+					f.prism.Inject(fault)
+					f.add("a")
+					vm := f.awaitVM("a")
+					f.run(20 * time.Minute)
+					f.Expect(f.prism.VMs()).To(ConsistOf(HaveField("UUID", vm.UUID)))
+					f.Expect(vm.Boots).To(Equal(1))
 				})
 			})
 		}
@@ -59,23 +59,23 @@ func TestACrashAtEachWriteMakesOneVM(t *testing.T) {
 	for write := range 6 {
 		for _, applied := range []bool{false, true} {
 			t.Run(fmt.Sprintf("write %d, applied %t", write, applied), func(t *testing.T) {
-				inBothDialects(t, func(w *world) {
+				inBothDialects(t, func(f *fixture) {
 					n, crashed := -1, false
-					w.store.intercept = func() (bool, error) {
+					f.store.intercept = func() (bool, error) {
 						if n++; n != write {
 							return true, nil
 						}
 						crashed = true
-						w.restart()
+						f.restart()
 						return applied, errCrash
 					}
-					w.add("a")
-					w.awaitVM("a")
-					w.Expect(w.prism.VMs()).To(HaveLen(1))
-					w.delete("a")
-					w.awaitGone("a")
-					w.Expect(w.prism.VMs()).To(BeEmpty())
-					w.Expect(crashed).To(BeTrue())
+					f.add("a")
+					f.awaitVM("a")
+					f.Expect(f.prism.VMs()).To(HaveLen(1))
+					f.delete("a")
+					f.awaitGone("a")
+					f.Expect(f.prism.VMs()).To(BeEmpty())
+					f.Expect(crashed).To(BeTrue())
 				})
 			})
 		}
@@ -83,48 +83,48 @@ func TestACrashAtEachWriteMakesOneVM(t *testing.T) {
 }
 
 func TestAStaleCacheAfterARestartMakesOneVM(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.add("a")
-		w.store.frozen = true
-		w.awaitRequest(prismsim.CreateVM)
-		w.reconciler.memories.forget(clientKey("a"))
-		w.run(time.Minute)
-		w.store.catchUp()
-		w.awaitVM("a")
-		w.Expect(w.count(prismsim.CreateVM)).To(Equal(1))
+	inBothDialects(t, func(f *fixture) {
+		f.add("a")
+		f.store.frozen = true
+		f.awaitRequest(prismsim.CreateVM)
+		f.reconciler.memories.forget(clientKey("a"))
+		f.run(time.Minute)
+		f.store.catchUp()
+		f.awaitVM("a")
+		f.Expect(f.count(prismsim.CreateVM)).To(Equal(1))
 	})
 }
 
 func TestAFailoverIsReportedAndNothingIsRecreated(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		old := w.adopt("a")
-		w.awaitVM("a")
-		moved := w.prism.FailOver(old.UUID)
-		w.Expect(w.await("a", infrav1.VMNotFoundReason, 3*time.Minute)).To(And(ContainSubstring(old.UUID), ContainSubstring(moved)))
+	inBothDialects(t, func(f *fixture) {
+		old := f.adopt("a")
+		f.awaitVM("a")
+		moved := f.prism.FailOver(old.UUID)
+		f.Expect(f.await("a", infrav1.VMNotFoundReason, 3*time.Minute)).To(And(ContainSubstring(old.UUID), ContainSubstring(moved)))
 
-		w.delete("a")
-		w.Expect(w.await("a", infrav1.DeletionBlockedReason, time.Minute)).To(ContainSubstring(moved))
-		w.run(time.Hour)
-		w.Expect(w.prism.Writes()).To(BeEmpty())
-		w.prism.RemoveVM(moved)
-		w.awaitGone("a")
+		f.delete("a")
+		f.Expect(f.await("a", infrav1.DeletionBlockedReason, time.Minute)).To(ContainSubstring(moved))
+		f.run(time.Hour)
+		f.Expect(f.prism.Writes()).To(BeEmpty())
+		f.prism.RemoveVM(moved)
+		f.awaitGone("a")
 	})
 }
 
 func TestALostProviderIDIsSetAgain(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.add("a")
-		id := "nutanix://" + w.awaitVM("a").UUID
-		edit(w, "a", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID = "" })
-		w.run(time.Second)
-		w.Expect(w.machine("a").Spec.ProviderID).To(Equal(id), "from the status")
+	inBothDialects(t, func(f *fixture) {
+		f.add("a")
+		id := "nutanix://" + f.awaitVM("a").UUID
+		edit(f, "a", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID = "" })
+		f.run(time.Second)
+		f.Expect(f.machine("a").Spec.ProviderID).To(Equal(id), "from the status")
 
-		edit(w, "a", func(m *clusterv1.Machine) { m.Spec.ProviderID = id })
-		edit(w, "a", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID, m.Status = "", infrav1.NutanixMachineStatus{} })
-		w.restart()
-		w.run(time.Second)
-		w.Expect(w.machine("a").Spec.ProviderID).To(Equal(id), "from the Machine")
-		w.Expect(w.prism.VMs()).To(HaveLen(1))
+		edit(f, "a", func(m *clusterv1.Machine) { m.Spec.ProviderID = id })
+		edit(f, "a", func(m *infrav1.NutanixMachine) { m.Spec.ProviderID, m.Status = "", infrav1.NutanixMachineStatus{} })
+		f.restart()
+		f.run(time.Second)
+		f.Expect(f.machine("a").Spec.ProviderID).To(Equal(id), "from the Machine")
+		f.Expect(f.prism.VMs()).To(HaveLen(1))
 	})
 }
 
@@ -137,95 +137,95 @@ func TestDeletionInMidCreateLeavesNothing(t *testing.T) {
 		"made, and not yet listed": {Drop: true, ListDelay: 2 * time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBothDialects(t, func(w *world) {
+			inBothDialects(t, func(f *fixture) {
 				fault := fault
 				fault.Op = prismsim.CreateVM
-				w.prism.Inject(fault)
-				w.add("a")
-				w.awaitRequest(prismsim.CreateVM)
-				w.delete("a")
-				w.restart()
-				w.within(30*time.Minute, "a is gone", func() bool { return w.machine("a") == nil })
-				w.run(time.Hour)
-				w.Expect(w.prism.VMs()).To(BeEmpty())
-				w.Expect(w.count(prismsim.CreateVM)).To(Equal(1))
+				f.prism.Inject(fault)
+				f.add("a")
+				f.awaitRequest(prismsim.CreateVM)
+				f.delete("a")
+				f.restart()
+				f.within(30*time.Minute, "a is gone", func() bool { return f.machine("a") == nil })
+				f.run(time.Hour)
+				f.Expect(f.prism.VMs()).To(BeEmpty())
+				f.Expect(f.count(prismsim.CreateVM)).To(Equal(1))
 			})
 		})
 	}
 }
 
 func TestADisconnectedElementDoesNotMeanTheVMIsGone(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.add("a")
-		w.add("b")
-		w.awaitVM("a")
-		w.awaitVM("b")
-		w.adopt("never-seen")
-		w.prism.SetClusterAvailable(w.element.UUID, false)
-		w.run(time.Second)
-		w.delete("a")
-		w.delete("never-seen")
-		w.run(time.Hour)
-		w.Expect(w.ready("a").Message).To(ContainSubstring("lost touch with Prism Element pe1"))
-		w.Expect(w.ready("b").Reason).To(Equal(infrav1.ReadyReason))
+	inBothDialects(t, func(f *fixture) {
+		f.add("a")
+		f.add("b")
+		f.awaitVM("a")
+		f.awaitVM("b")
+		f.adopt("never-seen")
+		f.prism.SetClusterAvailable(f.element.UUID, false)
+		f.run(time.Second)
+		f.delete("a")
+		f.delete("never-seen")
+		f.run(time.Hour)
+		f.Expect(f.ready("a").Message).To(ContainSubstring("lost touch with Prism Element pe1"))
+		f.Expect(f.ready("b").Reason).To(Equal(infrav1.ReadyReason))
 
-		w.prism.SetClusterAvailable(w.element.UUID, true)
-		w.awaitGone("never-seen")
-		w.awaitGone("a")
-		w.Expect(w.prism.VMs()).To(ConsistOf(HaveField("Name", "b")))
+		f.prism.SetClusterAvailable(f.element.UUID, true)
+		f.awaitGone("never-seen")
+		f.awaitGone("a")
+		f.Expect(f.prism.VMs()).To(ConsistOf(HaveField("Name", "b")))
 	})
 }
 
 func TestTooLittleMemoryIsReportedAndTheMachineCanBeDeleted(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.element.MemoryMiB = 4096
-		w.prism.AddCluster(w.element)
-		w.add("a")
-		w.add("b")
-		w.Expect(w.await("a", infrav1.VMCreateFailedReason, time.Minute)).To(ContainSubstring("memory"))
-		w.run(time.Hour)
-		w.Expect(len(w.prism.Writes())).To(BeNumerically("<", 100), "retries back off")
-		w.delete("a")
-		w.awaitGone("a")
+	inBothDialects(t, func(f *fixture) {
+		f.element.MemoryMiB = 4096
+		f.prism.AddCluster(f.element)
+		f.add("a")
+		f.add("b")
+		f.Expect(f.await("a", infrav1.VMCreateFailedReason, time.Minute)).To(ContainSubstring("memory"))
+		f.run(time.Hour)
+		f.Expect(len(f.prism.Writes())).To(BeNumerically("<", 100), "retries back off")
+		f.delete("a")
+		f.awaitGone("a")
 
-		w.element.MemoryMiB = 65536
-		w.prism.AddCluster(w.element)
-		w.awaitVM("b")
-		w.Expect(w.prism.VMs()).To(ConsistOf(HaveField("Name", "b")))
+		f.element.MemoryMiB = 65536
+		f.prism.AddCluster(f.element)
+		f.awaitVM("b")
+		f.Expect(f.prism.VMs()).To(ConsistOf(HaveField("Name", "b")))
 	})
 }
 
 func TestAFailedTaskIsReportedAndRetried(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, FailTask: "the container is full"})
-		w.add("a")
-		w.Expect(w.await("a", infrav1.VMCreateFailedReason, time.Minute)).To(ContainSubstring("the container is full"))
-		w.awaitVM("a")
-		w.Expect(w.prism.VMs()).To(HaveLen(1))
+	inBothDialects(t, func(f *fixture) {
+		f.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, FailTask: "the container is full"})
+		f.add("a")
+		f.Expect(f.await("a", infrav1.VMCreateFailedReason, time.Minute)).To(ContainSubstring("the container is full"))
+		f.awaitVM("a")
+		f.Expect(f.prism.VMs()).To(HaveLen(1))
 
-		w.prism.Inject(prismsim.Fault{Op: prismsim.DeleteVM, FailTask: "the VM is locked"})
-		w.delete("a")
-		w.Expect(w.await("a", infrav1.VMDeleteFailedReason, time.Minute)).To(ContainSubstring("the VM is locked"))
-		w.awaitGone("a")
-		w.Expect(w.prism.VMs()).To(BeEmpty())
+		f.prism.Inject(prismsim.Fault{Op: prismsim.DeleteVM, FailTask: "the VM is locked"})
+		f.delete("a")
+		f.Expect(f.await("a", infrav1.VMDeleteFailedReason, time.Minute)).To(ContainSubstring("the VM is locked"))
+		f.awaitGone("a")
+		f.Expect(f.prism.VMs()).To(BeEmpty())
 	})
 }
 
 func TestARefusedCreateCarriesPrismsMessageAndRecovers(t *testing.T) {
-	inBothDialects(t, func(w *world) {
+	inBothDialects(t, func(f *fixture) {
 		onContainer := func(s *spec) {
 			s.DataDisks = []infrav1.NutanixMachineVMDisk{{DiskSize: s.SystemDiskSize, StorageConfig: &infrav1.NutanixMachineVMStorageConfig{
 				StorageContainer: byUUID("00000000-0000-0000-0000-00000000000c"),
 			}}}
 		}
-		w.add("a", onContainer)
-		w.within(time.Minute, "Prism's message shows", func() bool {
-			matched, _ := ContainSubstring("00000000000c").Match(w.ready("a").Message)
+		f.add("a", onContainer)
+		f.within(time.Minute, "Prism's message shows", func() bool {
+			matched, _ := ContainSubstring("00000000000c").Match(f.ready("a").Message)
 			return matched
 		})
-		w.prism.AddStorageContainer(prismsim.StorageContainer{UUID: "00000000-0000-0000-0000-00000000000c", Name: "c", ClusterUUID: w.element.UUID})
-		w.awaitVM("a")
-		w.Expect(w.prism.VMs()).To(HaveLen(1))
+		f.prism.AddStorageContainer(prismsim.StorageContainer{UUID: "00000000-0000-0000-0000-00000000000c", Name: "c", ClusterUUID: f.element.UUID})
+		f.awaitVM("a")
+		f.Expect(f.prism.VMs()).To(HaveLen(1))
 	})
 }
 
@@ -233,15 +233,15 @@ func TestOnePassingErrorOnAnyCallIsRetriedUnseen(t *testing.T) {
 	for _, status := range []int{429, 500, 503} {
 		for _, op := range []prismsim.Op{prismsim.ListImages, prismsim.ListClusters, prismsim.ListSubnets, "category", prismsim.ListVMs, prismsim.CreateVM} {
 			t.Run(fmt.Sprint(op, status), func(t *testing.T) {
-				inBothDialects(t, func(w *world) {
-					w.prism.Inject(prismsim.Fault{Status: status, Match: func(r prismsim.Request) bool {
+				inBothDialects(t, func(f *fixture) {
+					f.prism.Inject(prismsim.Fault{Status: status, Match: func(r prismsim.Request) bool {
 						return r.Op == op || op == "category" && (r.Op == prismsim.GetCategory || r.Op == prismsim.ListCategories)
 					}})
-					w.add("a")
-					w.Expect(w.awaitVM("a").Settings.Categories).To(HaveKey(ownedKey))
-					w.Expect(w.prism.PendingFaults()).To(BeZero())
-					w.Expect(w.prism.VMs()).To(HaveLen(1))
-					w.Expect(w.events).NotTo(ContainElement(HavePrefix("Warning")))
+					f.add("a")
+					f.Expect(f.awaitVM("a").Settings.Categories).To(HaveKey(ownedKey))
+					f.Expect(f.prism.PendingFaults()).To(BeZero())
+					f.Expect(f.prism.VMs()).To(HaveLen(1))
+					f.Expect(f.events).NotTo(ContainElement(HavePrefix("Warning")))
 				})
 			})
 		}
@@ -249,177 +249,177 @@ func TestOnePassingErrorOnAnyCallIsRetriedUnseen(t *testing.T) {
 }
 
 func TestThrottlingATenthOfRequestsFailsNoMachine(t *testing.T) {
-	inBothDialects(t, func(w *world) {
+	inBothDialects(t, func(f *fixture) {
 		n := 0
-		w.prism.Chaos(func(prismsim.Request) (f prismsim.Fault) {
+		f.prism.Chaos(func(prismsim.Request) (fault prismsim.Fault) {
 			if n++; n%10 == 3 {
-				f.Status = http.StatusTooManyRequests
+				fault.Status = http.StatusTooManyRequests
 			}
-			return f
+			return fault
 		})
 		for i := range 20 {
-			w.add(fmt.Sprint("m", i))
+			f.add(fmt.Sprint("m", i))
 		}
 		for i := range 20 {
-			w.awaitVM(fmt.Sprint("m", i))
+			f.awaitVM(fmt.Sprint("m", i))
 		}
-		w.Expect(w.prism.VMs()).To(HaveLen(20))
-		w.Expect(w.events).NotTo(ContainElement(HavePrefix("Warning")))
+		f.Expect(f.prism.VMs()).To(HaveLen(20))
+		f.Expect(f.events).NotTo(ContainElement(HavePrefix("Warning")))
 	})
 }
 
 func TestRetryAfterHoldsBackEveryMachine(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, Status: 429, RetryAfter: 40 * time.Second})
-		w.add("a")
-		w.add("b")
-		w.awaitRequest(prismsim.CreateVM)
-		before := w.prism.RequestCount()
-		w.run(39 * time.Second)
-		w.Expect(w.prism.RequestCount()).To(Equal(before))
-		w.await("b", infrav1.ReadyReason, 10*time.Second)
+	inBothDialects(t, func(f *fixture) {
+		f.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, Status: 429, RetryAfter: 40 * time.Second})
+		f.add("a")
+		f.add("b")
+		f.awaitRequest(prismsim.CreateVM)
+		before := f.prism.RequestCount()
+		f.run(39 * time.Second)
+		f.Expect(f.prism.RequestCount()).To(Equal(before))
+		f.await("b", infrav1.ReadyReason, 10*time.Second)
 	})
 }
 
 func TestAMissingImageIsReportedAtOnceAndRecovers(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.add("a", func(s *spec) { s.Image = byName("late") })
-		w.Expect(w.await("a", infrav1.InvalidSpecReason, 0)).To(Equal(`spec.image: no disk image with name "late" exists in Prism Central`))
-		w.prism.AddImage(prismsim.Image{Name: "late"})
-		w.await("a", infrav1.ReadyReason, 30*time.Second)
+	inBothDialects(t, func(f *fixture) {
+		f.add("a", func(s *spec) { s.Image = byName("late") })
+		f.Expect(f.await("a", infrav1.InvalidSpecReason, 0)).To(Equal(`spec.image: no disk image with name "late" exists in Prism Central`))
+		f.prism.AddImage(prismsim.Image{Name: "late"})
+		f.await("a", infrav1.ReadyReason, 30*time.Second)
 	})
 }
 
 func TestVolumeGroupsAreDetachedAndKept(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.add("a")
-		vm := w.awaitVM("a")
-		w.prism.AttachVolumeGroup(vm.UUID, "pvc-1")
-		w.prism.AttachVolumeGroup(vm.UUID, "pvc-2")
-		w.delete("a")
-		w.awaitGone("a")
-		w.Expect(w.prism.VMs()).To(BeEmpty())
-		w.Expect(w.prism.VolumeGroups()).To(And(HaveLen(2), HaveEach(HaveField("VMs", BeEmpty()))))
+	inBothDialects(t, func(f *fixture) {
+		f.add("a")
+		vm := f.awaitVM("a")
+		f.prism.AttachVolumeGroup(vm.UUID, "pvc-1")
+		f.prism.AttachVolumeGroup(vm.UUID, "pvc-2")
+		f.delete("a")
+		f.awaitGone("a")
+		f.Expect(f.prism.VMs()).To(BeEmpty())
+		f.Expect(f.prism.VolumeGroups()).To(And(HaveLen(2), HaveEach(HaveField("VMs", BeEmpty()))))
 	})
 }
 
 func TestAFalse404FailsNothingAndLeaksNothing(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, ListDelay: time.Hour})
-		w.add("a")
-		w.awaitVM("a")
-		w.prism.Inject(prismsim.Fault{Op: prismsim.GetVM, Status: 404, Times: 3})
-		w.run(5 * time.Minute)
-		w.Expect(w.prism.PendingFaults()).To(BeZero())
-		w.Expect(w.events).NotTo(ContainElement(HavePrefix("Warning")))
+	inBothDialects(t, func(f *fixture) {
+		f.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, ListDelay: time.Hour})
+		f.add("a")
+		f.awaitVM("a")
+		f.prism.Inject(prismsim.Fault{Op: prismsim.GetVM, Status: 404, Times: 3})
+		f.run(5 * time.Minute)
+		f.Expect(f.prism.PendingFaults()).To(BeZero())
+		f.Expect(f.events).NotTo(ContainElement(HavePrefix("Warning")))
 
-		w.prism.Inject(prismsim.Fault{Op: prismsim.GetVM, Status: 404, Times: 3})
-		w.delete("a")
-		w.awaitGone("a")
-		w.Expect(w.prism.VMs()).To(BeEmpty())
+		f.prism.Inject(prismsim.Fault{Op: prismsim.GetVM, Status: 404, Times: 3})
+		f.delete("a")
+		f.awaitGone("a")
+		f.Expect(f.prism.VMs()).To(BeEmpty())
 	})
 }
 
 func TestAGatewaysErrorPageNeverMeansGone(t *testing.T) {
 	for _, status := range []int{404, 502, 200} {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
-			inBothDialects(t, func(w *world) {
-				w.adopt("a")
-				w.adopt("b")
-				w.awaitVM("b")
-				restore := w.prism.Inject(prismsim.Fault{Status: status, Body: []byte("<html>no route</html>"), Times: prismsim.Always})
-				w.delete("a")
-				w.run(time.Hour)
-				w.Expect(w.ready("a").Reason).To(Equal(infrav1.UnreachableReason))
-				w.Expect(w.ready("b").Reason).To(Equal(infrav1.ReadyReason))
-				w.Expect(w.condition("b", infrav1.PrismCentralAvailableCondition).Reason).To(Equal(infrav1.UnreachableReason))
+			inBothDialects(t, func(f *fixture) {
+				f.adopt("a")
+				f.adopt("b")
+				f.awaitVM("b")
+				restore := f.prism.Inject(prismsim.Fault{Status: status, Body: []byte("<html>no route</html>"), Times: prismsim.Always})
+				f.delete("a")
+				f.run(time.Hour)
+				f.Expect(f.ready("a").Reason).To(Equal(infrav1.UnreachableReason))
+				f.Expect(f.ready("b").Reason).To(Equal(infrav1.ReadyReason))
+				f.Expect(f.condition("b", infrav1.PrismCentralAvailableCondition).Reason).To(Equal(infrav1.UnreachableReason))
 				restore()
-				w.awaitGone("a")
-				w.Expect(w.prism.VMs()).To(ConsistOf(HaveField("Name", "b")))
+				f.awaitGone("a")
+				f.Expect(f.prism.VMs()).To(ConsistOf(HaveField("Name", "b")))
 			})
 		})
 	}
 }
 
 func TestNamesakesAreNeitherAdoptedNorDeleted(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		others := []prismsim.VM{w.foreign("worker-1"), w.foreign("worker-10")}
-		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, Status: 500, Drop: true})
-		w.add("worker-1")
-		vm := w.awaitVM("worker-1")
-		w.Expect(vm.UUID).NotTo(BeElementOf(others[0].UUID, others[1].UUID))
+	inBothDialects(t, func(f *fixture) {
+		others := []prismsim.VM{f.foreign("worker-1"), f.foreign("worker-10")}
+		f.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, Status: 500, Drop: true})
+		f.add("worker-1")
+		vm := f.awaitVM("worker-1")
+		f.Expect(vm.UUID).NotTo(BeElementOf(others[0].UUID, others[1].UUID))
 
-		w.prism.RemoveVM(vm.UUID)
-		w.delete("worker-1")
-		w.awaitGone("worker-1")
-		w.Expect(w.prism.VMs()).To(Equal(others))
+		f.prism.RemoveVM(vm.UUID)
+		f.delete("worker-1")
+		f.awaitGone("worker-1")
+		f.Expect(f.prism.VMs()).To(Equal(others))
 	})
 }
 
 func TestMachinesShareOneSession(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, ExpireSession: true})
+	inBothDialects(t, func(f *fixture) {
+		f.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, ExpireSession: true})
 		for i := range 20 {
-			w.add(fmt.Sprint("m", i))
+			f.add(fmt.Sprint("m", i))
 		}
 		for i := range 20 {
-			w.Expect(w.awaitVM(fmt.Sprint("m", i)).UserData).To(ContainSubstring("/config/worker"), "the whole body is sent again")
+			f.Expect(f.awaitVM(fmt.Sprint("m", i)).UserData).To(ContainSubstring("/config/worker"), "the whole body is sent again")
 		}
-		w.Expect(w.prism.Logins()).To(BeNumerically("<=", 3), "detection, the first session, and its successor")
-		w.Expect(w.prism.FailedLogins()).To(BeZero())
+		f.Expect(f.prism.Logins()).To(BeNumerically("<=", 3), "detection, the first session, and its successor")
+		f.Expect(f.prism.FailedLogins()).To(BeZero())
 	})
 }
 
 func TestAWrongPasswordDoesNotLockTheAccount(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.setLogin("credentials", prismsim.Username, "stale-password")
+	inBothDialects(t, func(f *fixture) {
+		f.setLogin("credentials", prismsim.Username, "stale-password")
 		for i := range 20 {
-			w.add(fmt.Sprint("m", i))
+			f.add(fmt.Sprint("m", i))
 		}
-		w.run(2 * time.Hour)
-		w.Expect(w.ready("m7").Reason).To(Equal(infrav1.CredentialsRejectedReason))
+		f.run(2 * time.Hour)
+		f.Expect(f.ready("m7").Reason).To(Equal(infrav1.CredentialsRejectedReason))
 		var failures []time.Time
-		for _, r := range w.prism.Requests() {
+		for _, r := range f.prism.Requests() {
 			if r.Status == http.StatusUnauthorized {
 				failures = append(failures, r.Time)
 			}
 		}
-		w.Expect(len(failures)).To(BeNumerically(">", 3), "it keeps trying")
+		f.Expect(len(failures)).To(BeNumerically(">", 3), "it keeps trying")
 		for i := range failures[3:] {
-			w.Expect(failures[i+3].Sub(failures[i])).To(BeNumerically(">", 15*time.Minute))
+			f.Expect(failures[i+3].Sub(failures[i])).To(BeNumerically(">", 15*time.Minute))
 		}
 
-		w.setLogin("credentials", prismsim.Username, prismsim.Password)
-		w.await("m7", infrav1.VMCreatingReason, 0)
+		f.setLogin("credentials", prismsim.Username, prismsim.Password)
+		f.await("m7", infrav1.VMCreatingReason, 0)
 	})
 }
 
 func TestADialectChangeInMidTaskIsHarmless(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, SlowTask: time.Minute})
-		w.add("a")
-		w.awaitRequest(prismsim.CreateVM)
-		w.prism.Configure(func(o *prismsim.Options) {
-			o.API = map[prismsim.API]prismsim.API{prismsim.V3: prismsim.V4, prismsim.V4: prismsim.V3}[w.api]
+	inBothDialects(t, func(f *fixture) {
+		f.prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, SlowTask: time.Minute})
+		f.add("a")
+		f.awaitRequest(prismsim.CreateVM)
+		f.prism.Configure(func(o *prismsim.Options) {
+			o.API = map[prismsim.API]prismsim.API{prismsim.V3: prismsim.V4, prismsim.V4: prismsim.V3}[f.api]
 		})
-		w.awaitVM("a")
-		w.run(time.Hour)
-		w.Expect(w.prism.VMs()).To(HaveLen(1))
+		f.awaitVM("a")
+		f.run(time.Hour)
+		f.Expect(f.prism.VMs()).To(HaveLen(1))
 
-		w.delete("a")
-		w.awaitRequest(prismsim.DeleteVM)
-		w.prism.Configure(func(o *prismsim.Options) { o.API = w.api })
-		w.awaitGone("a")
-		w.Expect(w.prism.VMs()).To(BeEmpty())
+		f.delete("a")
+		f.awaitRequest(prismsim.DeleteVM)
+		f.prism.Configure(func(o *prismsim.Options) { o.API = f.api })
+		f.awaitGone("a")
+		f.Expect(f.prism.VMs()).To(BeEmpty())
 	})
 }
 
 func TestAVMThatStaysBusyIsReported(t *testing.T) {
-	inBothDialects(t, func(w *world) {
-		w.adopt("a")
-		w.awaitVM("a")
-		w.prism.Inject(prismsim.Fault{Op: prismsim.DeleteVM, Status: 409, Times: prismsim.Always})
-		w.delete("a")
-		w.Expect(w.await("a", infrav1.UnreachableReason, 3*time.Minute)).To(ContainSubstring("delete VM: conflict"))
+	inBothDialects(t, func(f *fixture) {
+		f.adopt("a")
+		f.awaitVM("a")
+		f.prism.Inject(prismsim.Fault{Op: prismsim.DeleteVM, Status: 409, Times: prismsim.Always})
+		f.delete("a")
+		f.Expect(f.await("a", infrav1.UnreachableReason, 3*time.Minute)).To(ContainSubstring("delete VM: conflict"))
 	})
 }

@@ -64,7 +64,7 @@ func (m *memories) forget(key client.ObjectKey) {
 }
 
 // wrote takes the API server's reply to a write as the current object.
-func (p *pass) wrote(reply *infrav1.NutanixMachine) {
+func (s *scope) wrote(reply *infrav1.NutanixMachine) {
 	reply.ManagedFields = nil
-	p.object, p.memory.written = reply, reply
+	s.nutanixMachine, s.memory.written = reply, reply
 }

@@ -33,53 +33,53 @@ func upTo(r *rand.Rand, limit time.Duration) time.Duration {
 // chaos fails a share of requests. It lies about a VM or a task at most three times running.
 func chaos(r *rand.Rand, share float64) func(prismsim.Request) prismsim.Fault {
 	lies := map[string]int{}
-	return func(req prismsim.Request) (f prismsim.Fault) {
+	return func(req prismsim.Request) (fault prismsim.Fault) {
 		if req.Op == prismsim.CreateVM && r.IntN(2) == 0 {
-			f.ListDelay, f.SlowTask = upTo(r, 90*time.Second), upTo(r, 40*time.Second)
+			fault.ListDelay, fault.SlowTask = upTo(r, 90*time.Second), upTo(r, 40*time.Second)
 		}
 		told := lies[req.Target]
 		delete(lies, req.Target)
 		if r.Float64() >= share && (!req.Write || r.Float64() >= share) {
-			return f
+			return fault
 		}
 		switch r.IntN(7) {
 		case 0:
-			f.Drop = true
+			fault.Drop = true
 		case 1:
-			f.Status, f.RetryAfter = 429, upTo(r, 5*time.Second)
+			fault.Status, fault.RetryAfter = 429, upTo(r, 5*time.Second)
 		case 2:
-			f.Status, f.Drop = pick(r, 500, 502, 503, 504), r.IntN(3) == 0
+			fault.Status, fault.Drop = pick(r, 500, 502, 503, 504), r.IntN(3) == 0
 		case 3:
-			f.Status, f.AfterEffect = pick(r, 500, 504), true
+			fault.Status, fault.AfterEffect = pick(r, 500, 504), true
 		case 4:
-			f.ExpireSession = true
+			fault.ExpireSession = true
 		default:
 			if req.Write && req.Op != prismsim.CreateIdentifiers && (req.Op != prismsim.DeleteVM || r.IntN(2) == 0) {
-				f.FailTask, f.Drop = "it went wrong", r.IntN(4) == 0
+				fault.FailTask, fault.Drop = "it went wrong", r.IntN(4) == 0
 			} else if told < 3 && slices.Contains([]prismsim.Op{prismsim.GetVM, prismsim.GetTask, prismsim.DeleteVM}, req.Op) {
-				f.Status, lies[req.Target] = 404, told+1
+				fault.Status, lies[req.Target] = 404, told+1
 			}
 		}
-		return f
+		return fault
 	}
 }
 
 func runSchedule(t *testing.T, r *rand.Rand) {
-	w := newWorld(t, pick(r, prismsim.V3, prismsim.V4, prismsim.Both))
-	w.prism.Configure(func(o *prismsim.Options) { o.RefuseReplays = r.IntN(2) == 0 })
-	foreign := []prismsim.VM{w.foreign("worker-1"), w.foreign("worker-10")}
-	fail := func(format string, args ...any) { t.Fatalf(format+"\n%s", append(args, w.describe())...) }
+	f := newFixture(t, pick(r, prismsim.V3, prismsim.V4, prismsim.Both))
+	f.prism.Configure(func(o *prismsim.Options) { o.RefuseReplays = r.IntN(2) == 0 })
+	foreign := []prismsim.VM{f.foreign("worker-1"), f.foreign("worker-10")}
+	fail := func(format string, args ...any) { t.Fatalf(format+"\n%s", append(args, f.describe())...) }
 
 	var added []string
 	deleted, vmOf := map[string]bool{}, map[string]string{}
 	check := func() {
-		vms := w.prism.VMs()
+		vms := f.prism.VMs()
 		if len(vms) < 2 || vms[0].UUID != foreign[0].UUID || vms[1].UUID != foreign[1].UUID {
 			fail("a foreign VM was deleted")
 		}
 		for _, name := range added {
 			own := slices.DeleteFunc(slices.Clone(vms[2:]), func(vm prismsim.VM) bool { return vm.Name != name })
-			m := w.machine(name)
+			m := f.machine(name)
 			switch {
 			case len(own) > 1:
 				fail("%s has %d VMs", name, len(own))
@@ -94,29 +94,29 @@ func runSchedule(t *testing.T, r *rand.Rand) {
 				fail("%s changed its provider ID", name)
 			case !deleted[name] && (len(own) == 0 || !strings.HasSuffix(m.Spec.ProviderID, own[0].UUID)):
 				fail("%s does not have the VM that it names", name)
-			case w.ready(name).Reason == infrav1.VMNotFoundReason:
+			case f.ready(name).Reason == infrav1.VMNotFoundReason:
 				fail("%s was reported gone", name)
 			default:
 				vmOf[name] = m.Spec.ProviderID
 			}
 		}
 	}
-	w.afterEach = func() {
+	f.afterEach = func() {
 		check()
-		if w.store.frozen && r.IntN(3) == 0 {
-			w.store.catchUp()
-			w.wake()
+		if f.store.frozen && r.IntN(3) == 0 {
+			f.store.catchUp()
+			f.wake()
 		}
 	}
 
 	share := pick(r, 0.05, 0.15, 0.3)
-	w.prism.Chaos(chaos(r, share))
-	w.store.intercept = func() (bool, error) {
+	f.prism.Chaos(chaos(r, share))
+	f.store.intercept = func() (bool, error) {
 		if r.Float64() >= share/2 {
 			return true, nil
 		}
 		if r.IntN(2) == 0 {
-			w.restart()
+			f.restart()
 		}
 		return r.IntN(2) == 0, errCrash
 	}
@@ -124,36 +124,36 @@ func runSchedule(t *testing.T, r *rand.Rand) {
 		switch action := r.IntN(6); {
 		case len(added) == 0, action < 2 && len(added) < 3:
 			added = append(added, fmt.Sprint("worker-", len(added)+1))
-			w.add(added[len(added)-1])
+			f.add(added[len(added)-1])
 		case action == 2:
 			if name := pick(r, added...); !deleted[name] {
 				deleted[name] = true
-				w.delete(name)
+				f.delete(name)
 			}
 		case action == 3:
-			w.restart()
+			f.restart()
 		case action == 4:
-			w.store.frozen = true
+			f.store.frozen = true
 		case action == 5 && r.IntN(4) == 0:
-			w.prism.Configure(func(o *prismsim.Options) { o.API = pick(r, prismsim.V3, prismsim.V4, prismsim.Both) })
+			f.prism.Configure(func(o *prismsim.Options) { o.API = pick(r, prismsim.V3, prismsim.V4, prismsim.Both) })
 		}
-		w.run(upTo(r, pick(r, time.Second, 6*time.Second, 30*time.Second)))
+		f.run(upTo(r, pick(r, time.Second, 6*time.Second, 30*time.Second)))
 	}
 
 	// Half of the schedules must finish with the faults still raging.
 	if share > 0.2 || r.IntN(2) == 0 {
-		w.prism.ClearFaults()
+		f.prism.ClearFaults()
 	}
-	w.store.catchUp()
-	w.wake()
-	w.within(2*time.Hour, "every machine is ready or gone", func() bool {
+	f.store.catchUp()
+	f.wake()
+	f.within(2*time.Hour, "every machine is ready or gone", func() bool {
 		return !slices.ContainsFunc(added, func(name string) bool {
-			return w.machine(name) != nil && (deleted[name] || w.ready(name).Reason != infrav1.ReadyReason)
+			return f.machine(name) != nil && (deleted[name] || f.ready(name).Reason != infrav1.ReadyReason)
 		})
 	})
-	w.run(3 * time.Minute)
+	f.run(3 * time.Minute)
 	check()
-	for _, req := range w.prism.Writes() {
+	for _, req := range f.prism.Writes() {
 		if req.Target == foreign[0].UUID || req.Target == foreign[1].UUID {
 			fail("a foreign VM was sent %s", req.Op)
 		}

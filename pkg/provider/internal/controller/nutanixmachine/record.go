@@ -16,12 +16,12 @@ import (
 )
 
 // readRecord works out which VM is this machine's, or may be.
-func (p *pass) readRecord(ctx context.Context) error {
-	o := p.object
-	p.vm = vm.Machine{Name: vmName(o), Owner: o.Namespace + "/" + o.Name, Zone: o.Status.Zone, Host: p, Memory: &p.memory.vm}
+func (s *scope) readRecord(ctx context.Context) error {
+	o := s.nutanixMachine
+	s.vm = vm.Machine{Name: vmName(o), Owner: o.Namespace + "/" + o.Name, Zone: o.Status.Zone, Host: s, Memory: &s.memory.vm}
 
 	// Replacing an object with its manifest loses spec.providerID, and must not cost a second VM.
-	onMachine, err := p.machinesProviderID(ctx)
+	onMachine, err := s.machinesProviderID(ctx)
 	if err != nil {
 		return err
 	}
@@ -30,22 +30,22 @@ func (p *pass) readRecord(ctx context.Context) error {
 		onMachine = ""
 	}
 	own := vm.ParseProviderID(o.Spec.ProviderID)
-	p.vm.UUID = cmp.Or(own, o.Status.VMUUID, vm.ParseProviderID(onMachine))
+	s.vm.UUID = cmp.Or(own, o.Status.VMUUID, vm.ParseProviderID(onMachine))
 	// A changed provider ID would orphan one VM and put another at risk.
-	if was := o.Status.VMUUID; was != "" && p.vm.UUID != was {
+	if was := o.Status.VMUUID; was != "" && s.vm.UUID != was {
 		return vm.Invalid("spec.providerID", "it cannot change; set it back to %s%s", infrav1.ProviderIDPrefix, was)
 	}
-	if p.vm.UUID != "" {
+	if s.vm.UUID != "" {
 		return nil
 	}
 
 	if text, ok := o.Annotations[infrav1.CreateIntentAnnotation]; ok {
-		p.vm.Intent = &vm.Intent{}
-		if json.Unmarshal([]byte(text), p.vm.Intent) != nil || p.vm.Intent.Token == "" {
-			return vm.Invalid("annotation "+infrav1.CreateIntentAnnotation, "it cannot be read; delete any VM named %s that capibridge made, then remove it", p.vm.Name)
+		s.vm.Intent = &vm.Intent{}
+		if json.Unmarshal([]byte(text), s.vm.Intent) != nil || s.vm.Intent.Token == "" {
+			return vm.Invalid("annotation "+infrav1.CreateIntentAnnotation, "it cannot be read; delete any VM named %s that capibridge made, then remove it", s.vm.Name)
 		}
-		if name := p.vm.Intent.Name; name != "" && name != p.vm.Name && p.machine != nil {
-			if p.vm.Intent = nil; o.DeletionTimestamp.IsZero() {
+		if name := s.vm.Intent.Name; name != "" && name != s.vm.Name && s.machine != nil {
+			if s.vm.Intent = nil; o.DeletionTimestamp.IsZero() {
 				return vm.Invalid("annotation "+infrav1.CreateIntentAnnotation, "it was copied from machine %s; remove it", name)
 			}
 		}
@@ -55,7 +55,7 @@ func (p *pass) readRecord(ctx context.Context) error {
 		return vm.Invalid("spec.providerID", "%s, so the ID was removed; delete this Machine, or give it the ID of its own VM", refusal)
 	}
 	// CAPX's templates carry a dummy provider ID.
-	dummy := p.cloned() && onMachine == ""
+	dummy := s.clonedFromTemplate() && onMachine == ""
 	if id := cmp.Or(o.Spec.ProviderID, onMachine); id != "" && !dummy && o.DeletionTimestamp.IsZero() {
 		return vm.Invalid("spec.providerID", "%q is not %s and a UUID", id, infrav1.ProviderIDPrefix)
 	}
@@ -63,22 +63,22 @@ func (p *pass) readRecord(ctx context.Context) error {
 }
 
 // keepRecord makes sure that a VM which exists is guarded by the finalizer, and named by the provider ID.
-func (p *pass) keepRecord(ctx context.Context) error {
-	if p.vm.Record == (vm.Record{}) {
+func (s *scope) keepRecord(ctx context.Context) error {
+	if s.vm.Record == (vm.Record{}) {
 		return nil
 	}
-	o := p.object
-	if controllerutil.ContainsFinalizer(o, infrav1.NutanixMachineFinalizer) && (p.vm.UUID == "" || vm.ParseProviderID(o.Spec.ProviderID) != "") {
+	o := s.nutanixMachine
+	if controllerutil.ContainsFinalizer(o, infrav1.NutanixMachineFinalizer) && (s.vm.UUID == "" || vm.ParseProviderID(o.Spec.ProviderID) != "") {
 		return nil
 	}
-	return p.replaceRecord(ctx, p.vm.Record)
+	return s.replaceRecord(ctx, s.vm.Record)
 }
 
 // Save implements vm.Host.
-func (p *pass) Save(ctx context.Context, record vm.Record) error {
-	old, ok := p.object.Annotations[infrav1.CreateIntentAnnotation]
+func (s *scope) Save(ctx context.Context, record vm.Record) error {
+	old, ok := s.nutanixMachine.Annotations[infrav1.CreateIntentAnnotation]
 	if !ok {
-		return p.replaceRecord(ctx, record)
+		return s.replaceRecord(ctx, record)
 	}
 
 	// Core writes to a new NutanixMachine too. A conflict with that must not
@@ -103,16 +103,16 @@ func (p *pass) Save(ctx context.Context, record vm.Record) error {
 	if err != nil {
 		return err
 	}
-	reply := &infrav1.NutanixMachine{ObjectMeta: metav1.ObjectMeta{Namespace: p.object.Namespace, Name: p.object.Name}}
-	if err := p.Client.Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); err != nil {
+	reply := &infrav1.NutanixMachine{ObjectMeta: metav1.ObjectMeta{Namespace: s.nutanixMachine.Namespace, Name: s.nutanixMachine.Name}}
+	if err := s.Client.Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); err != nil {
 		return err
 	}
-	p.wrote(reply)
+	s.wrote(reply)
 	return nil
 }
 
-func (p *pass) replaceRecord(ctx context.Context, record vm.Record) error {
-	next := p.object.DeepCopy()
+func (s *scope) replaceRecord(ctx context.Context, record vm.Record) error {
+	next := s.nutanixMachine.DeepCopy()
 	controllerutil.AddFinalizer(next, infrav1.NutanixMachineFinalizer)
 	if record.Intent != nil {
 		text, err := json.Marshal(record.Intent)
@@ -123,14 +123,14 @@ func (p *pass) replaceRecord(ctx context.Context, record vm.Record) error {
 	} else if vm.ParseProviderID(next.Spec.ProviderID) == "" {
 		next.Spec.ProviderID = infrav1.ProviderIDPrefix + record.UUID
 	}
-	return p.patch(ctx, next)
+	return s.patch(ctx, next)
 }
 
 // patch fails if the object has changed since it was read.
-func (p *pass) patch(ctx context.Context, next *infrav1.NutanixMachine) error {
-	if err := p.Client.Patch(ctx, next, client.MergeFromWithOptions(p.object, client.MergeFromWithOptimisticLock{})); err != nil {
+func (s *scope) patch(ctx context.Context, next *infrav1.NutanixMachine) error {
+	if err := s.Client.Patch(ctx, next, client.MergeFromWithOptions(s.nutanixMachine, client.MergeFromWithOptimisticLock{})); err != nil {
 		return err
 	}
-	p.wrote(next)
+	s.wrote(next)
 	return nil
 }

@@ -17,20 +17,20 @@ import (
 const kubeconfigSuffix = "-kubeconfig"
 
 // Request implements vm.Host.
-func (p *pass) Request(ctx context.Context) (vm.Request, error) {
+func (s *scope) Request(ctx context.Context) (vm.Request, error) {
 	req := vm.Request{
-		Name:              p.vm.Name,
-		Spec:              &p.object.Spec,
-		FailureDomain:     p.machine.Spec.FailureDomain,
-		ClusterID:         cmp.Or(p.machine.Labels[names.MAPIClusterLabel], p.cluster.Name),
-		OpenShift:         p.machine.Labels[names.MAPIClusterLabel] != "",
-		CreateIfMissing:   p.infra.Spec.CreateIfMissing,
-		KubernetesVersion: p.machine.Spec.Version,
-		UserDataSecret:    ptr.Deref(p.machine.Spec.Bootstrap.DataSecretName, ""),
-		Windows:           p.machine.Labels[names.MAPIOSLabel] == "Windows",
+		Name:              s.vm.Name,
+		Spec:              &s.nutanixMachine.Spec,
+		FailureDomain:     s.machine.Spec.FailureDomain,
+		ClusterID:         cmp.Or(s.machine.Labels[names.MAPIClusterLabel], s.cluster.Name),
+		OpenShift:         s.machine.Labels[names.MAPIClusterLabel] != "",
+		CreateIfMissing:   s.nutanixCluster.Spec.CreateIfMissing,
+		KubernetesVersion: s.machine.Spec.Version,
+		UserDataSecret:    ptr.Deref(s.machine.Spec.Bootstrap.DataSecretName, ""),
+		Windows:           s.machine.Labels[names.MAPIOSLabel] == "Windows",
 	}
 	var err error
-	if req.Placement, err = p.Config.Placement(ctx, p.infra, req.FailureDomain); err != nil {
+	if req.Placement, err = s.Config.Placement(ctx, s.nutanixCluster, req.FailureDomain); err != nil {
 		return req, err
 	}
 
@@ -42,7 +42,7 @@ func (p *pass) Request(ctx context.Context) (vm.Request, error) {
 		return req, nil
 	case ref.Kind != infrav1.BootstrapRefKindSecret:
 		return req, vm.Invalid("spec.bootstrapRef.kind", "%q is neither Secret nor Image", ref.Kind)
-	case cmp.Or(ref.Namespace, p.object.Namespace) != p.object.Namespace:
+	case cmp.Or(ref.Namespace, s.nutanixMachine.Namespace) != s.nutanixMachine.Namespace:
 		return req, vm.Invalid("spec.bootstrapRef.namespace", "must be unset or the NutanixMachine's own namespace")
 	default:
 		req.UserDataSecret = ref.Name
@@ -54,6 +54,6 @@ func (p *pass) Request(ctx context.Context) (vm.Request, error) {
 	if strings.HasSuffix(req.UserDataSecret, kubeconfigSuffix) {
 		return req, vm.Invalid("user data", "Secret %s is named as a Cluster's kubeconfig, which no VM is given", req.UserDataSecret)
 	}
-	req.UserData, err = p.Config.UserData(ctx, client.ObjectKey{Namespace: p.object.Namespace, Name: req.UserDataSecret})
+	req.UserData, err = s.Config.UserData(ctx, client.ObjectKey{Namespace: s.nutanixMachine.Namespace, Name: req.UserDataSecret})
 	return req, err
 }

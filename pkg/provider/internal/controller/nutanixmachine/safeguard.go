@@ -33,54 +33,54 @@ func blocked(format string, args ...any) error {
 	return vm.Waiting(infrav1.DeletionBlockedReason, recheckBlocked, format, args...)
 }
 
-// external says whether a Cluster only stands for one that something else made, and which outlives it.
-func external(cluster *clusterv1.Cluster) bool {
+// hasExternalControlPlane says whether a Cluster only stands for one that something else made, and which outlives it.
+func hasExternalControlPlane(cluster *clusterv1.Cluster) bool {
 	return cluster != nil && cluster.Spec.ControlPlaneRef.Kind == bridgev1.ExternalControlPlaneKind
 }
 
 // MayDelete implements vm.Host.
-func (p *pass) MayDelete(ctx context.Context, uuid string) error {
-	machine, err := p.liveMachine(ctx)
+func (s *scope) MayDelete(ctx context.Context, uuid string) error {
+	machine, err := s.liveMachine(ctx)
 	if err != nil {
 		return err
 	}
-	s, err := p.survey(ctx)
+	claims, err := s.survey(ctx)
 	if err != nil {
 		return err
 	}
-	if err := p.keepIfShared(ctx, s.holders[uuid]); err != nil {
+	if err := s.keepIfShared(ctx, claims.holders[uuid]); err != nil {
 		return err
 	}
 	if machine == nil {
 		return blocked("no Machine owns this NutanixMachine, so its Node may not have been drained; "+
 			"delete the VM in Prism Central, or remove the finalizer %s to keep it", infrav1.NutanixMachineFinalizer)
 	}
-	if err := p.awaitCore(machine); err != nil {
+	if err := s.awaitCore(machine); err != nil {
 		return err
 	}
-	cluster, err := p.liveCluster(ctx, uuid)
+	cluster, err := s.liveCluster(ctx, uuid)
 	if err != nil {
 		return err
 	}
 	// A VM that was never finished is no loss.
-	if s.terminatingCRD != "" && p.vm.UUID != "" {
+	if claims.terminatingCRD != "" && s.vm.UUID != "" {
 		return blocked("the CRD %s is being deleted, so nobody asked for this VM to go; "+
-			"remove the finalizer %s to keep the VM, or drain its Node and delete it in Prism Central", s.terminatingCRD, infrav1.NutanixMachineFinalizer)
+			"remove the finalizer %s to keep the VM, or drain its Node and delete it in Prism Central", claims.terminatingCRD, infrav1.NutanixMachineFinalizer)
 	}
-	return p.requireDrain(ctx, uuid, machine, cluster)
+	return s.requireDrain(ctx, uuid, machine, cluster)
 }
 
 // liveMachine returns the owning Machine, or nil, unless the deletion has been overtaken.
-func (p *pass) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
+func (s *scope) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
 	live := &infrav1.NutanixMachine{}
-	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(p.object), live); err != nil {
+	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(s.nutanixMachine), live); err != nil {
 		return nil, err
 	}
-	machine, err := ownerOf(ctx, p.Live, live)
+	machine, err := ownerOf(ctx, s.Live, live)
 	if err != nil {
 		return nil, err
 	}
-	released := live.UID != p.object.UID || !controllerutil.ContainsFinalizer(live, infrav1.NutanixMachineFinalizer)
+	released := live.UID != s.nutanixMachine.UID || !controllerutil.ContainsFinalizer(live, infrav1.NutanixMachineFinalizer)
 	paused := metav1.HasAnnotation(live.ObjectMeta, clusterv1.PausedAnnotation) ||
 		machine != nil && metav1.HasAnnotation(machine.ObjectMeta, clusterv1.PausedAnnotation)
 	if released || paused {
@@ -90,18 +90,18 @@ func (p *pass) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
 }
 
 // keepIfShared keeps a VM that another living Machine, of either API, holds.
-func (p *pass) keepIfShared(ctx context.Context, holders []holder) error {
+func (s *scope) keepIfShared(ctx context.Context, holders []holder) error {
 	for _, other := range holders {
-		if other.UID == p.object.UID || other.machineAPI && p.isOwnTwin(other.ObjectMeta) {
+		if other.UID == s.nutanixMachine.UID || other.machineAPI && s.isOwnTwin(other.ObjectMeta) {
 			continue
 		}
 		living := other.DeletionTimestamp.IsZero()
 		if !other.machineAPI {
 			// One that is about to be refused holds nothing.
-			if !other.confirmed && p.object.Status.VMUUID != "" && !slices.Contains(other.Finalizers, infrav1.NutanixMachineFinalizer) {
+			if !other.confirmed && s.nutanixMachine.Status.VMUUID != "" && !slices.Contains(other.Finalizers, infrav1.NutanixMachineFinalizer) {
 				continue
 			}
-			owner, err := ownerOf(ctx, p.Live, &other.ObjectMeta)
+			owner, err := ownerOf(ctx, s.Live, &other.ObjectMeta)
 			if err != nil {
 				return err
 			}
@@ -115,53 +115,53 @@ func (p *pass) keepIfShared(ctx context.Context, holders []holder) error {
 }
 
 // liveCluster returns the Cluster, unless its loss is what brought the deletion about.
-func (p *pass) liveCluster(ctx context.Context, uuid string) (*clusterv1.Cluster, error) {
+func (s *scope) liveCluster(ctx context.Context, uuid string) (*clusterv1.Cluster, error) {
 	cluster := &clusterv1.Cluster{}
-	err := p.Live.Get(ctx, client.ObjectKey{Namespace: p.object.Namespace, Name: p.clusterName()}, cluster)
+	err := s.Live.Get(ctx, client.ObjectKey{Namespace: s.nutanixMachine.Namespace, Name: s.clusterName()}, cluster)
 	switch {
 	case apierrors.IsNotFound(err):
 		// A Node here shows that the Cluster stood for this very cluster.
-		node, err := p.nodeOf(ctx, uuid, p.vm.Name)
+		node, err := s.nodeOf(ctx, uuid, s.vm.Name)
 		if err != nil {
 			return nil, err
 		}
 		if node != nil {
-			return nil, keep("Cluster %s is gone, and Node %s runs on it", p.clusterName(), node.Name)
+			return nil, keep("Cluster %s is gone, and Node %s runs on it", s.clusterName(), node.Name)
 		}
-		return nil, blocked("Cluster %s does not exist; restore it, or remove the finalizer %s to keep the VM", p.clusterName(), infrav1.NutanixMachineFinalizer)
+		return nil, blocked("Cluster %s does not exist; restore it, or remove the finalizer %s to keep the VM", s.clusterName(), infrav1.NutanixMachineFinalizer)
 	case err != nil:
-		return nil, unread("the Cluster", err)
-	case external(cluster) && !cluster.DeletionTimestamp.IsZero() && p.vm.UUID != "":
+		return nil, readFailed("the Cluster", err)
+	case hasExternalControlPlane(cluster) && !cluster.DeletionTimestamp.IsZero() && s.vm.UUID != "":
 		return nil, keep("Cluster %s is being deleted, and the cluster that it stands for is not", cluster.Name)
 	}
 	return cluster, nil
 }
 
 // requireDrain returns nil if the VM has no Node, or that Node's drain is finished or waived.
-func (p *pass) requireDrain(ctx context.Context, uuid string, machine *clusterv1.Machine, cluster *clusterv1.Cluster) error {
-	tornDown := !external(cluster) && !cluster.DeletionTimestamp.IsZero()
-	if tornDown || deletion.DrainWaived(machine, p.Clock.Now()) {
+func (s *scope) requireDrain(ctx context.Context, uuid string, machine *clusterv1.Machine, cluster *clusterv1.Cluster) error {
+	tornDown := !hasExternalControlPlane(cluster) && !cluster.DeletionTimestamp.IsZero()
+	if tornDown || deletion.DrainWaived(machine, s.Clock.Now()) {
 		return nil
 	}
 	linked := machine.Status.NodeRef.Name
-	node, err := p.nodeOf(ctx, uuid, cmp.Or(linked, machine.Name))
+	node, err := s.nodeOf(ctx, uuid, cmp.Or(linked, machine.Name))
 	if err != nil {
 		return err
 	}
-	if node == nil && !external(cluster) && deletion.DrainExpected(machine) {
+	if node == nil && !hasExternalControlPlane(cluster) && deletion.DrainExpected(machine) {
 		// It is in a workload cluster, where only core can see it.
 		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: linked}}
 	}
 	if node == nil || node.Name == linked && deletion.DrainFinished(machine) {
 		return nil
 	}
-	if external(cluster) {
+	if hasExternalControlPlane(cluster) {
 		plane := &bridgev1.ExternalControlPlane{}
-		err := p.Live.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.ControlPlaneRef.Name}, plane)
-		if absent(err) || err == nil && !plane.DeletionTimestamp.IsZero() {
+		err := s.Live.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.ControlPlaneRef.Name}, plane)
+		if isAbsent(err) || err == nil && !plane.DeletionTimestamp.IsZero() {
 			return keep("ExternalControlPlane %s has been deleted, so Node %s was not drained", cluster.Spec.ControlPlaneRef.Name, node.Name)
 		} else if err != nil {
-			return unread("the ExternalControlPlane", err)
+			return readFailed("the ExternalControlPlane", err)
 		}
 	}
 	return blocked("Node %s has not been drained; if Cluster API does not drain it, do so yourself, and then annotate Machine %s with %s",

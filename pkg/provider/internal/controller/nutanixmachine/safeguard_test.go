@@ -25,29 +25,29 @@ import (
 )
 
 // onOpenShift makes the Cluster one that stands for the cluster which the provider runs in.
-func (w *world) onOpenShift() {
-	w.store.put(&bridgev1.ExternalControlPlane{ObjectMeta: named("demo")})
-	edit(w, "demo", func(c *clusterv1.Cluster) {
+func (f *fixture) onOpenShift() {
+	f.store.put(&bridgev1.ExternalControlPlane{ObjectMeta: named("demo")})
+	edit(f, "demo", func(c *clusterv1.Cluster) {
 		c.Spec.ControlPlaneRef = clusterv1.ContractVersionedObjectReference{Kind: bridgev1.ExternalControlPlaneKind, Name: "demo"}
 	})
 }
 
-func (w *world) join(name string, vm prismsim.VM) {
-	w.store.put(&corev1.Node{ObjectMeta: named(name), Spec: corev1.NodeSpec{ProviderID: "nutanix://" + vm.UUID}})
+func (f *fixture) join(name string, vm prismsim.VM) {
+	f.store.put(&corev1.Node{ObjectMeta: named(name), Spec: corev1.NodeSpec{ProviderID: "nutanix://" + vm.UUID}})
 }
 
-func (w *world) addMAPIMachine(name string, vm prismsim.VM, finalizer string) {
+func (f *fixture) addMAPIMachine(name string, vm prismsim.VM, finalizer string) {
 	m := &mapiv1beta1.Machine{ObjectMeta: named(name), Spec: mapiv1beta1.MachineSpec{ProviderID: ptr.To("nutanix://" + vm.UUID)}}
 	m.UID, m.Finalizers = "mapi-"+m.UID, []string{finalizer}
-	w.store.put(m)
+	f.store.put(m)
 }
 
-func (w *world) terminate(o *metav1.ObjectMeta) {
-	o.DeletionTimestamp, o.Finalizers = ptr.To(metav1.NewTime(w.clock.Now())), append(o.Finalizers, "example.com/hold")
+func (f *fixture) terminate(o *metav1.ObjectMeta) {
+	o.DeletionTimestamp, o.Finalizers = ptr.To(metav1.NewTime(f.clock.Now())), append(o.Finalizers, "example.com/hold")
 }
 
-func (w *world) drain(name string) {
-	edit(w, name, func(m *clusterv1.Machine) {
+func (f *fixture) drain(name string) {
+	edit(f, name, func(m *clusterv1.Machine) {
 		m.Status.NodeRef.Name = name
 		v1beta1conditions.MarkTrue(m, clusterv1.DrainingSucceededV1Beta1Condition)
 	})
@@ -55,41 +55,41 @@ func (w *world) drain(name string) {
 
 func TestWhatBecomesOfAVMWhenCoreAsksForItToGo(t *testing.T) {
 	const deleted, kept, held = "deleted", "kept", "held"
-	type change func(w *world, vm prismsim.VM)
-	drain := func(w *world, _ prismsim.VM) { w.drain("a") }
-	onMachine := func(change func(*world, *clusterv1.Machine)) change {
-		return func(w *world, _ prismsim.VM) { edit(w, "a", func(m *clusterv1.Machine) { change(w, m) }) }
+	type change func(f *fixture, vm prismsim.VM)
+	drain := func(f *fixture, _ prismsim.VM) { f.drain("a") }
+	onMachine := func(change func(*fixture, *clusterv1.Machine)) change {
+		return func(f *fixture, _ prismsim.VM) { edit(f, "a", func(m *clusterv1.Machine) { change(f, m) }) }
 	}
 	timeout := func(after time.Duration) change {
-		return onMachine(func(w *world, m *clusterv1.Machine) {
+		return onMachine(func(f *fixture, m *clusterv1.Machine) {
 			m.Spec.Deletion.NodeDrainTimeoutSeconds = ptr.To(int32(after.Seconds()))
-			m.Status.Deletion = &clusterv1.MachineDeletionStatus{NodeDrainStartTime: metav1.NewTime(w.clock.Now())}
+			m.Status.Deletion = &clusterv1.MachineDeletionStatus{NodeDrainStartTime: metav1.NewTime(f.clock.Now())}
 		})
 	}
-	noNode := func(w *world, _ prismsim.VM) { w.store.remove(&corev1.Node{}, "a") }
-	deleteCluster := func(w *world, _ prismsim.VM) {
-		edit(w, "demo", func(c *clusterv1.Cluster) { w.terminate(&c.ObjectMeta) })
+	noNode := func(f *fixture, _ prismsim.VM) { f.store.remove(&corev1.Node{}, "a") }
+	deleteCluster := func(f *fixture, _ prismsim.VM) {
+		edit(f, "demo", func(c *clusterv1.Cluster) { f.terminate(&c.ObjectMeta) })
 	}
-	loseCluster := func(w *world, _ prismsim.VM) { w.store.remove(&clusterv1.Cluster{}, "demo") }
-	plain := func(w *world, vm prismsim.VM) {
-		edit(w, "demo", func(c *clusterv1.Cluster) { c.Spec.ControlPlaneRef.Kind = "KubeadmControlPlane" })
-		w.store.unreadable = map[reflect.Type]error{reflect.TypeFor[*mapiv1beta1.Machine](): &meta.NoKindMatchError{}}
-		noNode(w, vm)
+	loseCluster := func(f *fixture, _ prismsim.VM) { f.store.remove(&clusterv1.Cluster{}, "demo") }
+	plain := func(f *fixture, vm prismsim.VM) {
+		edit(f, "demo", func(c *clusterv1.Cluster) { c.Spec.ControlPlaneRef.Kind = "KubeadmControlPlane" })
+		f.store.unreadable = map[reflect.Type]error{reflect.TypeFor[*mapiv1beta1.Machine](): &meta.NoKindMatchError{}}
+		noNode(f, vm)
 	}
-	coreSawANode := onMachine(func(_ *world, m *clusterv1.Machine) {
+	coreSawANode := onMachine(func(_ *fixture, m *clusterv1.Machine) {
 		m.Status.NodeRef.Name = "remote"
 		v1beta1conditions.MarkTrue(m, clusterv1.PreDrainDeleteHookSucceededV1Beta1Condition)
 	})
 	deleteCRD := func(name string) change {
-		return func(w *world, _ prismsim.VM) {
+		return func(f *fixture, _ prismsim.VM) {
 			crd := &metav1.PartialObjectMetadata{ObjectMeta: named(name)}
-			w.terminate(&crd.ObjectMeta)
-			w.store.put(crd)
+			f.terminate(&crd.ObjectMeta)
+			f.store.put(crd)
 		}
 	}
 	forbid := func(o client.Object) change {
-		return func(w *world, _ prismsim.VM) {
-			w.store.unreadable = map[reflect.Type]error{reflect.TypeOf(o): apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))}
+		return func(f *fixture, _ prismsim.VM) {
+			f.store.unreadable = map[reflect.Type]error{reflect.TypeOf(o): apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))}
 		}
 	}
 	for name, test := range map[string]struct {
@@ -99,19 +99,19 @@ func TestWhatBecomesOfAVMWhenCoreAsksForItToGo(t *testing.T) {
 		"drained":                 {[]change{drain}, deleted, ""},
 		"no Node":                 {[]change{noNode}, deleted, ""},
 		"the drain has timed out": {[]change{timeout(time.Minute)}, deleted, ""},
-		"excluded": {[]change{onMachine(func(_ *world, m *clusterv1.Machine) {
+		"excluded": {[]change{onMachine(func(_ *fixture, m *clusterv1.Machine) {
 			m.Annotations = map[string]string{clusterv1.ExcludeNodeDrainingAnnotation: ""}
 		})}, deleted, ""},
-		"its own twin lives":           {[]change{drain, func(w *world, vm prismsim.VM) { w.addMAPIMachine("a", vm, names.Finalizer) }}, deleted, ""},
+		"its own twin lives":           {[]change{drain, func(f *fixture, vm prismsim.VM) { f.addMAPIMachine("a", vm, names.Finalizer) }}, deleted, ""},
 		"another CRD is going":         {[]change{drain, deleteCRD("widgets.example.com")}, deleted, ""},
 		"a plain cluster's machine":    {[]change{plain, coreSawANode, drain}, deleted, ""},
 		"a plain cluster is torn down": {[]change{plain, coreSawANode, deleteCluster}, deleted, ""},
 
 		"a Node that was never linked": {nil, held, clusterv1.ExcludeNodeDrainingAnnotation},
 		"the drain has time left":      {[]change{timeout(24 * time.Hour)}, held, "Node a has not been drained"},
-		"another Node was drained":     {[]change{drain, noNode, func(w *world, vm prismsim.VM) { w.join("renamed", vm) }}, held, "Node renamed"},
-		"a Node with no provider ID yet": {[]change{func(w *world, vm prismsim.VM) {
-			edit(w, "a", func(n *corev1.Node) { n.Spec.ProviderID, n.Status.NodeInfo.SystemUUID = "", vm.UUID })
+		"another Node was drained":     {[]change{drain, noNode, func(f *fixture, vm prismsim.VM) { f.join("renamed", vm) }}, held, "Node renamed"},
+		"a Node with no provider ID yet": {[]change{func(f *fixture, vm prismsim.VM) {
+			edit(f, "a", func(n *corev1.Node) { n.Spec.ProviderID, n.Status.NodeInfo.SystemUUID = "", vm.UUID })
 		}}, held, "Node a"},
 		"upstream's core skipped a drain":    {[]change{plain, coreSawANode}, held, "Node remote"},
 		"the Machine CRD is going":           {[]change{drain, deleteCRD("machines.cluster.x-k8s.io")}, held, "remove the finalizer"},
@@ -123,57 +123,57 @@ func TestWhatBecomesOfAVMWhenCoreAsksForItToGo(t *testing.T) {
 		"the Cluster is forbidden":           {[]change{drain, forbid(&clusterv1.Cluster{})}, held, "can read the Cluster"},
 		"the control plane is forbidden":     {[]change{forbid(&bridgev1.ExternalControlPlane{})}, held, "can read the ExternalControlPlane"},
 
-		"the Machine API has it": {[]change{drain, func(w *world, vm prismsim.VM) { w.addMAPIMachine("master", vm, mapiv1beta1.MachineFinalizer) }}, kept, "machines/master"},
-		"its twin has it back":   {[]change{drain, func(w *world, vm prismsim.VM) { w.addMAPIMachine("a", vm, mapiv1beta1.MachineFinalizer) }}, kept, "machines/a"},
-		"another NutanixMachine has it": {[]change{drain, func(w *world, vm prismsim.VM) {
-			w.add("b", func(s *spec) { s.ProviderID = "nutanix://" + vm.UUID })
-			edit(w, "b", func(m *infrav1.NutanixMachine) { m.Status.VMUUID = vm.UUID })
+		"the Machine API has it": {[]change{drain, func(f *fixture, vm prismsim.VM) { f.addMAPIMachine("master", vm, mapiv1beta1.MachineFinalizer) }}, kept, "machines/master"},
+		"its twin has it back":   {[]change{drain, func(f *fixture, vm prismsim.VM) { f.addMAPIMachine("a", vm, mapiv1beta1.MachineFinalizer) }}, kept, "machines/a"},
+		"another NutanixMachine has it": {[]change{drain, func(f *fixture, vm prismsim.VM) {
+			f.add("b", func(s *spec) { s.ProviderID = "nutanix://" + vm.UUID })
+			edit(f, "b", func(m *infrav1.NutanixMachine) { m.Status.VMUUID = vm.UUID })
 		}}, kept, "machines/b"},
 		"the Cluster is going": {[]change{deleteCluster}, kept, "Cluster demo is being deleted"},
-		"the Cluster is going, with the way to Prism": {[]change{deleteCluster, func(w *world, _ prismsim.VM) {
-			w.store.remove(&infrav1.NutanixCluster{}, "demo")
+		"the Cluster is going, with the way to Prism": {[]change{deleteCluster, func(f *fixture, _ prismsim.VM) {
+			f.store.remove(&infrav1.NutanixCluster{}, "demo")
 		}}, kept, "Cluster demo is being deleted"},
 		"the Cluster is gone":       {[]change{loseCluster}, kept, "Cluster demo is gone"},
-		"the control plane is gone": {[]change{func(w *world, _ prismsim.VM) { w.store.remove(&bridgev1.ExternalControlPlane{}, "demo") }}, kept, "ExternalControlPlane"},
+		"the control plane is gone": {[]change{func(f *fixture, _ prismsim.VM) { f.store.remove(&bridgev1.ExternalControlPlane{}, "demo") }}, kept, "ExternalControlPlane"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, prismsim.Both)
-			w.onOpenShift()
-			vm := w.adopt("a")
-			w.awaitVM("a")
-			w.join("a", vm)
-			w.delete("a")
+			f := newFixture(t, prismsim.Both)
+			f.onOpenShift()
+			vm := f.adopt("a")
+			f.awaitVM("a")
+			f.join("a", vm)
+			f.delete("a")
 			// The cache has the deletion, and none of what follows, unless Prism cannot be reached without it.
-			w.store.frozen = name != "the Cluster is going, with the way to Prism"
+			f.store.frozen = name != "the Cluster is going, with the way to Prism"
 			for _, change := range test.changes {
-				change(w, vm)
+				change(f, vm)
 			}
-			w.run(10 * time.Minute)
+			f.run(10 * time.Minute)
 
-			_, exists := w.prism.VM(vm.UUID)
-			w.Expect(exists).To(Equal(test.want != deleted), "the VM exists")
-			w.Expect(w.machine("a") != nil).To(Equal(test.want == held), "the NutanixMachine exists")
-			w.Expect(w.kept > 0).To(Equal(test.want == kept), "the metric counts it")
+			_, exists := f.prism.VM(vm.UUID)
+			f.Expect(exists).To(Equal(test.want != deleted), "the VM exists")
+			f.Expect(f.machine("a") != nil).To(Equal(test.want == held), "the NutanixMachine exists")
+			f.Expect(f.kept > 0).To(Equal(test.want == kept), "the metric counts it")
 			switch test.want {
 			case held:
-				w.Expect(w.ready("a").Message).To(ContainSubstring(test.says))
+				f.Expect(f.ready("a").Message).To(ContainSubstring(test.says))
 			case kept:
-				w.Expect(w.events).To(ContainElement(And(HavePrefix("Warning VMKept"), ContainSubstring(test.says))))
+				f.Expect(f.events).To(ContainElement(And(HavePrefix("Warning VMKept"), ContainSubstring(test.says))))
 			}
 		})
 	}
 }
 
 func TestAHeldDeletionFinishesAsItsMessageSays(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.onOpenShift()
-	w.join("a", w.adopt("a"))
-	w.awaitVM("a")
-	w.delete("a")
-	w.Expect(w.await("a", infrav1.DeletionBlockedReason, time.Minute)).To(ContainSubstring(clusterv1.ExcludeNodeDrainingAnnotation))
-	edit(w, "a", func(m *clusterv1.Machine) {
+	f := newFixture(t, prismsim.Both)
+	f.onOpenShift()
+	f.join("a", f.adopt("a"))
+	f.awaitVM("a")
+	f.delete("a")
+	f.Expect(f.await("a", infrav1.DeletionBlockedReason, time.Minute)).To(ContainSubstring(clusterv1.ExcludeNodeDrainingAnnotation))
+	edit(f, "a", func(m *clusterv1.Machine) {
 		m.Annotations = map[string]string{clusterv1.ExcludeNodeDrainingAnnotation: ""}
 	})
-	w.awaitGone("a")
-	w.Expect(w.prism.VMs()).To(BeEmpty())
+	f.awaitGone("a")
+	f.Expect(f.prism.VMs()).To(BeEmpty())
 }

@@ -28,29 +28,29 @@ func TestCredentialsGoOnlyToTheirAddress(t *testing.T) {
 		"a Secret that is for another address": {configured: here, own: elsewhere},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, prismsim.Both)
-			w.reconciler.Config.EndpointSecret = names.PrismEndpointSecret
+			f := newFixture(t, prismsim.Both)
+			f.reconciler.Config.EndpointSecret = names.PrismEndpointSecret
 			if test.configured != "" {
-				w.setSecret(names.PrismEndpointSecret, names.PrismEndpointKey, test.configured)
+				f.setSecret(names.PrismEndpointSecret, names.PrismEndpointKey, test.configured)
 			}
-			edit(w, "credentials", func(s *corev1.Secret) { s.Data[names.PrismEndpointKey] = []byte(test.own) })
-			edit(w, "demo", func(c *infrav1.NutanixCluster) { c.Spec.PrismCentral.Insecure = test.insecure })
-			w.add("a")
-			w.run(time.Minute)
-			w.Expect(w.prism.RequestCount() > 0).To(Equal(test.sent))
-			w.Expect(w.ready("a").Reason == infrav1.NotConfiguredReason).To(Equal(!test.sent))
+			edit(f, "credentials", func(s *corev1.Secret) { s.Data[names.PrismEndpointKey] = []byte(test.own) })
+			edit(f, "demo", func(c *infrav1.NutanixCluster) { c.Spec.PrismCentral.Insecure = test.insecure })
+			f.add("a")
+			f.run(time.Minute)
+			f.Expect(f.prism.RequestCount() > 0).To(Equal(test.sent))
+			f.Expect(f.ready("a").Reason == infrav1.NotConfiguredReason).To(Equal(!test.sent))
 		})
 	}
 }
 
 func TestAKubeconfigIsNotUserData(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.setSecret("demo-kubeconfig", "value", "token")
-	w.add("a")
-	edit(w, "a", func(m *clusterv1.Machine) { m.Spec.Bootstrap.DataSecretName = new("demo-kubeconfig") })
-	w.add("b", func(s *spec) { s.BootstrapRef = &corev1.ObjectReference{Kind: "Secret", Name: "demo-kubeconfig"} })
+	f := newFixture(t, prismsim.Both)
+	f.setSecret("demo-kubeconfig", "value", "token")
+	f.add("a")
+	edit(f, "a", func(m *clusterv1.Machine) { m.Spec.Bootstrap.DataSecretName = new("demo-kubeconfig") })
+	f.add("b", func(s *spec) { s.BootstrapRef = &corev1.ObjectReference{Kind: "Secret", Name: "demo-kubeconfig"} })
 	for _, name := range []string{"a", "b"} {
-		w.Expect(w.await(name, infrav1.InvalidSpecReason, time.Minute)).To(ContainSubstring("kubeconfig"))
+		f.Expect(f.await(name, infrav1.InvalidSpecReason, time.Minute)).To(ContainSubstring("kubeconfig"))
 	}
-	w.Expect(w.prism.Writes()).To(BeEmpty())
+	f.Expect(f.prism.Writes()).To(BeEmpty())
 }

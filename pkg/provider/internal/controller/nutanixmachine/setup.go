@@ -25,21 +25,21 @@ const workers = 16
 
 // Setup adds the controller to a manager.
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
-	changed := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return matters(e.ObjectOld, e.ObjectNew) }})
+	changed := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return needsReconcile(e.ObjectOld, e.ObjectNew) }})
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	b := ctrl.NewControllerManagedBy(mgr).
 		For(&infrav1.NutanixMachine{}, changed).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(infrastructureOf), changed).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.all), builder.WithPredicates(config.ClusterChanged())).
 		Watches(&clusterv1.MachineSet{}, handler.EnqueueRequestsFromMapFunc(r.surplus), specChanged).
-		Watches(&infrav1.NutanixCluster{}, handler.EnqueueRequestsFromMapFunc(r.troubled), specChanged).
-		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.troubled), specChanged).
+		Watches(&infrav1.NutanixCluster{}, handler.EnqueueRequestsFromMapFunc(r.notReady), specChanged).
+		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.notReady), specChanged).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
-	return r.Config.Watch(b, r.troubled).Complete(r)
+	return r.Config.Watch(b, r.notReady).Complete(r)
 }
 
-// matters leaves out changes of status, apart from a Machine's progress in deleting.
-func matters(before, after client.Object) bool {
+// needsReconcile leaves out changes of status, apart from a Machine's progress in deleting.
+func needsReconcile(before, after client.Object) bool {
 	if is, ok := after.(*clusterv1.Machine); ok {
 		if was := before.(*clusterv1.Machine); deletion.Step(is) != deletion.Step(was) || deletion.DrainFinished(is) != deletion.DrainFinished(was) {
 			return true
@@ -60,12 +60,12 @@ func infrastructureOf(_ context.Context, o client.Object) []ctrl.Request {
 }
 
 func (r *Reconciler) all(ctx context.Context, o client.Object) []ctrl.Request {
-	return r.beside(ctx, o, func(*infrav1.NutanixMachine) bool { return true })
+	return r.inSameNamespace(ctx, o, func(*infrav1.NutanixMachine) bool { return true })
 }
 
-// troubled returns the machines that a change of configuration could help.
-func (r *Reconciler) troubled(ctx context.Context, o client.Object) []ctrl.Request {
-	return r.beside(ctx, o, func(m *infrav1.NutanixMachine) bool {
+// notReady returns the machines that a change of configuration could help.
+func (r *Reconciler) notReady(ctx context.Context, o client.Object) []ctrl.Request {
+	return r.inSameNamespace(ctx, o, func(m *infrav1.NutanixMachine) bool {
 		return !meta.IsStatusConditionTrue(m.Status.Conditions, infrav1.ReadyCondition) ||
 			!meta.IsStatusConditionTrue(m.Status.Conditions, infrav1.PrismCentralAvailableCondition)
 	})
@@ -73,13 +73,13 @@ func (r *Reconciler) troubled(ctx context.Context, o client.Object) []ctrl.Reque
 
 // surplus returns the machines that a change of their set could help. One with no status may be about to be turned down.
 func (r *Reconciler) surplus(ctx context.Context, o client.Object) []ctrl.Request {
-	return r.beside(ctx, o, func(m *infrav1.NutanixMachine) bool {
+	return r.inSameNamespace(ctx, o, func(m *infrav1.NutanixMachine) bool {
 		ready := meta.FindStatusCondition(m.Status.Conditions, infrav1.ReadyCondition)
 		return ready == nil || ready.Reason == infrav1.SurplusReason || ready.Reason == infrav1.WaitingForClusterReason
 	})
 }
 
-func (r *Reconciler) beside(ctx context.Context, o client.Object, keep func(*infrav1.NutanixMachine) bool) []ctrl.Request {
+func (r *Reconciler) inSameNamespace(ctx context.Context, o client.Object, keep func(*infrav1.NutanixMachine) bool) []ctrl.Request {
 	var all infrav1.NutanixMachineList
 	if err := r.Client.List(ctx, &all, client.InNamespace(o.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot list NutanixMachines")

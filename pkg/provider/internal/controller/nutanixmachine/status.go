@@ -28,7 +28,7 @@ var routine = map[string]bool{
 }
 
 // Event implements vm.Host.
-func (p *pass) Event(warning bool, reason, message string) {
+func (s *scope) Event(warning bool, reason, message string) {
 	kind := corev1.EventTypeNormal
 	if warning {
 		kind = corev1.EventTypeWarning
@@ -36,23 +36,23 @@ func (p *pass) Event(warning bool, reason, message string) {
 	if len(message) > maxNote {
 		message = strings.ToValidUTF8(message[:maxNote], "")
 	}
-	p.Recorder.Eventf(p.object, nil, kind, reason, reason, "%s", message)
+	s.Recorder.Eventf(s.nutanixMachine, nil, kind, reason, reason, "%s", message)
 }
 
-func (p *pass) reportPaused(ctx context.Context, by string) error {
-	next := p.object.DeepCopy()
-	p.setCondition(next, config.PausedCondition(by, next.Generation))
-	return p.patchStatus(ctx, next)
+func (s *scope) reportPaused(ctx context.Context, by string) error {
+	next := s.nutanixMachine.DeepCopy()
+	s.setCondition(next, config.PausedCondition(by, next.Generation))
+	return s.patchStatus(ctx, next)
 }
 
-// report derives the status from what the pass saw, and from what it ended on.
-func (p *pass) report(ctx context.Context, wait *vm.Wait) error {
-	next := p.object.DeepCopy()
+// report derives the status from what the reconcile saw, and from what it ended on.
+func (s *scope) report(ctx context.Context, wait *vm.Wait) error {
+	next := s.nutanixMachine.DeepCopy()
 	status := &next.Status
-	p.setCondition(next, config.PausedCondition("", next.Generation))
-	if seen := p.seen; seen != nil {
+	s.setCondition(next, config.PausedCondition("", next.Generation))
+	if seen := s.observed; seen != nil {
 		status.Initialization.Provisioned = ptr.To(true)
-		status.VMUUID, status.Addresses = p.vm.UUID, seen.MachineAddresses
+		status.VMUUID, status.Addresses = s.vm.UUID, seen.MachineAddresses
 		status.Region, status.Zone = cmp.Or(seen.Region, status.Region), cmp.Or(seen.Zone, status.Zone)
 		status.InstanceType = cmp.Or(seen.Hypervisor, status.InstanceType)
 		status.PowerState, status.InstanceState = seen.PowerState, seen.State
@@ -67,60 +67,60 @@ func (p *pass) report(ctx context.Context, wait *vm.Wait) error {
 	case wait != nil && wait.Reason == "":
 	case wait != nil && wait.AboutAccess():
 		available.Status, available.Reason, available.Message = metav1.ConditionFalse, wait.Reason, wait.Message
-		p.setCondition(next, available)
+		s.setCondition(next, available)
 		// Cluster API counts a Machine that is not ready as one it can spare, and
 		// losing sight of Prism says nothing about a VM.
 		if status.VMUUID == "" || !next.DeletionTimestamp.IsZero() {
-			p.setCondition(next, ready)
+			s.setCondition(next, ready)
 		}
 	default:
-		p.setCondition(next, ready)
-		if p.vm.Account != nil {
-			p.setCondition(next, available)
+		s.setCondition(next, ready)
+		if s.vm.Account != nil {
+			s.setCondition(next, available)
 		}
 	}
 
-	before := p.object
-	if err := p.patchStatus(ctx, next); err != nil {
+	before := s.nutanixMachine
+	if err := s.patchStatus(ctx, next); err != nil {
 		return err
 	}
-	p.announce(ctx, before)
+	s.announce(ctx, before)
 	return nil
 }
 
 // announce tells of a change in the Ready condition's reason.
-func (p *pass) announce(ctx context.Context, before *infrav1.NutanixMachine) {
+func (s *scope) announce(ctx context.Context, before *infrav1.NutanixMachine) {
 	was := meta.FindStatusCondition(before.Status.Conditions, infrav1.ReadyCondition)
-	is := meta.FindStatusCondition(p.object.Status.Conditions, infrav1.ReadyCondition)
+	is := meta.FindStatusCondition(s.nutanixMachine.Status.Conditions, infrav1.ReadyCondition)
 	if is == nil || was != nil && was.Reason == is.Reason {
 		return
 	}
 	ctrl.LoggerFrom(ctx).Info("Machine changed state", "reason", is.Reason, "message", is.Message)
 	switch {
 	case !routine[is.Reason]:
-		p.Event(true, is.Reason, is.Message)
+		s.Event(true, is.Reason, is.Message)
 	case is.Reason == infrav1.WaitingForImageReason:
-		p.Event(false, is.Reason, is.Message)
-	case is.Reason == infrav1.ReadyReason && p.memory.created:
-		p.memory.created = false
-		p.Provisioned(p.Clock.Since(p.object.CreationTimestamp.Time))
+		s.Event(false, is.Reason, is.Message)
+	case is.Reason == infrav1.ReadyReason && s.memory.created:
+		s.memory.created = false
+		s.Provisioned(s.Clock.Since(s.nutanixMachine.CreationTimestamp.Time))
 	case is.Reason == infrav1.ReadyReason && before.Status.VMUUID == "":
-		p.Event(false, "VMAdopted", "Adopted VM "+p.vm.UUID)
+		s.Event(false, "VMAdopted", "Adopted VM "+s.vm.UUID)
 	}
 }
 
-func (p *pass) setCondition(on *infrav1.NutanixMachine, c metav1.Condition) {
-	c.ObservedGeneration, c.LastTransitionTime = on.Generation, metav1.NewTime(p.Clock.Now())
+func (s *scope) setCondition(on *infrav1.NutanixMachine, c metav1.Condition) {
+	c.ObservedGeneration, c.LastTransitionTime = on.Generation, metav1.NewTime(s.Clock.Now())
 	meta.SetStatusCondition(&on.Status.Conditions, c)
 }
 
-func (p *pass) patchStatus(ctx context.Context, next *infrav1.NutanixMachine) error {
-	if equality.Semantic.DeepEqual(p.object.Status, next.Status) {
+func (s *scope) patchStatus(ctx context.Context, next *infrav1.NutanixMachine) error {
+	if equality.Semantic.DeepEqual(s.nutanixMachine.Status, next.Status) {
 		return nil
 	}
-	if err := p.Client.Status().Patch(ctx, next, client.MergeFrom(p.object)); err != nil {
+	if err := s.Client.Status().Patch(ctx, next, client.MergeFrom(s.nutanixMachine)); err != nil {
 		return err
 	}
-	p.wrote(next)
+	s.wrote(next)
 	return nil
 }

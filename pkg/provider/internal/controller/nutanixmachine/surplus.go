@@ -38,8 +38,8 @@ func controllingSet(machine *clusterv1.Machine) *metav1.OwnerReference {
 }
 
 // machineSet returns the set that owns the Machine, or that it names and which will adopt it. It is nil if there is none.
-func (p *pass) machineSet(ctx context.Context) (*clusterv1.MachineSet, error) {
-	name, owner := p.machine.Labels[clusterv1.MachineSetNameLabel], controllingSet(p.machine)
+func (s *scope) machineSet(ctx context.Context) (*clusterv1.MachineSet, error) {
+	name, owner := s.machine.Labels[clusterv1.MachineSetNameLabel], controllingSet(s.machine)
 	if owner != nil {
 		name = owner.Name
 	}
@@ -47,7 +47,7 @@ func (p *pass) machineSet(ctx context.Context) (*clusterv1.MachineSet, error) {
 		return nil, nil
 	}
 	set := &clusterv1.MachineSet{}
-	err := p.Client.Get(ctx, client.ObjectKey{Namespace: p.machine.Namespace, Name: name}, set)
+	err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.machine.Namespace, Name: name}, set)
 	if err != nil || owner != nil && owner.UID != set.UID {
 		return nil, client.IgnoreNotFound(err)
 	}
@@ -56,20 +56,20 @@ func (p *pass) machineSet(ctx context.Context) (*clusterv1.MachineSet, error) {
 
 // admit returns nil if the Machine is among those that its set asks for. It is
 // asked before a first attempt to create the VM.
-func (p *pass) admit(ctx context.Context) error {
-	set, err := p.machineSet(ctx)
-	switch owner := controllingSet(p.machine); {
+func (s *scope) admit(ctx context.Context) error {
+	set, err := s.machineSet(ctx)
+	switch owner := controllingSet(s.machine); {
 	case err != nil:
 		return err
 	case set == nil && owner != nil:
-		return p.turnDown(infrav1.WaitingForClusterReason, "MachineSet %s, which owns the Machine, does not exist", owner.Name)
+		return s.deferCreate(infrav1.WaitingForClusterReason, "MachineSet %s, which owns the Machine, does not exist", owner.Name)
 	case set == nil:
 		return nil
 	}
 
-	p.admissions.mu.Lock()
-	defer p.admissions.mu.Unlock()
-	ahead, err := p.countAhead(ctx, set)
+	s.admissions.mu.Lock()
+	defer s.admissions.mu.Unlock()
+	ahead, err := s.countAhead(ctx, set)
 	if err != nil {
 		return err
 	}
@@ -77,54 +77,54 @@ func (p *pass) admit(ctx context.Context) error {
 	if !set.DeletionTimestamp.IsZero() {
 		replicas = 0
 	}
-	key := client.ObjectKeyFromObject(p.object)
+	key := client.ObjectKeyFromObject(s.nutanixMachine)
 	if ahead >= replicas {
-		delete(p.admissions.machines, key)
-		return p.turnDown(infrav1.SurplusReason,
+		delete(s.admissions.machines, key)
+		return s.deferCreate(infrav1.SurplusReason,
 			"MachineSet %s asks for %d machines, and has them without this one; delete this Machine, or scale the set up", set.Name, replicas)
 	}
-	if p.admissions.machines == nil {
-		p.admissions.machines = map[client.ObjectKey]types.UID{}
+	if s.admissions.machines == nil {
+		s.admissions.machines = map[client.ObjectKey]types.UID{}
 	}
-	p.admissions.machines[key] = p.machine.UID
+	s.admissions.machines[key] = s.machine.UID
 	return nil
 }
 
-// turnDown says nothing at first, since the cache can show a Machine before its set's new count.
-func (p *pass) turnDown(reason, format string, args ...any) error {
-	if left := coreGrace - p.Clock.Since(p.object.CreationTimestamp.Time); left > 0 {
+// deferCreate says nothing at first, since the cache can show a Machine before its set's new count.
+func (s *scope) deferCreate(reason, format string, args ...any) error {
+	if left := coreGrace - s.Clock.Since(s.nutanixMachine.CreationTimestamp.Time); left > 0 {
 		return vm.Waiting("", min(left, coreGrace), format, args...)
 	}
 	return vm.Waiting(reason, recheckSurplus, format, args...)
 }
 
 // countAhead counts the set's other living Machines that have or are getting a VM, or have waited longer for one.
-func (p *pass) countAhead(ctx context.Context, set *clusterv1.MachineSet) (ahead int32, _ error) {
+func (s *scope) countAhead(ctx context.Context, set *clusterv1.MachineSet) (ahead int32, _ error) {
 	var (
-		machines clusterv1.MachineList
-		infras   infrav1.NutanixMachineList
+		machines        clusterv1.MachineList
+		nutanixMachines infrav1.NutanixMachineList
 	)
-	for _, list := range []client.ObjectList{&machines, &infras} {
-		if err := p.Client.List(ctx, list, client.InNamespace(set.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	for _, list := range []client.ObjectList{&machines, &nutanixMachines} {
+		if err := s.Client.List(ctx, list, client.InNamespace(set.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return 0, err
 		}
 	}
 	hasVM := map[string]bool{}
-	for i := range infras.Items {
-		m := &infras.Items[i]
+	for i := range nutanixMachines.Items {
+		m := &nutanixMachines.Items[i]
 		recorded := vm.ParseProviderID(m.Spec.ProviderID) != "" && slices.Contains(m.Finalizers, infrav1.NutanixMachineFinalizer)
 		hasVM[m.Name] = recorded || m.Status.VMUUID != "" || metav1.HasAnnotation(m.ObjectMeta, infrav1.CreateIntentAnnotation)
 	}
 	admitted := func(m *clusterv1.Machine) bool {
-		return p.admissions.machines[client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.InfrastructureRef.Name}] == m.UID
+		return s.admissions.machines[client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.InfrastructureRef.Name}] == m.UID
 	}
 	for i := range machines.Items {
 		other := &machines.Items[i]
-		if other.UID == p.machine.UID || !other.DeletionTimestamp.IsZero() || !belongsTo(other, set) {
+		if other.UID == s.machine.UID || !other.DeletionTimestamp.IsZero() || !belongsTo(other, set) {
 			continue
 		}
-		older := cmp.Or(other.CreationTimestamp.Compare(p.machine.CreationTimestamp.Time), cmp.Compare(other.Name, p.machine.Name)) < 0
-		if hasVM[other.Spec.InfrastructureRef.Name] || other.Spec.ProviderID != "" || admitted(other) || older && !admitted(p.machine) {
+		older := cmp.Or(other.CreationTimestamp.Compare(s.machine.CreationTimestamp.Time), cmp.Compare(other.Name, s.machine.Name)) < 0
+		if hasVM[other.Spec.InfrastructureRef.Name] || other.Spec.ProviderID != "" || admitted(other) || older && !admitted(s.machine) {
 			ahead++
 		}
 	}

@@ -13,67 +13,67 @@ import (
 )
 
 // addSet makes the MachineSet "set", and machines that it owns.
-func (w *world) addSet(replicas int32, machines ...string) {
-	w.store.put(&clusterv1.MachineSet{ObjectMeta: named("set"), Spec: clusterv1.MachineSetSpec{Replicas: &replicas}})
+func (f *fixture) addSet(replicas int32, machines ...string) {
+	f.store.put(&clusterv1.MachineSet{ObjectMeta: named("set"), Spec: clusterv1.MachineSetSpec{Replicas: &replicas}})
 	for _, name := range machines {
-		w.addToSet(name)
+		f.addToSet(name)
 	}
 }
 
-func (w *world) addToSet(name string) {
-	w.add(name)
-	edit(w, name, func(m *clusterv1.Machine) {
-		m.CreationTimestamp, m.Spec.InfrastructureRef.Name = metav1.NewTime(w.clock.Now()), name
+func (f *fixture) addToSet(name string) {
+	f.add(name)
+	edit(f, name, func(m *clusterv1.Machine) {
+		m.CreationTimestamp, m.Spec.InfrastructureRef.Name = metav1.NewTime(f.clock.Now()), name
 		m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(&clusterv1.MachineSet{ObjectMeta: named("set")}, clusterv1.GroupVersion.WithKind("MachineSet"))}
 	})
 }
 
-func (w *world) vmNames() (found []string) {
-	for _, vm := range w.prism.VMs() {
+func (f *fixture) vmNames() (found []string) {
+	for _, vm := range f.prism.VMs() {
 		found = append(found, vm.Name)
 	}
 	return found
 }
 
 func TestASetGetsNoMoreVMsThanItAsksFor(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.addSet(2, "y", "z")
-	w.clock.Step(time.Second)
+	f := newFixture(t, prismsim.Both)
+	f.addSet(2, "y", "z")
+	f.clock.Step(time.Second)
 	for _, name := range []string{"a", "b", "c"} {
-		w.addToSet(name)
+		f.addToSet(name)
 	}
-	w.run(time.Minute)
-	w.restart()
-	w.run(time.Minute)
-	w.Expect(w.vmNames()).To(ConsistOf("y", "z"), "the oldest")
-	w.Expect(w.ready("a").Reason).To(Equal(infrav1.SurplusReason))
+	f.run(time.Minute)
+	f.restart()
+	f.run(time.Minute)
+	f.Expect(f.vmNames()).To(ConsistOf("y", "z"), "the oldest")
+	f.Expect(f.ready("a").Reason).To(Equal(infrav1.SurplusReason))
 
-	w.addSet(3)
-	w.run(time.Minute)
-	w.Expect(w.vmNames()).To(ConsistOf("y", "z", "a"), "then by name")
+	f.addSet(3)
+	f.run(time.Minute)
+	f.Expect(f.vmNames()).To(ConsistOf("y", "z", "a"), "then by name")
 
-	w.deleteMachine("y", clusterv1.MachineDeletingDrainingNodeReason)
-	w.run(time.Minute)
-	w.Expect(w.vmNames()).To(ConsistOf("y", "z", "a", "b"), "a machine that is being deleted is replaced")
+	f.deleteMachine("y", clusterv1.MachineDeletingDrainingNodeReason)
+	f.run(time.Minute)
+	f.Expect(f.vmNames()).To(ConsistOf("y", "z", "a", "b"), "a machine that is being deleted is replaced")
 }
 
 func TestACacheThatLacksAnIntentAdmitsNoSecondMachine(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.addSet(1, "z")
-	before := w.machine("z")
-	w.awaitRequest(prismsim.CreateVM)
+	f := newFixture(t, prismsim.Both)
+	f.addSet(1, "z")
+	before := f.machine("z")
+	f.awaitRequest(prismsim.CreateVM)
 	// It is as old, to the second, and comes first by name.
-	w.addToSet("a")
-	w.store.frozen, w.store.cached[keyOf(before, "z")] = true, before
-	w.run(time.Minute)
-	w.Expect(w.vmNames()).To(ConsistOf("z"))
+	f.addToSet("a")
+	f.store.frozen, f.store.cached[keyOf(before, "z")] = true, before
+	f.run(time.Minute)
+	f.Expect(f.vmNames()).To(ConsistOf("z"))
 }
 
 func TestAMachineWhoseSetIsNotKnownGetsNoVM(t *testing.T) {
-	w := newWorld(t, prismsim.Both)
-	w.addToSet("a")
-	w.Expect(w.await("a", infrav1.WaitingForClusterReason, time.Minute)).To(ContainSubstring("MachineSet set"))
-	w.Expect(w.prism.Writes()).To(BeEmpty())
-	w.addSet(1)
-	w.awaitVM("a")
+	f := newFixture(t, prismsim.Both)
+	f.addToSet("a")
+	f.Expect(f.await("a", infrav1.WaitingForClusterReason, time.Minute)).To(ContainSubstring("MachineSet set"))
+	f.Expect(f.prism.Writes()).To(BeEmpty())
+	f.addSet(1)
+	f.awaitVM("a")
 }

@@ -60,17 +60,17 @@ func (r *Reconciler) survey(ctx context.Context) (*survey, error) {
 	}
 	s := &survey{number: r.surveys.begun.Add(1), holders: map[string][]holder{}}
 
-	var infras infrav1.NutanixMachineList
-	if err := r.Live.List(ctx, &infras, client.InNamespace(r.Namespace)); err != nil {
-		return nil, unread("NutanixMachines", err)
+	var nutanixMachines infrav1.NutanixMachineList
+	if err := r.Live.List(ctx, &nutanixMachines, client.InNamespace(r.Namespace)); err != nil {
+		return nil, readFailed("NutanixMachines", err)
 	}
-	for i := range infras.Items {
-		m := &infras.Items[i]
+	for i := range nutanixMachines.Items {
+		m := &nutanixMachines.Items[i]
 		s.add(cmp.Or(m.Status.VMUUID, vm.ParseProviderID(m.Spec.ProviderID)), holder{ObjectMeta: m.ObjectMeta, confirmed: m.Status.VMUUID != ""})
 	}
 	var machines mapiv1beta1.MachineList
-	if err := r.Live.List(ctx, &machines, client.InNamespace(r.Namespace)); err != nil && !absent(err) {
-		return nil, unread("the Machine API's Machines", err)
+	if err := r.Live.List(ctx, &machines, client.InNamespace(r.Namespace)); err != nil && !isAbsent(err) {
+		return nil, readFailed("the Machine API's Machines", err)
 	}
 	for i := range machines.Items {
 		m := &machines.Items[i]
@@ -78,7 +78,7 @@ func (r *Reconciler) survey(ctx context.Context) (*survey, error) {
 	}
 	var err error
 	if s.terminatingCRD, err = deletion.TerminatingCRD(ctx, r.Live); err != nil {
-		return nil, unread("CRDs", err)
+		return nil, readFailed("CRDs", err)
 	}
 	r.surveys.last = s
 	return s, nil
@@ -91,13 +91,13 @@ func (s *survey) add(uuid string, h holder) {
 	}
 }
 
-// unread reports a failed read, which allows nothing.
-func unread(what string, err error) error {
+// readFailed reports a failed read, which allows nothing.
+func readFailed(what string, err error) error {
 	return vm.Waiting(infrav1.CheckFailedReason, recheckUnread, "nothing is done to the VM until the provider can read %s: %v", what, err)
 }
 
-// absent says whether an object, or its whole kind, does not exist. Forbidden is a failed read.
-func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
+// isAbsent says whether an object, or its whole kind, does not exist. Forbidden is a failed read.
+func isAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
 // nodeOf returns the VM's Node, if that is in the cluster that the provider runs in.
 // Its likely name spares a list of all Nodes.
@@ -110,14 +110,14 @@ func (r *Reconciler) nodeOf(ctx context.Context, uuid, likelyName string) (*core
 	}
 	likely := &corev1.Node{}
 	if err := r.Live.Get(ctx, client.ObjectKey{Name: likelyName}, likely); client.IgnoreNotFound(err) != nil {
-		return nil, unread("Node "+likelyName, err)
+		return nil, readFailed("Node "+likelyName, err)
 	}
 	if runsOnVM(*likely) {
 		return likely, nil
 	}
 	var nodes corev1.NodeList
 	if err := r.Live.List(ctx, &nodes); err != nil {
-		return nil, unread("Nodes", err)
+		return nil, readFailed("Nodes", err)
 	}
 	if i := slices.IndexFunc(nodes.Items, runsOnVM); i >= 0 {
 		return &nodes.Items[i], nil

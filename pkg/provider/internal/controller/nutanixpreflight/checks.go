@@ -46,7 +46,7 @@ func (r *Reconciler) check(ctx context.Context, object *infrav1.NutanixPreflight
 	if err != nil {
 		return nil, err
 	}
-	infra, err := r.Config.NutanixCluster(ctx, cluster)
+	nutanixCluster, err := r.Config.NutanixCluster(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (r *Reconciler) check(ctx context.Context, object *infrav1.NutanixPreflight
 			return nil, err
 		}
 	}
-	acct, err := r.Config.Account(ctx, infra, template.Spec.Template.Spec.CredentialsSecret)
+	acct, err := r.Config.Account(ctx, nutanixCluster, template.Spec.Template.Spec.CredentialsSecret)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (r *Reconciler) check(ctx context.Context, object *infrav1.NutanixPreflight
 	if err != nil {
 		return nil, err
 	}
-	resolves, err := r.checkTemplate(ctx, acct, object, infra, template)
+	resolves, err := r.checkTemplate(ctx, acct, object, nutanixCluster, template)
 	access := infrav1.NutanixPreflightCheck{Name: infrav1.PreflightPrismAccess, Passed: true, Message: "Prism Central accepts the credentials"}
 	return []infrav1.NutanixPreflightCheck{access, vms, resolves}, err
 }
@@ -110,7 +110,7 @@ func checkVMs(ctx context.Context, acct *account.Account, providerIDs []string) 
 }
 
 func (r *Reconciler) checkTemplate(
-	ctx context.Context, acct *account.Account, object *infrav1.NutanixPreflight, infra *infrav1.NutanixCluster, template *infrav1.NutanixMachineTemplate,
+	ctx context.Context, acct *account.Account, object *infrav1.NutanixPreflight, nutanixCluster *infrav1.NutanixCluster, template *infrav1.NutanixMachineTemplate,
 ) (infrav1.NutanixPreflightCheck, error) {
 	check := infrav1.NutanixPreflightCheck{Name: infrav1.PreflightTemplate}
 	switch {
@@ -124,10 +124,10 @@ func (r *Reconciler) checkTemplate(
 
 	req := vm.Request{
 		Spec: &template.Spec.Template.Spec, FailureDomain: object.Spec.FailureDomain,
-		ClusterID: object.Spec.ClusterName, CreateIfMissing: infra.Spec.CreateIfMissing,
+		ClusterID: object.Spec.ClusterName, CreateIfMissing: nutanixCluster.Spec.CreateIfMissing,
 	}
 	var err error
-	if req.Placement, err = r.Config.Placement(ctx, infra, req.FailureDomain); err == nil {
+	if req.Placement, err = r.Config.Placement(ctx, nutanixCluster, req.FailureDomain); err == nil {
 		err = vm.Check(ctx, acct, req)
 	}
 	if wait := vm.Explain(err); wait != nil && wait.Reason == infrav1.InvalidSpecReason {

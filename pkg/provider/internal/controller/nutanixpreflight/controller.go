@@ -42,12 +42,12 @@ func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 		For(&infrav1.NutanixPreflight{}, specChanged).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
 	for _, kind := range []client.Object{&clusterv1.Cluster{}, &infrav1.NutanixCluster{}, &infrav1.NutanixFailureDomain{}, &infrav1.NutanixMachineTemplate{}} {
-		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(r.beside), specChanged)
+		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(r.inSameNamespace), specChanged)
 	}
-	return r.Config.Watch(b, r.beside).Complete(r)
+	return r.Config.Watch(b, r.inSameNamespace).Complete(r)
 }
 
-func (r *Reconciler) beside(ctx context.Context, o client.Object) []ctrl.Request {
+func (r *Reconciler) inSameNamespace(ctx context.Context, o client.Object) []ctrl.Request {
 	var all infrav1.NutanixPreflightList
 	if err := r.Client.List(ctx, &all, client.InNamespace(o.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot list NutanixPreflights")
@@ -77,7 +77,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	now := r.Clock.Now()
 	after := r.Config.UntilIdlePoll()
-	if wait = r.outages.Temper(req.String(), now, wait); wait != nil {
+	if wait = r.outages.Debounce(req.String(), now, wait); wait != nil {
 		if wait.Reason == "" {
 			return ctrl.Result{RequeueAfter: wait.After}, nil
 		}

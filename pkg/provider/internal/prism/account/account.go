@@ -38,8 +38,8 @@ type Account struct {
 	containers lookup[[]prism.StorageContainer]
 
 	mu         sync.Mutex
-	categories shelf[prism.Category, *lookup[*prism.Category]]
-	gpus       shelf[string, *lookup[[]prism.GPUStock]]
+	categories expiringMap[prism.Category, *lookup[*prism.Category]]
+	gpus       expiringMap[string, *lookup[[]prism.GPUStock]]
 	claims     map[string]claim
 
 	// claiming is held from counting GPUs to claiming them.

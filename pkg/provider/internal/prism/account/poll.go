@@ -14,11 +14,11 @@ const fewWaiting = 2
 // Slot returns how often to poll for something that has been awaited for so
 // long. It grows with the wait, and with the number that are waiting.
 func (a *Account) Slot(waited time.Duration) time.Duration {
-	slot, crowd := FastSlot, max(a.vms.crowd(a.Now()), a.tasks.crowd(a.Now()))
-	if crowd > fewWaiting {
+	slot, active := FastSlot, max(a.vms.active(a.Now()), a.tasks.active(a.Now()))
+	if active > fewWaiting {
 		slot *= 2
 	}
-	for slot < IdleSlot/4 && (slot < waited/16 || slot <= FastSlot*time.Duration(crowd/prism.BatchSize)) {
+	for slot < IdleSlot/4 && (slot < waited/16 || slot <= FastSlot*time.Duration(active/prism.BatchSize)) {
 		slot *= 2
 	}
 	return slot

@@ -51,11 +51,11 @@ type Pool struct {
 	options Options
 
 	mu       sync.Mutex
-	accounts shelf[Config, *Account]
+	accounts expiringMap[Config, *Account]
 	// A change of trust bundle or dialect keeps the session, and with it the
 	// count of failed logins. A change of password keeps the limiter.
-	sessions shelf[identity, *rest.Session]
-	limiters shelf[identity, *rest.Limiter]
+	sessions expiringMap[identity, *rest.Session]
+	limiters expiringMap[identity, *rest.Limiter]
 }
 
 type identity struct {
@@ -103,16 +103,16 @@ func (p *Pool) Get(config Config) (*Account, error) {
 	})
 }
 
-// shelf is a map that drops idle entries whenever it gains one. It has no lock of its own.
-type shelf[K comparable, V any] struct{ items map[K]*shelved[V] }
+// expiringMap is a map that drops idle entries whenever it gains one. It has no lock of its own.
+type expiringMap[K comparable, V any] struct{ items map[K]*expiringEntry[V] }
 
-type shelved[V any] struct {
+type expiringEntry[V any] struct {
 	value V
 	used  time.Time
 }
 
-func (s *shelf[K, V]) get(now time.Time, key K, create func() (V, error)) (V, error) {
-	if item, ok := s.items[key]; ok {
+func (m *expiringMap[K, V]) get(now time.Time, key K, create func() (V, error)) (V, error) {
+	if item, ok := m.items[key]; ok {
 		item.used = now
 		return item.value, nil
 	}
@@ -120,14 +120,14 @@ func (s *shelf[K, V]) get(now time.Time, key K, create func() (V, error)) (V, er
 	if err != nil {
 		return value, err
 	}
-	if s.items == nil {
-		s.items = map[K]*shelved[V]{}
+	if m.items == nil {
+		m.items = map[K]*expiringEntry[V]{}
 	}
-	for k, item := range s.items {
+	for k, item := range m.items {
 		if now.Sub(item.used) > idleLife {
-			delete(s.items, k)
+			delete(m.items, k)
 		}
 	}
-	s.items[key] = &shelved[V]{value, now}
+	m.items[key] = &expiringEntry[V]{value, now}
 	return value, nil
 }

@@ -47,17 +47,17 @@ type watch[T any] struct {
 	failure  error
 	failedAt time.Time
 	// busy is read without the lock.
-	busy atomic.Pointer[census]
+	busy atomic.Pointer[activeCount]
 }
 
-// census is how many entities were being polled quickly at some time.
-type census struct {
+// activeCount is how many entities were being polled quickly at some time.
+type activeCount struct {
 	count int
 	at    time.Time
 }
 
-// crowd returns how many entities are being polled quickly.
-func (w *watch[T]) crowd(now time.Time) int {
+// active returns how many entities are being polled quickly.
+func (w *watch[T]) active(now time.Time) int {
 	if c := w.busy.Load(); c != nil && now.Sub(c.at) < IdleSlot/4 {
 		return c.count
 	}
@@ -90,7 +90,7 @@ func (w *watch[T]) entry(now time.Time, key string, slot time.Duration) (*watche
 // It leaves out those whose owners have stopped coming back for them.
 func (w *watch[T]) batch(slots Slots, now time.Time, first *watched[T]) []*watched[T] {
 	var others []*watched[T]
-	busy := &census{at: now}
+	busy := &activeCount{at: now}
 	for _, e := range w.entries {
 		if e.final || now.Sub(e.used) > 2*e.slot+time.Second {
 			continue

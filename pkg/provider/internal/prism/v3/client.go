@@ -23,9 +23,9 @@ const (
 	pageSize = 250
 
 	// Tokens are fetched in bulk, and handed out only while most of their life is ahead.
-	tokenBatch = 64
-	tokenLife  = 7 * 24 * time.Hour
-	tokenShelf = time.Hour
+	tokenBatch  = 64
+	tokenLife   = 7 * 24 * time.Hour
+	tokenMaxAge = time.Hour
 )
 
 // Client is the v3 dialect.
@@ -164,7 +164,7 @@ func (c *Client) NewToken(ctx context.Context) (string, error) {
 	const operation = "reserve UUIDs"
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.tokens) == 0 || c.clock.Since(c.fetched) > tokenShelf {
+	if len(c.tokens) == 0 || c.clock.Since(c.fetched) > tokenMaxAge {
 		request := struct {
 			Client  string `json:"client_identifier"`
 			Count   int    `json:"count"`

@@ -28,8 +28,8 @@ const (
 	v4VMs = "/api/vmm/v4.1/ahv/config/vms"
 )
 
-// world is a stocked simulator on a fake clock, and a bare client of it.
-type world struct {
+// fixture is a stocked simulator on a fake clock, and a bare client of it.
+type fixture struct {
 	*Sim
 	t     *testing.T
 	time  time.Time
@@ -54,15 +54,15 @@ func stockFor(s *Sim) {
 	s.AddCategory("kubernetes-io-cluster-demo", "owned")
 }
 
-func newWorld(t *testing.T) *world {
-	w := &world{t: t, time: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), agent: "test"}
-	w.Sim = New(Options{Profile: Standard, Seed: 1, Now: func() time.Time { return w.time }})
-	stockFor(w.Sim)
-	return w
+func newFixture(t *testing.T) *fixture {
+	f := &fixture{t: t, time: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), agent: "test"}
+	f.Sim = New(Options{Profile: Standard, Seed: 1, Now: func() time.Time { return f.time }})
+	stockFor(f.Sim)
+	return f
 }
 
-func (w *world) pass(d time.Duration) { w.time = w.time.Add(d) }
-func (w *world) settle()              { w.pass(10 * time.Second) }
+func (f *fixture) advance(d time.Duration) { f.time = f.time.Add(d) }
+func (f *fixture) settle()                 { f.advance(10 * time.Second) }
 
 type result struct {
 	status int
@@ -96,19 +96,19 @@ func (r result) count(path string) int   { l, _ := r.at(path).([]any); return le
 
 // do sends a request with the password, unless headers (in pairs) replace it.
 // A dropped reply has the status zero.
-func (w *world) do(method, path, body string, headers ...string) result {
-	w.t.Helper()
+func (f *fixture) do(method, path, body string, headers ...string) result {
+	f.t.Helper()
 	req, err := http.NewRequest(method, "https://prism.invalid"+path, bytes.NewReader([]byte(body)))
 	if err != nil {
-		w.t.Fatal(err)
+		f.t.Fatal(err)
 	}
 	req.SetBasicAuth(Username, Password)
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("User-Agent", w.agent)
+	req.Header.Set("User-Agent", f.agent)
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
-	resp, err := w.Transport().RoundTrip(req)
+	resp, err := f.Transport().RoundTrip(req)
 	if err != nil {
 		return result{}
 	}
@@ -119,22 +119,22 @@ func (w *world) do(method, path, body string, headers ...string) result {
 	return r
 }
 
-func (w *world) get(path string) result { w.t.Helper(); return w.do("GET", path, "") }
+func (f *fixture) get(path string) result { f.t.Helper(); return f.do("GET", path, "") }
 
 // write sends a v4 write with a new request ID.
-func (w *world) write(method, path, body string, headers ...string) result {
-	w.t.Helper()
-	return w.do(method, path, body, append([]string{"Ntnx-Request-Id", derivedUUID(w.RequestCount())}, headers...)...)
+func (f *fixture) write(method, path, body string, headers ...string) result {
+	f.t.Helper()
+	return f.do(method, path, body, append([]string{"Ntnx-Request-Id", derivedUUID(f.RequestCount())}, headers...)...)
 }
 
-func (w *world) etag(uuid string) string { return w.get(v4VMs + "/" + uuid).header.Get("ETag") }
+func (f *fixture) etag(uuid string) string { return f.get(v4VMs + "/" + uuid).header.Get("ETag") }
 
-func (w *world) v3Task(r result) result {
-	return w.get(v3API + "tasks/" + r.text("status.execution_context.task_uuid"))
+func (f *fixture) v3Task(r result) result {
+	return f.get(v3API + "tasks/" + r.text("status.execution_context.task_uuid"))
 }
 
-func (w *world) v4Task(r result) result {
-	return w.get("/api/prism/v4.0/config/tasks/" + r.text("data.extId"))
+func (f *fixture) v4Task(r result) result {
+	return f.get("/api/prism/v4.0/config/tasks/" + r.text("data.extId"))
 }
 
 // v3Body is a request for a VM. Fields in the extras override earlier ones.
@@ -143,11 +143,11 @@ func v3Body(name, metadata, resources string) string {
 		"power_state":"ON","memory_size_mib":4096,"nic_list":[{"subnet_reference":{"kind":"subnet","uuid":%q}}]%s}}}`, metadata, name, pe1, net1, resources)
 }
 
-func (w *world) create(name string) result { return w.do("POST", v3API+"vms", v3Body(name, "", "")) }
+func (f *fixture) create(name string) result { return f.do("POST", v3API+"vms", v3Body(name, "", "")) }
 
-func (w *world) running(name string) string {
-	uuid := w.create(name).text("metadata.uuid")
-	w.settle()
+func (f *fixture) running(name string) string {
+	uuid := f.create(name).text("metadata.uuid")
+	f.settle()
 	return uuid
 }
 
