@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -81,8 +82,7 @@ func (r *Reader) UserData(ctx context.Context, key client.ObjectKey) ([]byte, er
 
 // IsPaused reports whether a Cluster is paused, by its spec or by annotation.
 func IsPaused(cluster *clusterv1.Cluster) bool {
-	_, annotated := cluster.Annotations[clusterv1.PausedAnnotation]
-	return annotated || cluster.Spec.Paused != nil && *cluster.Spec.Paused
+	return annotations.IsPaused(cluster, cluster)
 }
 
 // ClusterChanged passes the changes to a Cluster that matter to the provider.

@@ -63,12 +63,3 @@ func HadNoEffect(err error) bool {
 	var e *Error
 	return errors.As(err, &e) && (e.Unsent || !errors.Is(e, ErrUnavailable))
 }
-
-// RetryAfter returns how long a retry is pointless for, or 0.
-func RetryAfter(err error) time.Duration {
-	var e *Error
-	if errors.As(err, &e) {
-		return e.RetryAfter
-	}
-	return 0
-}

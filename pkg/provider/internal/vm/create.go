@@ -164,7 +164,7 @@ func (m *Machine) send(ctx context.Context, spec prism.VMSpec) error {
 		m.Memory.refusal = err.Error()
 		m.Account.ReleaseGPUs(m.Owner)
 		return m.fail(infrav1.InvalidSpecReason, "Prism Central refused the VM: "+err.Error())
-	case isRefusal(err) || !m.Memory.unsent && errors.Is(err, prism.ErrConflict):
+	case isRefusal(err), !m.Memory.unsent && errors.Is(err, prism.ErrConflict):
 		// This may only mean that the first request did arrive.
 		m.Memory.refusal = err.Error()
 		return m.polling(infrav1.VMCreatingReason, probeSlot, m.unansweredMessage())
@@ -200,7 +200,8 @@ func (m *Machine) notMade(ctx context.Context, result createResult) error {
 	if err != nil {
 		return err
 	}
-	if i := m.Intent; i.Task == "" && i.Failure == "" && i.API == api.Version() && m.Memory.refusal == "" {
+	unanswered := m.Intent.Task == "" && m.Intent.Failure == "" && m.Memory.refusal == ""
+	if unanswered && m.Intent.API == api.Version() {
 		// The token alone should make this safe. Looking first also covers a Prism that has forgotten it.
 		if err := m.confirmAbsent(ctx, infrav1.VMCreatingReason, m.unansweredMessage()); err != nil {
 			return err

@@ -41,7 +41,8 @@ func (m *Machine) Delete(ctx context.Context) error {
 
 // MayHaveVM is false if it is certain, without asking Prism, that the machine has no VM.
 func (m *Machine) MayHaveVM() bool {
-	return !m.Memory.gone && (m.UUID != "" || m.Intent != nil && !m.Memory.unsent && !m.Memory.cleared)
+	createMayHaveArrived := m.Intent != nil && !m.Memory.unsent && !m.Memory.cleared
+	return !m.Memory.gone && (m.UUID != "" || createMayHaveArrived)
 }
 
 func (m *Machine) deleteRecorded(ctx context.Context) error {

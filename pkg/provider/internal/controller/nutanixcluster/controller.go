@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,7 +65,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.outages.Forget(req.String())
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if metav1.HasAnnotation(before.ObjectMeta, clusterv1.ManagedByAnnotation) || !before.DeletionTimestamp.IsZero() {
+	if annotations.IsExternallyManaged(before) || !before.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, nil
 	}
 	pausedBy, err := r.pausedBy(ctx, before)
@@ -95,7 +95,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 }
 
 func (r *Reconciler) pausedBy(ctx context.Context, object *infrav1.NutanixCluster) (string, error) {
-	if metav1.HasAnnotation(object.ObjectMeta, clusterv1.PausedAnnotation) {
+	if annotations.HasPaused(object) {
 		return infrav1.NutanixClusterKind, nil
 	}
 	var clusters clusterv1.ClusterList

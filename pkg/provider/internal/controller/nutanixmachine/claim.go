@@ -32,7 +32,8 @@ func (s *scope) dropTemplateID(ctx context.Context) error {
 	o := s.nutanixMachine
 	id := o.Spec.ProviderID
 	// The finalizer is there before any ID that the provider writes.
-	if !s.clonedFromTemplate() || vm.ParseProviderID(id) == "" || o.Status.VMUUID != "" || controllerutil.ContainsFinalizer(o, infrav1.NutanixMachineFinalizer) {
+	accepted := o.Status.VMUUID != "" || controllerutil.ContainsFinalizer(o, infrav1.NutanixMachineFinalizer)
+	if accepted || !s.clonedFromTemplate() || vm.ParseProviderID(id) == "" {
 		return nil
 	}
 	// A restore may have dropped the finalizer and the status. The Machine then has the ID too, and the template does not.
@@ -61,7 +62,8 @@ func (s *scope) machinesProviderID(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	set, err := s.machineSet(ctx)
-	if err != nil || set != nil && set.Spec.Template.Spec.ProviderID == s.machine.Spec.ProviderID {
+	fromTemplate := set != nil && set.Spec.Template.Spec.ProviderID == s.machine.Spec.ProviderID
+	if err != nil || fromTemplate {
 		return "", err
 	}
 	return s.machine.Spec.ProviderID, nil

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -181,9 +182,9 @@ func ownerOf(ctx context.Context, from client.Reader, object metav1.Object) (*cl
 // pausedBy names what pauses the NutanixMachine, if anything does.
 func (s *scope) pausedBy() string {
 	switch {
-	case metav1.HasAnnotation(s.nutanixMachine.ObjectMeta, clusterv1.PausedAnnotation):
+	case annotations.HasPaused(s.nutanixMachine):
 		return "NutanixMachine"
-	case s.machine != nil && metav1.HasAnnotation(s.machine.ObjectMeta, clusterv1.PausedAnnotation):
+	case s.machine != nil && annotations.HasPaused(s.machine):
 		return "Machine"
 	case s.cluster != nil && config.IsPaused(s.cluster):
 		return "Cluster"
@@ -243,8 +244,9 @@ func (s *scope) peers(ctx context.Context) []prism.VMRef {
 	for i := range all.Items {
 		peer := &all.Items[i]
 		uuid := vm.ParseProviderID(peer.Spec.ProviderID)
-		if uuid != "" && peer.Labels[clusterv1.ClusterNameLabel] == s.nutanixMachine.Labels[clusterv1.ClusterNameLabel] &&
-			ptr.Equal(peer.Spec.CredentialsSecret, s.nutanixMachine.Spec.CredentialsSecret) {
+		sameCluster := peer.Labels[clusterv1.ClusterNameLabel] == s.nutanixMachine.Labels[clusterv1.ClusterNameLabel]
+		sameCredentials := ptr.Equal(peer.Spec.CredentialsSecret, s.nutanixMachine.Spec.CredentialsSecret)
+		if uuid != "" && sameCluster && sameCredentials {
 			refs = append(refs, prism.VMRef{UUID: uuid, Name: vmName(peer)})
 		}
 	}

@@ -30,8 +30,10 @@ func (s *scope) settleVM(ctx context.Context) error {
 
 func (s *scope) deleteVM(ctx context.Context) error {
 	// The way to Prism goes with the Cluster, so this cannot wait for MayDelete.
-	clusterLost := s.cluster == nil && s.clusterName() != "" || hasExternalControlPlane(s.cluster) && !s.cluster.DeletionTimestamp.IsZero()
-	if clusterLost && s.vm.UUID != "" && (s.machine == nil || !s.machine.DeletionTimestamp.IsZero()) {
+	clusterGone := s.cluster == nil && s.clusterName() != ""
+	clusterDeleting := hasExternalControlPlane(s.cluster) && !s.cluster.DeletionTimestamp.IsZero()
+	machineLives := s.machine != nil && s.machine.DeletionTimestamp.IsZero()
+	if (clusterGone || clusterDeleting) && !machineLives && s.vm.UUID != "" {
 		if _, err := s.liveCluster(ctx, s.vm.UUID); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -81,8 +82,7 @@ func (s *scope) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
 		return nil, err
 	}
 	released := live.UID != s.nutanixMachine.UID || !controllerutil.ContainsFinalizer(live, infrav1.NutanixMachineFinalizer)
-	paused := metav1.HasAnnotation(live.ObjectMeta, clusterv1.PausedAnnotation) ||
-		machine != nil && metav1.HasAnnotation(machine.ObjectMeta, clusterv1.PausedAnnotation)
+	paused := annotations.HasPaused(live) || (machine != nil && annotations.HasPaused(machine))
 	if released || paused {
 		return nil, vm.Waiting("", afterConflict, "the machine has changed")
 	}
@@ -92,20 +92,21 @@ func (s *scope) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
 // keepIfShared keeps a VM that another living Machine, of either API, holds.
 func (s *scope) keepIfShared(ctx context.Context, holders []holder) error {
 	for _, other := range holders {
-		if other.UID == s.nutanixMachine.UID || other.machineAPI && s.isOwnTwin(other.ObjectMeta) {
+		isOwnTwin := other.machineAPI && s.isOwnTwin(other.ObjectMeta)
+		if other.UID == s.nutanixMachine.UID || isOwnTwin {
 			continue
 		}
 		living := other.DeletionTimestamp.IsZero()
 		if !other.machineAPI {
-			// One that is about to be refused holds nothing.
-			if !other.confirmed && s.nutanixMachine.Status.VMUUID != "" && !slices.Contains(other.Finalizers, infrav1.NutanixMachineFinalizer) {
+			neverAccepted := !other.confirmed && !slices.Contains(other.Finalizers, infrav1.NutanixMachineFinalizer)
+			if aboutToBeRefused := neverAccepted && s.nutanixMachine.Status.VMUUID != ""; aboutToBeRefused {
 				continue
 			}
 			owner, err := ownerOf(ctx, s.Live, &other.ObjectMeta)
 			if err != nil {
 				return err
 			}
-			living = living || owner != nil && owner.DeletionTimestamp.IsZero()
+			living = living || (owner != nil && owner.DeletionTimestamp.IsZero())
 		}
 		if living {
 			return keep("%s has it too", other)
@@ -152,13 +153,16 @@ func (s *scope) requireDrain(ctx context.Context, uuid string, machine *clusterv
 		// It is in a workload cluster, where only core can see it.
 		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: linked}}
 	}
-	if node == nil || node.Name == linked && deletion.DrainFinished(machine) {
+	if node == nil {
+		return nil
+	}
+	if drained := node.Name == linked && deletion.DrainFinished(machine); drained {
 		return nil
 	}
 	if hasExternalControlPlane(cluster) {
 		plane := &bridgev1.ExternalControlPlane{}
 		err := s.Live.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.ControlPlaneRef.Name}, plane)
-		if isAbsent(err) || err == nil && !plane.DeletionTimestamp.IsZero() {
+		if deleting := err == nil && !plane.DeletionTimestamp.IsZero(); deleting || isAbsent(err) {
 			return keep("ExternalControlPlane %s has been deleted, so Node %s was not drained", cluster.Spec.ControlPlaneRef.Name, node.Name)
 		} else if err != nil {
 			return readFailed("the ExternalControlPlane", err)

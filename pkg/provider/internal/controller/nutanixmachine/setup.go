@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,9 +28,10 @@ const workers = 16
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 	changed := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return needsReconcile(e.ObjectOld, e.ObjectNew) }})
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	nutanixMachineOf := util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind(infrav1.NutanixMachineKind))
 	b := ctrl.NewControllerManagedBy(mgr).
 		For(&infrav1.NutanixMachine{}, changed).
-		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(infrastructureOf), changed).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(nutanixMachineOf), changed).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.all), builder.WithPredicates(config.ClusterChanged())).
 		Watches(&clusterv1.MachineSet{}, handler.EnqueueRequestsFromMapFunc(r.surplus), specChanged).
 		Watches(&infrav1.NutanixCluster{}, handler.EnqueueRequestsFromMapFunc(r.notReady), specChanged).
@@ -51,14 +53,6 @@ func needsReconcile(before, after client.Object) bool {
 		!equality.Semantic.DeepEqual(before.GetOwnerReferences(), after.GetOwnerReferences())
 }
 
-func infrastructureOf(_ context.Context, o client.Object) []ctrl.Request {
-	ref := o.(*clusterv1.Machine).Spec.InfrastructureRef
-	if ref.Kind != infrav1.NutanixMachineKind {
-		return nil
-	}
-	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: o.GetNamespace(), Name: ref.Name}}}
-}
-
 func (r *Reconciler) all(ctx context.Context, o client.Object) []ctrl.Request {
 	return r.inSameNamespace(ctx, o, func(*infrav1.NutanixMachine) bool { return true })
 }
@@ -71,7 +65,7 @@ func (r *Reconciler) notReady(ctx context.Context, o client.Object) []ctrl.Reque
 	})
 }
 
-// surplus returns the machines that a change of their set could help. One with no status may be about to be turned down.
+// surplus returns the machines that a change of their set could help. One with no status may be about to be found surplus.
 func (r *Reconciler) surplus(ctx context.Context, o client.Object) []ctrl.Request {
 	return r.inSameNamespace(ctx, o, func(m *infrav1.NutanixMachine) bool {
 		ready := meta.FindStatusCondition(m.Status.Conditions, infrav1.ReadyCondition)

@@ -48,7 +48,7 @@ func (s *scope) machineSet(ctx context.Context) (*clusterv1.MachineSet, error) {
 	}
 	set := &clusterv1.MachineSet{}
 	err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.machine.Namespace, Name: name}, set)
-	if err != nil || owner != nil && owner.UID != set.UID {
+	if replaced := owner != nil && owner.UID != set.UID; err != nil || replaced {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return set, nil
@@ -124,7 +124,9 @@ func (s *scope) countAhead(ctx context.Context, set *clusterv1.MachineSet) (ahea
 			continue
 		}
 		older := cmp.Or(other.CreationTimestamp.Compare(s.machine.CreationTimestamp.Time), cmp.Compare(other.Name, s.machine.Name)) < 0
-		if hasVM[other.Spec.InfrastructureRef.Name] || other.Spec.ProviderID != "" || admitted(other) || older && !admitted(s.machine) {
+		hasOrIsGettingVM := hasVM[other.Spec.InfrastructureRef.Name] || other.Spec.ProviderID != "" || admitted(other)
+		waitedLonger := older && !admitted(s.machine)
+		if hasOrIsGettingVM || waitedLonger {
 			ahead++
 		}
 	}

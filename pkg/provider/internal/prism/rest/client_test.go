@@ -119,7 +119,7 @@ func TestRetryAfter(t *testing.T) {
 			sent++
 			return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {header}}, Body: http.NoBody}, nil
 		}), now, admin)
-		g.Expect(prism.RetryAfter(whoAmI(t.Context(), client))).To(Equal(want), header)
+		g.Expect(whoAmI(t.Context(), client)).To(HaveField("RetryAfter", want), header)
 		now.Step(want - time.Millisecond)
 		g.Expect(whoAmI(t.Context(), client)).To(MatchError(prism.ErrThrottled))
 		g.Expect(sent).To(Equal(1))
