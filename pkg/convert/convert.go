@@ -19,12 +19,12 @@ const (
 	// Standalone objects need no Machine API object: they carry the Node
 	// metadata and the hooks themselves.
 	Standalone Form = iota
-	// Bridged objects stand behind Machine API twins, which keep the Node
+	// Bridged objects have Machine API twins, which keep the Node
 	// metadata. Cluster API would push a template's to existing Nodes.
 	Bridged
 )
 
-// Options steer a conversion. The zero value is ready to use.
+// Options configure a conversion. The zero value is ready to use.
 type Options struct {
 	Form Form
 	// ClusterName names the Cluster API Cluster. The default is the object's

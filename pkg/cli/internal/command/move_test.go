@@ -65,8 +65,8 @@ func TestMigrateAllKeepsToTheLimit(t *testing.T) {
 	for _, name := range []string{"a", "b", "c", "d"} {
 		c.addSet(name)
 	}
-	c.addMachine("lone", "worker")
-	c.addHandover(bridgev1.SubjectMachine, "lone")
+	c.addMachine("single", "worker")
+	c.addHandover(bridgev1.SubjectMachine, "single")
 	c.addMachine("master-0", "master")
 
 	c.Expect(c.run("migrate", "-l", "set in (c,d)").code).To(BeZero())
@@ -77,14 +77,14 @@ func TestMigrateAllKeepsToTheLimit(t *testing.T) {
 	c.holdIn["a"] = bridgev1.PhaseFencing
 	c.Expect(c.run("migrate", "a", "--wait=false").code).To(BeZero())
 	c.onPhase = func(name string, phase bridgev1.Phase) {
-		if name == "lone" && phase == bridgev1.PhaseClusterAPI {
+		if name == "single" && phase == bridgev1.PhaseClusterAPI {
 			delete(c.holdIn, "a")
 		}
 	}
 	got := c.run("migrate", "--all", "--max-concurrent", "2")
 	c.Expect(got.code).To(BeZero(), got.err)
 	c.Expect(c.mostMoving).To(Equal(2))
-	c.Expect(got.out).To(And(ContainSubstring("machine/lone migrated"), Not(ContainSubstring("master"))))
+	c.Expect(got.out).To(And(ContainSubstring("machine/single migrated"), Not(ContainSubstring("master"))))
 }
 
 func TestMigrateStopsAtTheFirstFailure(t *testing.T) {

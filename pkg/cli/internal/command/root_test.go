@@ -57,9 +57,9 @@ func TestCompletionOffersSetsAlsoAsAPlugin(t *testing.T) {
 	c := newCluster(t)
 	c.addSet("web")
 	c.addSet("worker")
-	c.addMachine("lone", "worker")
+	c.addMachine("single", "worker")
 	c.addMachine("master-0", "master")
-	c.Expect(c.run("__complete", "migrate", "web", "").out).To(Equal("worker\tMachineAPI\nmachine/lone\tMachineAPI\n:4\n"))
+	c.Expect(c.run("__complete", "migrate", "web", "").out).To(Equal("worker\tMachineAPI\nmachine/single\tMachineAPI\n:4\n"))
 	c.Expect(runWith(t.Context(), c.seen, "", &lockedBuffer{}, "/bin/oc_complete-capi", "status", "wo").out).To(Equal("worker\tMachineAPI\n:4\n"))
 	c.Expect(offline("", "completion", "bash").out).To(ContainSubstring("-F __start_oc-capi oc-capi"))
 }

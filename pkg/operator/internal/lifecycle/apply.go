@@ -53,7 +53,7 @@ func (r *reconciler) apply(ctx context.Context, e *entry, c components.Component
 	}
 	wait := notReadyReason(live)
 	e.UID = live.GetUID()
-	// The cache holds only a CRD's metadata. Leaving its entry incomplete has the next pass read its status again.
+	// The cache holds only a CRD's metadata. Leaving its entry incomplete has the next reconcile read its status again.
 	if e.Kind != crdKind.Kind || wait == "" {
 		e.Digest, e.Revision = c.Digest, revision(live)
 	}

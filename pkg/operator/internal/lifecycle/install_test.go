@@ -107,7 +107,7 @@ type installResult struct {
 	Err       error
 }
 
-// install is one pass by the operator of a release.
+// install is one reconcile by the operator of a release.
 func (c *fakeCluster) install(version string) installResult {
 	c.r.Version = version
 	inv, err := c.r.loadInventory(c.ctx)

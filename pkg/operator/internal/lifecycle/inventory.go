@@ -21,7 +21,7 @@ import (
 const inventoryName = "capibridge-inventory"
 
 // inventory is the record of what is installed. Other releases read it, so its
-// format may only be added to. Losing it costs one pass that applies everything.
+// format may only be added to. Losing it costs one reconcile that applies everything.
 type inventory struct {
 	// Version and Image are of the last release that was completely rolled out.
 	Version string `json:"version,omitempty"`

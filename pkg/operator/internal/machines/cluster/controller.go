@@ -99,8 +99,10 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		return ctrl.Result{}, err
 	}
 	p := platform.Resolve(infra, config)
-	if free, err := r.predecessorIsGone(ctx, p.Name()); !free {
-		return ctrl.Result{RequeueAfter: resync}, err
+	if free, err := r.predecessorIsGone(ctx, p.Name()); err != nil {
+		return ctrl.Result{}, err
+	} else if !free {
+		return ctrl.Result{RequeueAfter: resync}, nil
 	}
 	// Core backs off while what a Cluster refers to is missing, so the Cluster comes last.
 	err := errors.Join(

@@ -28,8 +28,8 @@ const (
 
 	// renewAnnotation says when half of the token's life is over.
 	renewAnnotation = "capibridge.openshift.io/renew-after"
-	// sealAnnotation changes with the kubeconfig, and with the account, whose tokens die with it.
-	sealAnnotation = "capibridge.openshift.io/seal"
+	// checksumAnnotation changes with the kubeconfig, and with the account, whose tokens die with it.
+	checksumAnnotation = "capibridge.openshift.io/seal"
 )
 
 // ensureKubeconfig keeps the Secret through which core reaches this cluster's Nodes.
@@ -50,13 +50,13 @@ func (r *reconciler) ensureKubeconfig(ctx context.Context, cluster string) error
 			return err
 		}
 	}
-	seal := func(kubeconfig []byte) string {
+	checksum := func(kubeconfig []byte) string {
 		return fmt.Sprintf("%.8x", sha256.Sum256(bytes.Join([][]byte{kubeconfig, ca, []byte(r.apiServer.Host), []byte(account.UID)}, []byte{0})))
 	}
 
 	kubeconfig := secret.Data[kubeconfigKey]
 	renew, err := time.Parse(time.RFC3339, secret.Annotations[renewAnnotation])
-	if now := r.clock.Now(); err != nil || !now.Before(renew) || secret.Annotations[sealAnnotation] != seal(kubeconfig) {
+	if now := r.clock.Now(); err != nil || !now.Before(renew) || secret.Annotations[checksumAnnotation] != checksum(kubeconfig) {
 		request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To(int64(tokenLifetime.Seconds()))}}
 		if err := r.client.SubResource("token").Create(ctx, account.DeepCopy(), request); err != nil {
 			return fmt.Errorf("requesting a token for %s: %w", account.Name, err)
@@ -79,6 +79,6 @@ func (r *reconciler) ensureKubeconfig(ctx context.Context, cluster string) error
 		}
 		secret.Data = map[string][]byte{kubeconfigKey: kubeconfig}
 		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, renewAnnotation, renew.UTC().Format(time.RFC3339))
-		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, sealAnnotation, seal(kubeconfig))
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, checksumAnnotation, checksum(kubeconfig))
 	})
 }

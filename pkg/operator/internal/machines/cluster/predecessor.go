@@ -18,15 +18,15 @@ func (r *reconciler) predecessorIsGone(ctx context.Context, name string) (bool, 
 	cluster := &clusterv1.Cluster{}
 	err := r.client.Get(ctx, client.ObjectKey{Namespace: names.MachineNamespace, Name: name}, cluster)
 	if apierrors.IsNotFound(err) {
-		err = r.checkRemains(ctx, name)
+		err = r.checkNoLeftovers(ctx, name)
 	}
 	return err == nil && cluster.DeletionTimestamp.IsZero(), err
 }
 
-// checkRemains fails while an object remains of a Cluster that was removed by force.
+// checkNoLeftovers fails while an object remains of a Cluster that was removed by force.
 // The garbage collector deletes such objects, and under a new Cluster that would
 // look like a request to drain their Nodes and delete their VMs.
-func (r *reconciler) checkRemains(ctx context.Context, cluster string) error {
+func (r *reconciler) checkNoLeftovers(ctx context.Context, cluster string) error {
 	for _, kind := range []string{"MachineDeployment", "MachineSet", "Machine"} {
 		objects := &metav1.PartialObjectMetadataList{}
 		objects.SetGroupVersionKind(clusterv1.GroupVersion.WithKind(kind + "List"))

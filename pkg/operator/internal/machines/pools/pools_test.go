@@ -19,7 +19,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 )
 
-type world struct {
+type fixture struct {
 	*WithT
 	t       *testing.T
 	client  client.Client
@@ -31,75 +31,75 @@ func named(name string) *machinev1.NutanixResourceIdentifier {
 	return &machinev1.NutanixResourceIdentifier{Type: machinev1.NutanixIdentifierName, Name: &name}
 }
 
-func newWorld(t *testing.T, others ...client.Object) *world {
-	w, scheme := &world{WithT: NewWithT(t), t: t}, runtime.NewScheme()
-	w.Expect(errors.Join(configv1.Install(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme), bridgev1.AddToScheme(scheme))).To(Succeed())
+func newFixture(t *testing.T, others ...client.Object) *fixture {
+	f, scheme := &fixture{WithT: NewWithT(t), t: t}, runtime.NewScheme()
+	f.Expect(errors.Join(configv1.Install(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme), bridgev1.AddToScheme(scheme))).To(Succeed())
 	lab := metav1.ObjectMeta{Namespace: names.MachineNamespace, Name: "lab"}
-	w.nutanix = &infrav1.NutanixCluster{ObjectMeta: lab}
-	w.config = &bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Spec: bridgev1.CAPIBridgeSpec{
+	f.nutanix = &infrav1.NutanixCluster{ObjectMeta: lab}
+	f.config = &bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Spec: bridgev1.CAPIBridgeSpec{
 		Prism:       bridgev1.Prism{Address: "prism.example", Cluster: named("element"), Subnets: []machinev1.NutanixResourceIdentifier{*named("vlan")}},
 		WorkerPools: []bridgev1.WorkerPool{{Name: "worker"}},
 	}}
 	infra := &configv1.Infrastructure{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Status: configv1.InfrastructureStatus{InfrastructureName: "lab"}}
-	w.client = fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(w.config).
-		WithObjects(append(others, infra, w.config, w.nutanix, &clusterv1.Cluster{ObjectMeta: lab})...).Build()
-	return w
+	f.client = fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(f.config).
+		WithObjects(append(others, infra, f.config, f.nutanix, &clusterv1.Cluster{ObjectMeta: lab})...).Build()
+	return f
 }
 
-func (w *world) prismSays(reason, message string) {
-	w.nutanix.Status.Conditions = []metav1.Condition{{Type: infrav1.PrismCentralAvailableCondition, Reason: reason, Message: message}}
-	w.Expect(w.client.Update(w.t.Context(), w.nutanix)).To(Succeed())
+func (f *fixture) prismSays(reason, message string) {
+	f.nutanix.Status.Conditions = []metav1.Condition{{Type: infrav1.PrismCentralAvailableCondition, Reason: reason, Message: message}}
+	f.Expect(f.client.Update(f.t.Context(), f.nutanix)).To(Succeed())
 }
 
-func (w *world) reconcile() (bridgev1.WorkerPoolStatus, []clusterv1.MachineDeployment) {
-	w.Expect((&reconciler{client: w.client, reader: w.client}).Reconcile(w.t.Context(), ctrl.Request{})).Error().NotTo(HaveOccurred())
+func (f *fixture) reconcile() (bridgev1.WorkerPoolStatus, []clusterv1.MachineDeployment) {
+	f.Expect((&reconciler{client: f.client, reader: f.client}).Reconcile(f.t.Context(), ctrl.Request{})).Error().NotTo(HaveOccurred())
 	deployments := &clusterv1.MachineDeploymentList{}
-	w.Expect(w.client.List(w.t.Context(), deployments)).To(Succeed())
-	w.Expect(w.client.Get(w.t.Context(), client.ObjectKeyFromObject(w.config), w.config)).To(Succeed())
-	return w.config.Status.WorkerPools[0], deployments.Items
+	f.Expect(f.client.List(f.t.Context(), deployments)).To(Succeed())
+	f.Expect(f.client.Get(f.t.Context(), client.ObjectKeyFromObject(f.config), f.config)).To(Succeed())
+	return f.config.Status.WorkerPools[0], deployments.Items
 }
 
 func TestAPoolIsCreatedOnceCredentialsExistAndNeverAgain(t *testing.T) {
-	w := newWorld(t)
-	w.prismSays(infrav1.CredentialsMissingReason, "create secret/nutanix-credentials")
-	status, deployments := w.reconcile()
-	w.Expect(status).To(Equal(bridgev1.WorkerPoolStatus{Name: "worker", State: bridgev1.WorkerPoolWaiting, Message: "create secret/nutanix-credentials"}))
-	w.Expect(deployments).To(BeEmpty())
+	f := newFixture(t)
+	f.prismSays(infrav1.CredentialsMissingReason, "create secret/nutanix-credentials")
+	status, deployments := f.reconcile()
+	f.Expect(status).To(Equal(bridgev1.WorkerPoolStatus{Name: "worker", State: bridgev1.WorkerPoolWaiting, Message: "create secret/nutanix-credentials"}))
+	f.Expect(deployments).To(BeEmpty())
 
-	w.prismSays(infrav1.AvailableReason, "")
-	status, deployments = w.reconcile()
-	w.Expect(status.State).To(Equal(bridgev1.WorkerPoolCreated))
-	w.Expect(deployments).To(ConsistOf(And(HaveField("Name", "lab-worker"), HaveField("Spec.Replicas", HaveValue(BeEquivalentTo(3))))))
+	f.prismSays(infrav1.AvailableReason, "")
+	status, deployments = f.reconcile()
+	f.Expect(status.State).To(Equal(bridgev1.WorkerPoolCreated))
+	f.Expect(deployments).To(ConsistOf(And(HaveField("Name", "lab-worker"), HaveField("Spec.Replicas", HaveValue(BeEquivalentTo(3))))))
 
 	// The admin deletes it, and a restore loses the status.
-	w.Expect(w.client.Delete(t.Context(), &deployments[0])).To(Succeed())
-	w.config.Status.WorkerPools = nil
-	w.Expect(w.client.Status().Update(t.Context(), w.config)).To(Succeed())
-	status, deployments = w.reconcile()
-	w.Expect(status.State).To(Equal(bridgev1.WorkerPoolCreated))
-	w.Expect(deployments).To(BeEmpty())
+	f.Expect(f.client.Delete(t.Context(), &deployments[0])).To(Succeed())
+	f.config.Status.WorkerPools = nil
+	f.Expect(f.client.Status().Update(t.Context(), f.config)).To(Succeed())
+	status, deployments = f.reconcile()
+	f.Expect(status.State).To(Equal(bridgev1.WorkerPoolCreated))
+	f.Expect(deployments).To(BeEmpty())
 }
 
 func TestAPoolSaysAllThatIsMissing(t *testing.T) {
-	w := newWorld(t)
-	w.config.Spec.Prism.Address, w.config.Spec.Prism.Subnets = "prism.central.placeholder.address", nil
-	w.Expect(w.client.Update(t.Context(), w.config)).To(Succeed())
-	w.prismSays(infrav1.AvailableReason, "")
-	status, _ := w.reconcile()
-	w.Expect(status.State).To(Equal(bridgev1.WorkerPoolWaiting))
-	w.Expect(status.Message).To(And(ContainSubstring("spec.prism.address"), ContainSubstring("subnets")))
+	f := newFixture(t)
+	f.config.Spec.Prism.Address, f.config.Spec.Prism.Subnets = "prism.central.placeholder.address", nil
+	f.Expect(f.client.Update(t.Context(), f.config)).To(Succeed())
+	f.prismSays(infrav1.AvailableReason, "")
+	status, _ := f.reconcile()
+	f.Expect(status.State).To(Equal(bridgev1.WorkerPoolWaiting))
+	f.Expect(status.Message).To(And(ContainSubstring("spec.prism.address"), ContainSubstring("subnets")))
 
-	w.config.Spec.Prism.Address = "prism.example"
-	w.Expect(w.client.Update(t.Context(), w.config)).To(Succeed())
-	status, deployments := w.reconcile()
-	w.Expect(status.State).To(Equal(bridgev1.WorkerPoolInvalid))
-	w.Expect(deployments).To(BeEmpty())
+	f.config.Spec.Prism.Address = "prism.example"
+	f.Expect(f.client.Update(t.Context(), f.config)).To(Succeed())
+	status, deployments := f.reconcile()
+	f.Expect(status.State).To(Equal(bridgev1.WorkerPoolInvalid))
+	f.Expect(deployments).To(BeEmpty())
 }
 
 func TestAPoolDoesNotTakeOverAnotherMachineDeployment(t *testing.T) {
-	w := newWorld(t, &clusterv1.MachineDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: names.MachineNamespace, Name: "lab-worker"}})
-	w.prismSays(infrav1.AvailableReason, "")
-	status, _ := w.reconcile()
-	w.Expect(status.State).To(Equal(bridgev1.WorkerPoolInvalid))
-	w.Expect(status.Message).To(ContainSubstring("machinedeployment/lab-worker exists already"))
+	f := newFixture(t, &clusterv1.MachineDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: names.MachineNamespace, Name: "lab-worker"}})
+	f.prismSays(infrav1.AvailableReason, "")
+	status, _ := f.reconcile()
+	f.Expect(status.State).To(Equal(bridgev1.WorkerPoolInvalid))
+	f.Expect(status.Message).To(ContainSubstring("machinedeployment/lab-worker exists already"))
 }
