@@ -25,6 +25,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	"github.com/capibridge/capibridge/api/names"
 )
@@ -78,6 +79,12 @@ func serving() *scene {
 
 func (s *scene) madeAfter(d time.Duration) { s.csr.CreationTimestamp = metav1.NewTime(born.Add(d)) }
 
+func (s *scene) vmStartedAfter(d time.Duration, status metav1.ConditionStatus) {
+	s.machine.Status.Conditions = []metav1.Condition{{
+		Type: clusterv1.MachineInfrastructureReadyCondition, Status: status, LastTransitionTime: metav1.NewTime(born.Add(d)),
+	}}
+}
+
 func (s *scene) twinAfter(d time.Duration) {
 	s.machine.Labels = map[string]string{names.HandoverLabel: "worker"}
 	twin := &mapiv1beta1.Machine{}
@@ -127,6 +134,15 @@ func TestRules(t *testing.T) {
 		{"at the end of the window", joining, func(s *scene) { s.madeAfter(2 * time.Hour) }, approved},
 		{"before the window", joining, func(s *scene) { s.madeAfter(-11 * time.Second) }, "must be made within"},
 		{"after the window", joining, func(s *scene) { s.madeAfter(2*time.Hour + time.Second) }, "must be made within"},
+		{"a VM that started a day late", joining, func(s *scene) { s.vmStartedAfter(24*time.Hour, "True"); s.madeAfter(26 * time.Hour) }, approved},
+		{"a request that came before the VM was seen", joining, func(s *scene) { s.vmStartedAfter(24*time.Hour, "True"); s.madeAfter(23 * time.Hour) }, approved},
+		{"long after the VM started", joining, func(s *scene) { s.vmStartedAfter(24*time.Hour, "True"); s.madeAfter(27 * time.Hour) }, "must be made within"},
+		{"a VM that has stopped", joining, func(s *scene) { s.vmStartedAfter(24*time.Hour, "False"); s.madeAfter(25 * time.Hour) }, "must be made within"},
+		{"a late VM whose twin is too old for machine-approver", joining, func(s *scene) {
+			s.twinAfter(time.Second)
+			s.vmStartedAfter(24*time.Hour, "True")
+			s.madeAfter(25 * time.Hour)
+		}, approved},
 		{"another requester", joining, func(s *scene) { s.csr.Spec.Username = "system:serviceaccount:default:default" }, ignored},
 		{"an extra group", joining, func(s *scene) { s.csr.Spec.Groups = append(s.csr.Spec.Groups, "system:masters") }, ignored},
 		{"a missing group", joining, func(s *scene) { s.csr.Spec.Groups = s.csr.Spec.Groups[1:] }, ignored},
@@ -205,6 +221,9 @@ func TestAMachineWakesItsOwnRequests(t *testing.T) {
 	g, s := NewWithT(t), joining()
 	r, _ := s.start(g)
 	g.Expect(r.pendingFor(t.Context(), s.machine)).To(ConsistOf(HaveField("Name", "csr")))
+	before := s.machine.DeepCopy()
+	s.vmStartedAfter(time.Hour, "True")
+	g.Expect(identityChanged(event.UpdateEvent{ObjectOld: before, ObjectNew: s.machine})).To(BeTrue())
 	s.machine.Status.Addresses[0].Address = "worker-b"
 	g.Expect(r.pendingFor(t.Context(), s.machine)).To(BeEmpty())
 }

@@ -111,7 +111,8 @@ func pending(object client.Object) []string {
 func identityChanged(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*clusterv1.Machine), e.ObjectNew.(*clusterv1.Machine)
 	return before.Status.NodeRef != after.Status.NodeRef || !slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
-		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations)
+		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
+		!vmStarted(before).Equal(vmStarted(after))
 }
 
 // pendingFor finds the requests that came before their Machine had its addresses or its Node.
@@ -178,8 +179,8 @@ func (r *reconciler) Reconcile(ctx context.Context, key ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, nil
 }
 
-// machineApproverDecides is true for a Machine with a twin, unless the twin came
-// too late: machine-approver never admits a Node that asked before its Machine existed.
+// machineApproverDecides is true for a Machine with a twin, unless the request is outside
+// machine-approver's window, which opens when the twin is made and lasts for two hours.
 func (r *reconciler) machineApproverDecides(ctx context.Context, request *request, machine *clusterv1.Machine) (bool, error) {
 	if _, bridged := machine.Labels[names.HandoverLabel]; !bridged {
 		return false, nil
@@ -191,7 +192,8 @@ func (r *reconciler) machineApproverDecides(ctx context.Context, request *reques
 	if err := r.client.Get(ctx, client.ObjectKeyFromObject(machine), twin); err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
-	return !twin.CreationTimestamp.After(request.created), nil
+	age := request.created.Sub(twin.CreationTimestamp.Time)
+	return age >= 0 && age < latest, nil
 }
 
 // refusal says why a request that claims to be from the Machine is not approved.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
@@ -20,7 +22,8 @@ const (
 	nodeGroup    = "system:nodes"
 	bootstrapper = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper"
 
-	// A kubelet's first request must come within this window around its Machine's creation.
+	// A kubelet's first request must come no sooner than this after its Machine's creation,
+	// and no later than this after its VM started. The provider retries for ever, so the two can be far apart.
 	earliest = -10 * time.Second
 	latest   = 2 * time.Hour
 )
@@ -91,17 +94,28 @@ func (r *request) check(machine *clusterv1.Machine, nodeExists bool) error {
 	if r.serving {
 		return r.checkAddresses(machine)
 	}
-	switch age := r.created.Sub(machine.CreationTimestamp.Time); {
+	switch age, uptime := r.created.Sub(machine.CreationTimestamp.Time), r.created.Sub(vmStarted(machine)); {
 	case nodeExists:
 		return fmt.Errorf("the Node %s exists already", r.node)
 	case machine.Status.NodeRef.IsDefined():
 		return fmt.Errorf("the Machine has the Node %s already", machine.Status.NodeRef.Name)
 	case !machine.DeletionTimestamp.IsZero():
 		return errors.New("the Machine is being deleted")
-	case age < earliest || age > latest:
-		return fmt.Errorf("it was made %s after the Machine, and must be made within %s", age, latest)
+	case age < earliest:
+		return fmt.Errorf("it was made %s before the Machine, and must be made within the Machine's life", -age)
+	case uptime > latest:
+		return fmt.Errorf("it was made %s after the VM started, and must be made within %s", uptime, latest)
 	}
 	return nil
+}
+
+// vmStarted is when the provider first saw the VM on, with an address. Until it has, that is the Machine's creation.
+func vmStarted(machine *clusterv1.Machine) time.Time {
+	ready := meta.FindStatusCondition(machine.Status.Conditions, clusterv1.MachineInfrastructureReadyCondition)
+	if ready != nil && ready.Status == metav1.ConditionTrue && ready.LastTransitionTime.After(machine.CreationTimestamp.Time) {
+		return ready.LastTransitionTime.Time
+	}
+	return machine.CreationTimestamp.Time
 }
 
 func (r *request) checkAddresses(machine *clusterv1.Machine) error {
