@@ -370,3 +370,15 @@ func TestIsNutanix(t *testing.T) {
 	g.Expect(convert.IsNutanix(load[mapiv1beta1.MachineSet](t, "refused/other-platform.yaml", 0).Spec.Template.Spec.ProviderSpec)).To(BeFalse())
 	g.Expect(convert.IsNutanix(mapiv1beta1.ProviderSpec{})).To(BeFalse())
 }
+
+func TestCoreNeverGivesUpDeletingANode(t *testing.T) {
+	g := NewWithT(t)
+	for _, form := range []convert.Form{convert.Standalone, convert.Bridged} {
+		set, err := convert.MachineSet(plain(t), convert.Options{Form: form})
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(set.Deployment.Spec.Template.Spec.Deletion.NodeDeletionTimeoutSeconds).To(HaveValue(BeZero()))
+		pair, err := convert.Machine(machineOf(plain(t)), convert.Options{Form: form})
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(pair.Machine.Spec.Deletion.NodeDeletionTimeoutSeconds).To(HaveValue(BeZero()))
+	}
+}

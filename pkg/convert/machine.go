@@ -93,6 +93,8 @@ func (c *conversion) machine(in *mapiv1beta1.MachineTemplateSpec, cluster string
 			ClusterName:   cluster,
 			Bootstrap:     clusterv1.Bootstrap{DataSecretName: &settings.userDataSecret},
 			FailureDomain: settings.failureDomain,
+			// The Machine API tries to delete a Node until it is gone. By default, core gives up after 10 seconds.
+			Deletion: clusterv1.MachineDeletionSpec{NodeDeletionTimeoutSeconds: ptr.To[int32](0)},
 		},
 	}
 	out.Labels[clusterv1.ClusterNameLabel] = cluster
