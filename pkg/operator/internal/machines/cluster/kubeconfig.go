@@ -24,7 +24,8 @@ import (
 const (
 	kubeconfigSuffix = "-kubeconfig"
 	kubeconfigKey    = "value"
-	tokenLifetime    = 48 * time.Hour
+	// tokenLifetime is long because only the operator renews the token, and core can drain no Node without one.
+	tokenLifetime = 365 * 24 * time.Hour
 
 	// renewAnnotation says when half of the token's life is over.
 	renewAnnotation = "capibridge.openshift.io/renew-after"
