@@ -38,6 +38,9 @@ type decoding struct {
 	unknown, invalid Faults
 }
 
+// maxItems is far above what any list of a machine may hold. Checks that compare items pairwise rely on it.
+const maxItems = 1000
+
 // ParseQuantity takes minutes over an exponent of many digits.
 var hugeExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
 
@@ -116,6 +119,10 @@ func (d *decoding) list(raw []byte, v reflect.Value, path *field.Path) {
 		d.mismatch(raw, path, "a list")
 		return
 	}
+	if len(items) > maxItems {
+		d.invalid.add(path, "has %d items, and must have at most %d", len(items), maxItems)
+		return
+	}
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	for i, item := range items {
 		d.value(item, v.Index(i), path.Index(i))
@@ -146,8 +153,14 @@ func (d *decoding) object(raw []byte, v reflect.Value, path *field.Path) {
 		case name != "":
 			d.value(members[key], fields[name], path.Child(name))
 		case hasValue(members[key]):
-			d.unknown.add(path.Child(key), "unknown field%s", suggestion(key, fields))
+			d.unknownField(key, fields, path)
 		}
+	}
+}
+
+func (d *decoding) unknownField(key string, fields map[string]reflect.Value, path *field.Path) {
+	if !d.unknown.full() {
+		d.unknown.add(path.Child(key), "unknown field%s", suggestion(key, fields))
 	}
 }
 
@@ -190,15 +203,17 @@ func collectFields(v reflect.Value, into map[string]reflect.Value) {
 }
 
 func hasValue(raw []byte) bool {
-	return !slices.Contains([]string{"null", `""`, "{}", "[]"}, string(bytes.Join(bytes.Fields(raw), nil)))
+	var compact bytes.Buffer
+	return json.Compact(&compact, raw) != nil || !slices.Contains([]string{"null", `""`, "{}", "[]"}, compact.String())
 }
 
+var oftenMistyped = strings.NewReplacer("s", "", "_", "", "-", "")
+
 func suggestion(key string, fields map[string]reflect.Value) string {
-	loose := func(s string) string {
-		return strings.NewReplacer("s", "", "_", "", "-", "").Replace(strings.ToLower(s))
-	}
+	loose := func(s string) string { return oftenMistyped.Replace(strings.ToLower(s)) }
+	key = loose(key)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if loose(name) == loose(key) {
+		if loose(name) == key {
 			return fmt.Sprintf("; did you mean %s?", name)
 		}
 	}

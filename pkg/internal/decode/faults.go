@@ -34,7 +34,18 @@ func (f Faults) Covers(path string) bool {
 	})
 }
 
+// maxFaults keeps Covers quick. A full list ends with a fault of the whole object, which covers every field.
+const maxFaults = 200
+
+func (f Faults) full() bool { return len(f) > maxFaults }
+
 func (f *Faults) add(path *field.Path, format string, args ...any) {
+	if len(*f) == maxFaults {
+		*f = append(*f, Fault{Detail: fmt.Sprintf("has over %d fields that cannot be read", maxFaults)})
+	}
+	if f.full() {
+		return
+	}
 	fault := Fault{Detail: fmt.Sprintf(format, args...)}
 	if path != nil {
 		fault.Field = path.String()

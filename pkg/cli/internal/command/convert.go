@@ -37,7 +37,7 @@ func (a *app) convertCommand() *cobra.Command {
 
 Applying the output makes new machines. To move running ones, use 'oc capi migrate'.
 Include the cluster's Infrastructure to have failure domains checked and converted.
-Other kinds are skipped. If anything is wrong, every error is listed and nothing is printed.`,
+Other kinds are skipped. If anything is wrong, the errors are listed and nothing is printed.`,
 		Example: `  # Convert a file
   oc capi convert -f machineset.yaml
 
@@ -54,9 +54,9 @@ Other kinds are skipped. If anything is wrong, every error is listed and nothing
 			return usagef("name the input with -f")
 		}
 		docs, err := reader.Read(files...)
-		batch := &batch{app: a, options: convert.Options{ClusterName: clusterName}, errs: []error{err}}
+		batch := &batch{app: a, options: convert.Options{ClusterName: clusterName}}
 		batch.convert(docs)
-		if err := errors.Join(batch.errs...); err != nil {
+		if err := errors.Join(err, errors.Join(batch.errs...)); err != nil {
 			return err
 		}
 		if len(batch.objects) == 0 {
@@ -85,11 +85,15 @@ type converted struct {
 func (b *batch) convert(docs []input.Document) {
 	b.seen = map[string]converted{}
 	for _, doc := range docs {
-		if isInfrastructure(doc) {
+		if isInfrastructure(doc) && len(b.errs) <= maxMessages {
 			b.infrastructure(doc)
 		}
 	}
 	for _, doc := range docs {
+		if len(b.errs) > maxMessages {
+			b.app.notef("The input has too many errors, and was not checked from %s on.", doc)
+			return
+		}
 		isMachineKind := doc.Kind == "MachineSet" || doc.Kind == "Machine"
 		switch mapi := doc.APIVersion == mapiv1beta1.GroupVersion.String(); {
 		case isInfrastructure(doc):
@@ -102,7 +106,7 @@ func (b *batch) convert(docs []input.Document) {
 		case isMachineKind && doc.Group() != clusterv1.GroupVersion.Group:
 			b.errs = append(b.errs, fmt.Errorf("%s: apiVersion: must be %s, not %q", doc, mapiv1beta1.GroupVersion, doc.APIVersion))
 		default:
-			b.app.notef("note: %s: skipped: not a Machine API MachineSet or Machine", doc)
+			b.app.inputNotef("%s: skipped: not a Machine API MachineSet or Machine", doc)
 		}
 	}
 }
@@ -166,7 +170,7 @@ func (b *batch) machine(doc input.Document) {
 	in := &mapiv1beta1.Machine{}
 	unreadable := decodeObject(doc, in)
 	if handover.IsControlPlane(in) {
-		b.app.notef("note: %s: skipped: %s", doc, handover.ControlPlaneRefusal)
+		b.app.inputNotef("%s: skipped: %s", doc, handover.ControlPlaneRefusal)
 		return
 	}
 	pair, err := convert.Machine(in, b.options)
@@ -219,7 +223,7 @@ func fieldErrors(where string, unreadable decode.Faults, err error) []error {
 
 func (b *batch) add(doc input.Document, warnings []string, objects ...client.Object) {
 	for _, warning := range warnings {
-		b.app.notef("warning: %s: %s", doc, warning)
+		b.app.inputWarningf("%s: %s", doc, warning)
 	}
 	for _, object := range objects {
 		key := object.GetObjectKind().GroupVersionKind().Kind + "/" + client.ObjectKeyFromObject(object).String()

@@ -211,7 +211,7 @@ func (g *generation) withDefaults(pool *bridgev1.WorkerPool, prism bridgev1.Pris
 	noElement, noSubnets := pool.Cluster == nil && prism.Cluster == nil, len(pool.Subnets)+len(prism.Subnets) == 0
 	if domain := ptr.Deref(g.worker.FailureDomain, mapiv1.NutanixFailureDomainReference{}).Name; domain != "" && noElement && noSubnets {
 		pool.FailureDomains = []string{domain}
-		g.notef("note: pool %s goes in failure domain %s, as other workers do; choose with --failure-domain", pool.Name, domain)
+		g.inputNotef("pool %s goes in failure domain %s, as other workers do; choose with --failure-domain", pool.Name, domain)
 		return
 	}
 	if noElement && g.worker.Cluster.Type != "" {
@@ -227,25 +227,48 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		out  []runtime.Object
 		errs []error
 	)
+	if err := g.checkSize(flags); err != nil {
+		return nil, err
+	}
 	claims := workerpool.Claims{}
 	for _, source := range g.pools {
 		pool, fullName := source.WorkerPool, g.fullName(source.Name)
 		pool.Name = strings.TrimPrefix(pool.Name, g.infra.Status.InfrastructureName+"-")
 		where := strings.TrimPrefix(source.file+": pool "+pool.Name, ": ")
 		if overlayPool(&pool, flags); len(pool.FailureDomains) > 0 && (pool.Cluster != nil || len(pool.Subnets) > 0) {
-			g.notef("warning: %s: its failure domains take the place of its Element and subnets", where)
+			g.inputWarningf("%s: its failure domains take the place of its Element and subnets", where)
 		}
 		sets, err := g.sets(pool, fullName)
 		errs = append(errs, fieldErrors(where, nil, err)...)
 		errs = append(errs, fieldErrors(where, nil, claims.Claim(sets))...)
 		for _, set := range sets {
 			for _, warning := range set.Warnings {
-				g.notef("warning: %s: %s", where, warning)
+				g.inputWarningf("%s: %s", where, warning)
 			}
 			out = append(out, set.Template, set.Deployment)
 		}
 	}
 	return out, errors.Join(errs...)
+}
+
+// checkSize bounds the output, in which a pool's settings are repeated for each of its failure domains.
+func (g *generation) checkSize(flags *bridgev1.WorkerPool) error {
+	const maxDeployments, maxBytes = 500, 4 << 20
+	deployments, size := 0, 0
+	for _, source := range g.pools {
+		pool := source.DeepCopy()
+		overlayPool(pool, flags)
+		settings, err := json.Marshal(pool)
+		if err != nil {
+			return err
+		}
+		copies := max(1, len(pool.FailureDomains))
+		if deployments, size = deployments+copies, size+copies*len(settings); deployments > maxDeployments || size > maxBytes {
+			where := strings.TrimPrefix(source.file+": pool "+pool.Name, ": ")
+			return fmt.Errorf("%s: the pools come to over %d MachineDeployments, or %d MiB; generate fewer at a time", where, maxDeployments, maxBytes>>20)
+		}
+	}
+	return nil
 }
 
 // fullName puts the infrastructure name before a pool's, unless the name is that of a
@@ -271,7 +294,7 @@ func (g *generation) sets(pool bridgev1.WorkerPool, fullName string) ([]*convert
 			return nil, err
 		}
 		if len(existing.Members) > 0 {
-			g.notef("note: %s exists, and keeps every setting that is not given", fullName)
+			g.inputNotef("%s exists, and keeps every setting that is not given", fullName)
 			return existing.Edit(pool, infra)
 		}
 	}

@@ -152,7 +152,7 @@ func (i *installation) run(ctx context.Context, _ []string) error {
 		return err
 	}
 	for _, warning := range changes.Warnings {
-		i.notef("warning: %s", warning)
+		i.inputWarningf("%s", warning)
 	}
 
 	actions, suffix := changes.Preview(i.request.Dir), " (dry run)"

@@ -163,7 +163,7 @@ func (m *move) giveUp(ctx context.Context, s *fleet.Subject, cause error) error 
 	switch {
 	case unstarted && (errors.Is(cause, errBlocked) || errors.Is(cause, errTimedOut)):
 		if err := m.withdraw(ctx, s); err != nil {
-			return fmt.Errorf("%s: the request still stands (%w): %w", s, err, cause)
+			return fmt.Errorf("%s: the request still stands (%s): %w", s, err.Error(), cause)
 		}
 		return fmt.Errorf("%s: the request was withdrawn: %w", s, cause)
 	case errors.Is(cause, errTimedOut) || errors.Is(cause, errInterrupted):

@@ -287,9 +287,9 @@ func describeObjects(objects []plannedObject) string {
 func describeChecks(checks []bridgev1.Check) string {
 	var out strings.Builder
 	for _, check := range checks {
-		out.WriteString(strings.TrimSuffix(fmt.Sprintf("\n  %s: %s: %s", check.Result, check.Name, check.Message), ": "))
+		out.WriteString(strings.TrimSuffix(fmt.Sprintf("\n  %s: %s: %s", check.Result, check.Name, output.OneLine(check.Message)), ": "))
 		if check.Fix != "" {
-			fmt.Fprintf(&out, "\n    Fix: %s", check.Fix)
+			fmt.Fprintf(&out, "\n    Fix: %s", output.OneLine(check.Fix))
 		}
 	}
 	return out.String()

@@ -16,6 +16,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 )
 
 // The exit codes, which scripts rely on.
@@ -42,6 +44,8 @@ type app struct {
 	interval time.Duration
 	// printing keeps the lines of concurrent handovers apart.
 	printing sync.Mutex
+	// inputWarnings and inputNotes count the remarks on the input, printed or not.
+	inputWarnings, inputNotes int
 }
 
 // failure is an error from carrying out a command. Every other error is wrong usage.
@@ -61,9 +65,12 @@ func (a *app) run(ctx context.Context, argv []string) int {
 	if strings.Contains(filepath.Base(argv[0]), "_complete-") {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
+	a.Out, a.ErrOut = output.Escaping(a.Out), output.Escaping(a.ErrOut)
 	root := a.rootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
+	a.printLeftOut(a.inputNotes, "note")
+	a.printLeftOut(a.inputWarnings, "warning")
 	if err == nil {
 		return exitDone
 	}
@@ -71,8 +78,7 @@ func (a *app) run(ctx context.Context, argv []string) int {
 		a.printErrors(failed.error)
 		return exitFailed
 	}
-	a.printErrors(err)
-	a.notef("See '%s --help'.", cmd.CommandPath())
+	a.printUsageError(err, cmd.CommandPath())
 	return exitUsage
 }
 
@@ -117,30 +123,6 @@ func action(body func(ctx context.Context, args []string) error) func(*cobra.Com
 		}
 		return failure{err}
 	}
-}
-
-func (a *app) printErrors(err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, e := range joined.Unwrap() {
-			a.printErrors(e)
-		}
-		return
-	}
-	a.notef("error: %v", err)
-}
-
-// notef writes a line of progress, a note or a warning.
-func (a *app) notef(format string, args ...any) {
-	a.printing.Lock()
-	defer a.printing.Unlock()
-	fmt.Fprintf(a.ErrOut, format+"\n", args...)
-}
-
-// resultf writes a line of the result.
-func (a *app) resultf(format string, args ...any) {
-	a.printing.Lock()
-	defer a.printing.Unlock()
-	fmt.Fprintf(a.Out, format+"\n", args...)
 }
 
 // sleep waits for d, and says whether ctx is still live.

@@ -12,13 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
-
-// MaxBytes is the most that one Reader reads, in all.
-const MaxBytes = 64 << 20
-
-// ErrTooLarge says that the input is over MaxBytes.
-var ErrTooLarge = errors.New("the input is over 64 MiB")
 
 // Document is one object. The items of a List are Documents of their own.
 type Document struct {
@@ -41,12 +37,12 @@ func (d Document) Group() string {
 	return group
 }
 
-// String says which object this is, for the start of a message.
+// String says which object this is, for the start of a message. No valid name is cut.
 func (d Document) String() string {
 	if d.Kind != "" && d.Name != "" {
-		return fmt.Sprintf("%s: %s %s", d.File, d.Kind, d.Name)
+		return fmt.Sprintf("%s: %.253s %.253s", d.File, d.Kind, d.Name)
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %s", d.File, d.Line, d.Kind), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %.253s", d.File, d.Line, d.Kind), ": ")
 }
 
 // Reader reads Documents. The zero value is ready for files and folders.
@@ -56,14 +52,13 @@ type Reader struct {
 	// Recursive reads the folders within a folder too.
 	Recursive bool
 
-	// used counts the bytes read, and aliased those that YAML aliases have added.
-	used    int64
-	aliased int
+	used usage
 }
 
 // Read returns the objects in the paths, in order; a folder's .yaml, .yml and
 // .json files go by name. It reads on after a bad file, and returns what it
-// could read together with every error, each naming its file.
+// could read together with every error, each naming its file. Once the input
+// is over a limit, it returns only that.
 func (r *Reader) Read(paths ...string) ([]Document, error) {
 	var (
 		docs  []Document
@@ -72,21 +67,27 @@ func (r *Reader) Read(paths ...string) ([]Document, error) {
 	)
 	for _, path := range paths {
 		found, err := r.files(path)
-		errs = append(errs, err)
-		for _, file := range found {
-			if !slices.Contains(files, file) {
-				files = append(files, file)
-			}
+		if files, errs = append(files, found...), append(errs, err); overLimit(err) {
+			return nil, err
 		}
 	}
+	read := sets.New[string]()
 	for _, file := range files {
+		if read.Has(file) {
+			continue
+		}
+		read.Insert(file)
 		found, err := r.file(file)
-		docs, errs = append(docs, found...), append(errs, err)
-		if errors.Is(err, ErrTooLarge) || errors.Is(err, errAliasBomb) {
-			break
+		if docs, errs = append(docs, found...), append(errs, err); overLimit(err) {
+			return nil, err
 		}
 	}
 	return docs, errors.Join(errs...)
+}
+
+func overLimit(err error) bool {
+	_, ok := errors.AsType[limitError](err)
+	return ok
 }
 
 func (r *Reader) files(path string) ([]string, error) {
@@ -115,8 +116,13 @@ func (r *Reader) files(path string) ([]string, error) {
 			// Editors' locks, macOS's ._ files and .git.
 		case entry.IsDir() && r.Recursive:
 			found, err := r.files(child)
-			files, errs = append(files, found...), append(errs, err)
+			if files, errs = append(files, found...), append(errs, err); overLimit(err) {
+				return nil, err
+			}
 		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(child))):
+			if r.used.files++; r.used.files > maxFiles {
+				return nil, named(path, errTooManyFiles)
+			}
 			files = append(files, child)
 		}
 	}
@@ -133,7 +139,7 @@ func (r *Reader) file(path string) ([]Document, error) {
 			return nil, named(path, err)
 		}
 		defer f.Close()
-		if info, err := f.Stat(); err == nil && r.used+info.Size() > MaxBytes {
+		if info, err := f.Stat(); err == nil && int64(r.used.bytes)+info.Size() > MaxBytes {
 			return nil, named(path, ErrTooLarge)
 		}
 		source = f
@@ -141,11 +147,11 @@ func (r *Reader) file(path string) ([]Document, error) {
 	if source == nil {
 		return nil, errors.New("stdin cannot be read here; name a file")
 	}
-	data, err := io.ReadAll(io.LimitReader(source, MaxBytes-r.used+1))
+	data, err := io.ReadAll(io.LimitReader(source, int64(MaxBytes-r.used.bytes+1)))
 	if err != nil {
 		return nil, named(path, err)
 	}
-	if r.used += int64(len(data)); r.used > MaxBytes {
+	if r.used.bytes += len(data); r.used.bytes > MaxBytes {
 		return nil, named(path, ErrTooLarge)
 	}
 	return r.Parse(path, data)
@@ -157,21 +163,29 @@ func (r *Reader) Parse(path string, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, named(path, err)
 	}
+	if err := r.used.countValues(text); err != nil {
+		return nil, named(path, err)
+	}
 	values, err := r.parse(text)
+	if overLimit(err) {
+		return nil, named(path, err)
+	}
 	errs := []error{named(path, err)}
 	var docs []Document
 	for _, v := range values {
-		found, err := flatten(Document{File: path, Line: v.line, JSON: v.json}, 0)
-		docs, errs = append(docs, found...), append(errs, err)
+		found, err := r.flatten(Document{File: path, Line: v.line, JSON: v.json}, 0)
+		if docs, errs = append(docs, found...), append(errs, err); overLimit(err) {
+			return nil, err
+		}
 	}
 	return docs, errors.Join(errs...)
 }
 
-const maxListDepth = 8
+const maxListDepth = 3
 
 // flatten fills in a Document's identity, and opens Lists and arrays. The
 // Document brings the type that its List implies: the API server leaves it out of items.
-func flatten(doc Document, depth int) ([]Document, error) {
+func (r *Reader) flatten(doc Document, depth int) ([]Document, error) {
 	var items []json.RawMessage
 	switch doc.JSON[0] {
 	case 'n':
@@ -198,6 +212,9 @@ func flatten(doc Document, depth int) ([]Document, error) {
 		kind, isList := strings.CutSuffix(doc.Kind, "List")
 		if !isList {
 			doc.Name, doc.Namespace = header.Metadata.Name, header.Metadata.Namespace
+			if len(doc.JSON) > maxObjectBytes {
+				return nil, fmt.Errorf("%s: is over 3 MiB, which no API server accepts", doc)
+			}
 			return []Document{doc}, nil
 		}
 		items, doc.Kind = header.Items, kind
@@ -212,9 +229,14 @@ func flatten(doc Document, depth int) ([]Document, error) {
 		errs []error
 	)
 	for _, item := range items {
+		if err := r.used.countObject(); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", doc.File, doc.Line, err)
+		}
 		doc.JSON = item
-		found, err := flatten(doc, depth+1)
-		docs, errs = append(docs, found...), append(errs, err)
+		found, err := r.flatten(doc, depth+1)
+		if docs, errs = append(docs, found...), append(errs, err); overLimit(err) {
+			return nil, err
+		}
 	}
 	return docs, errors.Join(errs...)
 }

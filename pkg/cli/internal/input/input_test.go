@@ -78,6 +78,8 @@ func TestTextReadsATokenOrSaysWhereItIsWrong(t *testing.T) {
 	g.Expect(input.Text(path)).To(BeEquivalentTo("```\nb\n"))
 	g.Expect(os.WriteFile(path, []byte("a\nb #\xe9"), 0o600)).To(Succeed())
 	g.Expect(input.Text(path)).Error().To(MatchError(path + ": line 2: is not UTF-8; save the file as UTF-8"))
+	g.Expect(os.Truncate(path, 5<<20)).To(Succeed())
+	g.Expect(input.Text(path)).Error().To(MatchError(path + ": is over 4 MiB"))
 }
 
 func TestItemsOfATypedListTakeItsKind(t *testing.T) {
@@ -126,6 +128,39 @@ func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 		_, err := parse(text)
 		NewWithT(t).Expect(err).To(MatchError(And(MatchRegexp(`^f\.yaml(:|.*line )\d`), ContainSubstring(want), Not(ContainSubstring("hunter2")))))
 	}
+}
+
+func TestEachLimitIsNamed(t *testing.T) {
+	var keys strings.Builder
+	for i := range 1001 {
+		fmt.Fprintf(&keys, "k%d: v\n", i)
+	}
+	megabyte := strings.Repeat("x", 1<<20)
+	for _, test := range []struct{ text, want string }{
+		{"a: [" + strings.Repeat("a,", 1_000_000) + "]", "over a million keys and list items"},
+		{strings.Repeat("- ", 1_000_001), "over a million keys and list items"},
+		{strings.Repeat("---\n", 10_001), "over 10,000 objects"},
+		{strings.Repeat("1 ", 10_001), "over 10,000 objects"},
+		{"[" + strings.Repeat("{},", 10_000) + "{}]", "over 10,000 objects"},
+		{strings.Repeat(`{"a": "`+megabyte+`"}`, 16), "over 16 MiB"},
+		{"a: &a " + megabyte + "\nb: [*a, *a, *a]", "over 3 MiB"},
+		{"a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101), "over 100 levels deep"},
+		{keys.String(), "over 1000 keys"},
+		{"? " + strings.Repeat("k", 1025), "over 1024 bytes"},
+		{"a: &a [" + strings.Repeat("b,", 2000) + "]\n" + strings.Repeat("---\na: *a\n", 600), "aliases expand"},
+	} {
+		docs, err := parse(test.text)
+		g := NewWithT(t)
+		g.Expect(err).To(MatchError(And(HavePrefix("f.yaml"), ContainSubstring(test.want))))
+		g.Expect(docs).To(BeEmpty())
+	}
+}
+
+func TestTheLimitsAreOnAllFilesTogether(t *testing.T) {
+	g, reader := NewWithT(t), new(input.Reader)
+	half := []byte("[" + strings.Repeat("{},", 5000) + "{}]")
+	g.Expect(reader.Parse("a.json", half)).To(HaveLen(5001))
+	g.Expect(reader.Parse("b.json", half)).Error().To(MatchError(HavePrefix("b.json:1: the input has over 10,000 objects")))
 }
 
 type endless struct{}

@@ -2,6 +2,7 @@ package input
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"unicode"
@@ -13,9 +14,18 @@ import (
 
 // Text returns the content of a small text file, such as a token, as UTF-8 with Unix line ends.
 func Text(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
+	const maxBytes = 4 << 20
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, named(path, err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	if err != nil {
+		return nil, named(path, err)
+	}
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("%s: is over %d MiB", path, maxBytes>>20)
 	}
 	text, err := decodeText(data)
 	if err != nil {

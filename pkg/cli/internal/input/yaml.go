@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -17,8 +16,6 @@ import (
 
 // maxAliasedBytes bounds what aliases may add to one input. The YAML library counts only nodes, whatever their size.
 const maxAliasedBytes = 16 << 20
-
-var errAliasBomb = errors.New("YAML aliases expand to too much data")
 
 // value is one top-level value of a file, as JSON.
 type value struct {
@@ -33,22 +30,32 @@ func (r *Reader) parse(text string) ([]value, error) {
 	if !isJSON {
 		return r.parseYAML(text)
 	}
-	var errs []error
-	values = slices.DeleteFunc(values, func(v value) bool {
-		duplicates, err := strictjson.UnmarshalStrict(v.json, new(any), strictjson.DisallowDuplicateFields)
+	var (
+		valid []value
+		errs  []error
+	)
+	for _, v := range values {
+		var compact bytes.Buffer
+		err := cmp.Or(r.used.countObject(), json.Compact(&compact, v.json))
+		if err = cmp.Or(err, r.used.countContent(compact.Len())); err != nil {
+			return nil, fmt.Errorf("line %d: %w", v.line, err)
+		}
+		duplicates, err := strictjson.UnmarshalStrict(compact.Bytes(), new(any), strictjson.DisallowDuplicateFields)
 		if err = cmp.Or(append(duplicates, err)...); err != nil {
 			errs = append(errs, fmt.Errorf("line %d: the object that starts here: %w", v.line, err))
+			continue
 		}
-		return err != nil
-	})
-	return values, errors.Join(errs...)
+		valid = append(valid, value{line: v.line, json: compact.Bytes()})
+	}
+	return valid, errors.Join(errs...)
 }
 
 // splitJSON finds JSON values one after another, as jq prints them and as YAML does not allow.
+// It stops at one more than a Reader accepts.
 func splitJSON(text string) (values []value, ok bool) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	line, counted := 1, 0
-	for {
+	for len(values) <= maxObjects {
 		var raw json.RawMessage
 		if err := decoder.Decode(&raw); err != nil {
 			return values, errors.Is(err, io.EOF)
@@ -57,6 +64,7 @@ func splitJSON(text string) (values []value, ok bool) {
 		line, counted = line+strings.Count(text[counted:start], "\n"), start
 		values = append(values, value{line: line, json: raw})
 	}
+	return values, true
 }
 
 func (r *Reader) parseYAML(text string) ([]value, error) {
@@ -65,6 +73,8 @@ func (r *Reader) parseYAML(text string) ([]value, error) {
 		errs   []error
 	)
 	decoder := yaml.NewDecoder(strings.NewReader(text))
+	// The parser lets an alias name an anchor of an earlier document.
+	anchorSizes := map[*yaml.Node]size{}
 	for {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
@@ -72,77 +82,106 @@ func (r *Reader) parseYAML(text string) ([]value, error) {
 		} else if err != nil {
 			return values, errors.Join(append(errs, syntaxError(err, text))...)
 		}
-		if data, err := r.toJSON(doc.Content[0]); err != nil {
+		root := doc.Content[0]
+		if err := r.used.countObject(); err != nil {
+			return nil, fmt.Errorf("line %d: %w", root.Line, err)
+		}
+		switch data, err := r.toJSON(root, anchorSizes); {
+		case overLimit(err):
+			return nil, err
+		case err != nil:
 			errs = append(errs, err)
-		} else {
-			values = append(values, value{line: doc.Content[0].Line, json: data})
+		default:
+			values = append(values, value{line: root.Line, json: data})
 		}
 	}
 }
 
-func (r *Reader) toJSON(root *yaml.Node) ([]byte, error) {
-	if _, err := r.prepare(root, map[*yaml.Node]int{}); err != nil {
+func (r *Reader) toJSON(root *yaml.Node, anchorSizes map[*yaml.Node]size) ([]byte, error) {
+	expanded, err := r.prepare(root, 0, anchorSizes)
+	if err != nil {
 		return nil, err
 	}
 	var (
 		content any
 		out     bytes.Buffer
 	)
-	err := root.Decode(&content)
-	if duplicates, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return nil, fmt.Errorf("%s; remove one, or put --- between two objects", duplicates.Errors[0])
+	// The text is counted before it is copied, and what JSON adds to it afterwards.
+	if err = r.used.countContent(expanded.bytes); err == nil {
+		err = root.Decode(&content)
 	}
 	if err == nil {
 		encoder := json.NewEncoder(&out)
 		encoder.SetEscapeHTML(false)
 		err = encoder.Encode(content)
 	}
-	if err != nil {
+	if err = cmp.Or(err, r.used.countContent(max(0, out.Len()-expanded.bytes))); err != nil {
 		return nil, fmt.Errorf("line %d: %w", root.Line, err)
 	}
 	return out.Bytes(), nil
 }
 
-// prepare tags as text every key, and every value that decoding would spell otherwise, such as
-// 0420, 1.10 or a date. It returns the node's size with aliases expanded, and keeps those of anchors.
-func (r *Reader) prepare(n *yaml.Node, anchorSizes map[*yaml.Node]int) (int, error) {
-	size := 1 + len(n.Value)
+// size is that of a node with its aliases expanded.
+type size struct{ nodes, bytes int }
+
+// prepare checks a node against the limits. It tags as text every key, and every value that decoding
+// would spell otherwise, such as 0420, 1.10 or a date. It returns the node's size, and keeps those of anchors.
+func (r *Reader) prepare(n *yaml.Node, depth int, anchorSizes map[*yaml.Node]size) (size, error) {
+	total := size{nodes: 1, bytes: len(n.Value)}
 	switch {
+	case depth > maxDepth:
+		return total, fmt.Errorf("line %d: is nested over %d levels deep", n.Line, maxDepth)
 	case n.Kind == yaml.AliasNode:
-		size = anchorSizes[n.Alias]
-		if r.aliased += size; r.aliased > maxAliasedBytes {
-			return 0, fmt.Errorf("line %d: %w", n.Line, errAliasBomb)
+		var checked bool
+		if total, checked = anchorSizes[n.Alias]; !checked {
+			return total, fmt.Errorf("line %d: an alias names a value that contains itself, or that has an error", n.Line)
+		}
+		r.used.values, r.used.aliasedBytes = r.used.values+total.nodes, r.used.aliasedBytes+total.bytes
+		if r.used.values > maxValues || r.used.aliasedBytes > maxAliasedBytes {
+			return total, fmt.Errorf("line %d: %w", n.Line, errAliasBomb)
+		}
+	case n.Kind == yaml.MappingNode:
+		if err := prepareKeys(n); err != nil {
+			return total, err
 		}
 	case n.Kind == yaml.ScalarNode && !keepsItsSpelling(n):
 		n.Tag = "!!str"
 	}
-	for i, child := range n.Content {
-		if n.Kind == yaml.MappingNode && i%2 == 0 {
-			if err := prepareKey(child); err != nil {
-				return 0, err
-			}
-		}
-		childSize, err := r.prepare(child, anchorSizes)
+	for _, child := range n.Content {
+		childSize, err := r.prepare(child, depth+1, anchorSizes)
 		if err != nil {
-			return 0, err
+			return total, err
 		}
-		size += childSize
+		total = size{total.nodes + childSize.nodes, total.bytes + childSize.bytes}
 	}
 	if n.Anchor != "" {
-		anchorSizes[n] = size
+		anchorSizes[n] = total
 	}
-	return size, nil
+	return total, nil
 }
 
-func prepareKey(key *yaml.Node) error {
-	switch {
-	case key.Kind == yaml.MappingNode || key.Kind == yaml.SequenceNode:
-		return fmt.Errorf("line %d: a key must be plain text; is a {{ placeholder }} left in?", key.Line)
-	case strings.ContainsAny(key.Value, "\u00a0\ufeff"):
-		// YAML takes them as letters, so the line would become an unknown key at the wrong depth.
-		return fmt.Errorf("line %d: a key has a no-break space or a byte-order mark in it; type the line again", key.Line)
-	case key.Kind == yaml.ScalarNode && key.ShortTag() != "!!merge":
-		key.Tag = "!!str"
+// prepareKeys stops at the first key that is given twice. The library would report every pair of them.
+func prepareKeys(mapping *yaml.Node) error {
+	if len(mapping.Content) > 2*maxKeys {
+		return fmt.Errorf("line %d: a mapping has over %d keys", mapping.Line, maxKeys)
+	}
+	lines := map[string]int{}
+	for i := 0; i < len(mapping.Content); i += 2 {
+		key := mapping.Content[i]
+		switch first, twice := lines[key.Value]; {
+		case key.Kind == yaml.MappingNode || key.Kind == yaml.SequenceNode:
+			return fmt.Errorf("line %d: a key must be plain text; is a {{ placeholder }} left in?", key.Line)
+		case len(key.Value) > maxKeyBytes:
+			return fmt.Errorf("line %d: a key is over %d bytes long", key.Line, maxKeyBytes)
+		case twice:
+			return fmt.Errorf("line %d: mapping key %q already defined at line %d; remove one, or put --- between two objects", key.Line, key.Value, first)
+		case strings.ContainsAny(key.Value, "\u00a0\ufeff"):
+			// YAML takes them as letters, so the line would become an unknown key at the wrong depth.
+			return fmt.Errorf("line %d: a key has a no-break space or a byte-order mark in it; type the line again", key.Line)
+		case key.Kind == yaml.ScalarNode && key.ShortTag() != "!!merge":
+			key.Tag = "!!str"
+		}
+		lines[key.Value] = key.Line
 	}
 	return nil
 }
@@ -180,6 +219,8 @@ func syntaxError(err error, text string) error {
 		// The parser names every line but the first.
 		message = "line 1: " + message
 	}
+	// These patterns are slow over many megabytes, and are only hints.
+	text = text[:min(len(text), 1<<20)]
 	for _, cause := range likelyCauses {
 		if at := cause.sign.FindStringIndex(text); at != nil {
 			message += fmt.Sprintf(" (line %d %s)", lineAt(text, at[0]), cause.text)

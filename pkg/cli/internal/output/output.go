@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 )
 
@@ -67,12 +66,7 @@ func PrintList[T any](w io.Writer, f *Format, list List[T]) error {
 		list.Items = []T{}
 	}
 	if f.Value == YAML {
-		data, err := yaml.Marshal(list)
-		if err != nil {
-			return err
-		}
-		_, err = w.Write(data)
-		return err
+		return printYAML(w, list)
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "    ")
@@ -80,14 +74,31 @@ func PrintList[T any](w io.Writer, f *Format, list List[T]) error {
 	return encoder.Encode(list)
 }
 
+// printYAML escapes the JSON first. The library reads that as YAML, which allows fewer raw characters.
+func printYAML(w io.Writer, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if data, err = yaml.JSONToYAML([]byte(Escape(string(data)))); err != nil {
+		return err
+	}
+	_, err = w.Write(data)
+	return err
+}
+
 // PrintObjects writes YAML documents, or one v1 List in JSON.
 func PrintObjects(w io.Writer, f *Format, objects []runtime.Object) error {
 	if f.Value == JSON {
 		return PrintList(w, f, List[runtime.Object]{APIVersion: "v1", Kind: "List", Items: objects})
 	}
-	printer := &printers.YAMLPrinter{}
-	for _, object := range objects {
-		if err := printer.PrintObj(object, w); err != nil {
+	for i, object := range objects {
+		if i > 0 {
+			if _, err := io.WriteString(w, "---\n"); err != nil {
+				return err
+			}
+		}
+		if err := printYAML(w, object); err != nil {
 			return err
 		}
 	}
@@ -101,7 +112,7 @@ func Table(rows [][]string) string {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = strings.Join(strings.Fields(cell), " ")
+			cells[i] = Escape(OneLine(cell))
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
@@ -112,6 +123,9 @@ func Table(rows [][]string) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// OneLine puts one space in place of each run of white space.
+func OneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // Indent puts a prefix before each line.
 func Indent(text, by string) string {
