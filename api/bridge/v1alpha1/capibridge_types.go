@@ -115,6 +115,7 @@ type Prism struct {
 	// +listType=atomic
 	Subnets []machinev1.NutanixResourceIdentifier `json:"subnets,omitempty"`
 	// failureDomains add to Infrastructure's, and replace those of the same name.
+	// While a migrated set uses one, the Infrastructure's entry holds.
 	// +optional
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=map

@@ -4,7 +4,6 @@ package platform
 
 import (
 	"cmp"
-	"slices"
 
 	configv1 "github.com/openshift/api/config/v1"
 	machinev1 "github.com/openshift/api/machine/v1"
@@ -25,6 +24,9 @@ type Platform struct {
 	Infrastructure *configv1.Infrastructure
 	// Unconfigured says what to set before Prism Central can be dialled, or is empty.
 	Unconfigured string
+
+	// overridden holds the Infrastructure's own entries for the failure domains that the CAPIBridge changes.
+	overridden map[string]configv1.NutanixFailureDomain
 }
 
 // Resolve lays config, which may be nil, over infra.
@@ -33,7 +35,7 @@ func Resolve(infra *configv1.Infrastructure, config *bridgev1.CAPIBridge) Platfo
 	if config != nil {
 		prism = config.Spec.Prism
 	}
-	p := Platform{Type: platformType(infra), Infrastructure: infra.DeepCopy()}
+	p := Platform{Type: platformType(infra), Infrastructure: infra.DeepCopy(), overridden: map[string]configv1.NutanixFailureDomain{}}
 	p.Supported = p.Type == configv1.NutanixPlatformType || p.Type == configv1.NonePlatformType && prism.Address != ""
 
 	nutanix := cmp.Or(p.Infrastructure.Spec.PlatformSpec.Nutanix, &configv1.NutanixPlatformSpec{})
@@ -43,8 +45,7 @@ func Resolve(infra *configv1.Infrastructure, config *bridgev1.CAPIBridge) Platfo
 	}
 	nutanix.PrismCentral.Port = cmp.Or(prism.Port, nutanix.PrismCentral.Port, defaultPort)
 	for _, domain := range prism.FailureDomains {
-		nutanix.FailureDomains = slices.DeleteFunc(nutanix.FailureDomains, func(d configv1.NutanixFailureDomain) bool { return d.Name == domain.Name })
-		nutanix.FailureDomains = append(nutanix.FailureDomains, failureDomain(domain))
+		p.override(failureDomain(domain))
 	}
 
 	const fix = "set spec.platformSpec.nutanix.prismCentral in infrastructure/cluster, or spec.prism.address in capibridge/cluster"

@@ -86,6 +86,9 @@ func (s *scope) progressing(available metav1.Condition) metav1.Condition {
 		return is(false, "Unmanaged", "spec.managementState is Unmanaged, so the components are neither repaired nor upgraded")
 	case s.removing:
 		return is(true, "Removing", "Removing the components")
+	case s.config.Spec.ManagementState == bridgev1.Removed && !s.removed && s.idle == nil:
+		// Whoever waits for the end of a removal goes on to delete the operator and the CRDs.
+		return is(true, "RemovalPending", "Nothing is removed yet: "+cmp.Or(s.removalRefusal, "see the operator's log"))
 	case s.rollingOut && s.installed != "":
 		return is(true, "Upgrading", "Upgrading to "+s.release+": "+s.waiting)
 	case s.rollingOut || available.Reason == "Installing":
@@ -96,19 +99,21 @@ func (s *scope) progressing(available metav1.Condition) metav1.Condition {
 	return is(false, asExpected, "")
 }
 
-func degraded(due []cause) metav1.Condition {
-	if len(due) == 0 {
-		return condition(bridgev1.DegradedCondition, false, asExpected, "")
-	}
+// degraded also tells of unclaimed VMs. They alone do not make it true: that would
+// hold up the cluster's upgrades for a VM that capibridge never touches.
+func (s *scope) degraded(due []cause) metav1.Condition {
 	var reasons, messages []string
 	for _, f := range due {
 		reasons, messages = append(reasons, f.reason), append(messages, f.message)
+	}
+	if s.unclaimedVMs != nil {
+		messages = append(messages, s.unclaimedVMs.Message)
 	}
 	slices.Sort(reasons)
 	message := strings.Join(messages, "\n")
 	// A condition's message has a limit, and one over it would keep any status from being written.
 	message = strings.ToValidUTF8(message[:min(len(message), 8192)], "")
-	return condition(bridgev1.DegradedCondition, true, strings.Join(slices.Compact(reasons), "_"), message)
+	return condition(bridgev1.DegradedCondition, len(due) > 0, cmp.Or(strings.Join(slices.Compact(reasons), "_"), asExpected), message)
 }
 
 func (s *scope) upgradeable() metav1.Condition {

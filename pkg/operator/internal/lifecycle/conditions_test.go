@@ -13,6 +13,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 )
 
 const grace = 5 * time.Minute
@@ -62,6 +63,8 @@ func TestEachProblemDegradesAfterItsGraceAndClears(t *testing.T) {
 		{"WorkerPoolInvalid", func(s *scope) {
 			s.config.Status.WorkerPools = []bridgev1.WorkerPoolStatus{{State: bridgev1.WorkerPoolInvalid}}
 		}, grace, true},
+		{"PermissionDenied", func(s *scope) { s.ownCredentials = []prismhealth.Problem{{Reason: infrav1.PermissionDeniedReason}} }, grace, true},
+		{"FailureDomainConflict", func(s *scope) { s.conflictingDomains = []string{"rack-a"} }, 0, true},
 		{"RemovalRefused", func(s *scope) { s.removalRefusal = "in use" }, 0, true},
 		{"ForeignCRDs", func(s *scope) { s.conflict = &cause{"ForeignCRDs", "theirs"} }, 0, true},
 	} {
@@ -72,14 +75,14 @@ func TestEachProblemDegradesAfterItsGraceAndClears(t *testing.T) {
 				return seen.overdue(s.problems(start.Add(elapsed), grace), start.Add(elapsed), asExpected)
 			}
 			if test.after > 0 {
-				g.Expect(degraded(first(at(s, 0))).Status).To(Equal(metav1.ConditionFalse))
+				g.Expect(s.degraded(first(at(s, 0))).Status).To(Equal(metav1.ConditionFalse))
 				due, recheck := at(s, test.after-time.Second)
 				g.Expect(due).To(BeEmpty())
 				g.Expect(recheck).To(Equal(time.Second))
 				g.Expect(s.available(due, true).Status).To(Equal(metav1.ConditionTrue))
 			}
 			due, _ := at(s, test.after)
-			g.Expect(degraded(due)).To(And(HaveField("Status", metav1.ConditionTrue), HaveField("Reason", test.reason)))
+			g.Expect(s.degraded(due)).To(And(HaveField("Status", metav1.ConditionTrue), HaveField("Reason", test.reason)))
 			g.Expect(s.available(due, true).Status == metav1.ConditionTrue).To(Equal(test.available))
 
 			now := start.Add(test.after)
@@ -97,6 +100,13 @@ func TestWaitingForPrismsSettingsIsNoProblem(t *testing.T) {
 	withPrismCondition(infrav1.CredentialsMissingReason)(s)
 	g.Expect(s.problems(start, grace)).To(BeEmpty())
 	g.Expect(s.prismConfigured().Status).To(Equal(metav1.ConditionFalse))
+}
+
+func TestUnclaimedVMsAreToldOfAndHoldUpNoUpgrade(t *testing.T) {
+	g, s := NewWithT(t), healthy()
+	s.unclaimedVMs = &prismhealth.Problem{Message: "unclaimed VMs: worker-a"}
+	g.Expect(s.problems(start, grace)).To(BeEmpty())
+	g.Expect(s.degraded(nil)).To(Equal(condition("Degraded", false, asExpected, "unclaimed VMs: worker-a")))
 }
 
 func TestACrashLoopCountsWhileItsPodIsBrieflyReady(t *testing.T) {
@@ -120,6 +130,25 @@ func TestReplacingAPodIsNotProgressing(t *testing.T) {
 	s := healthy()
 	s.operands[0].deployment.Status.AvailableReplicas, s.waiting = 0, "waiting"
 	NewWithT(t).Expect(s.progressing(s.available(nil, true)).Status).To(Equal(metav1.ConditionFalse))
+}
+
+// The manual waits for Progressing to be false before the operator and the CRDs are deleted.
+func TestARemovalIsProgressingUntilItIsDone(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit func(*scope)
+		want metav1.ConditionStatus
+	}{
+		"refused":  {func(s *scope) { s.removalRefusal = "in use" }, "True"},
+		"failing":  {func(s *scope) { s.failure = errors.New("forbidden") }, "True"},
+		"removing": {func(s *scope) { s.removing = true }, "True"},
+		"done":     {func(s *scope) { s.removed = true }, "False"},
+		"idle":     {func(s *scope) { s.idle = &cause{"UnsupportedPlatform", "idle"} }, "False"},
+	} {
+		s := healthy()
+		s.config.Spec.ManagementState = bridgev1.Removed
+		test.edit(s)
+		NewWithT(t).Expect(s.progressing(s.available(nil, true)).Status).To(Equal(test.want), name)
+	}
 }
 
 func TestUpgradeableIsFalseOnlyDuringAHandover(t *testing.T) {

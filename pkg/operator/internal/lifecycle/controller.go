@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -65,6 +66,9 @@ type reconciler struct {
 	// watchOwnKinds starts the watches that need our CRDs.
 	watchOwnKinds func() error
 
+	// removalAsked is for the watches. It is set before a reconcile looks for what is in the way.
+	removalAsked atomic.Bool
+
 	problems firstSeen
 	// lastOperatorCondition is the Upgradeable condition that OLM was last given.
 	lastOperatorCondition metav1.Condition
@@ -77,6 +81,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	if err != nil {
 		return ctrl.Result{}, err
 	}
+	r.removalAsked.Store(config.Spec.ManagementState == bridgev1.Removed)
 	inv, err := r.loadInventory(ctx)
 	if err != nil {
 		return ctrl.Result{}, err

@@ -63,6 +63,13 @@ func (s *scope) problems(now time.Time, grace time.Duration) []problem {
 	if s.prism != nil && s.prism.Status == metav1.ConditionFalse && (!s.prismUnconfigured() || s.hasMachines()) {
 		add(s.prism.Reason, "Prism Central cannot be used: "+s.prism.Message, grace)
 	}
+	for _, p := range s.ownCredentials {
+		add(p.Reason, p.Message, grace)
+	}
+	for _, name := range s.conflictingDomains {
+		add("FailureDomainConflict", fmt.Sprintf("failure domain %s of capibridge/cluster is not used, because a migrated set follows "+
+			"the different one of that name in infrastructure/cluster: rename or remove the CAPIBridge's", name), 0)
+	}
 	for _, pool := range s.config.Status.WorkerPools {
 		if pool.State == bridgev1.WorkerPoolInvalid {
 			add("WorkerPoolInvalid", "worker pool "+pool.Name+": "+pool.Message, grace)

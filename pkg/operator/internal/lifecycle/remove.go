@@ -8,7 +8,6 @@ import (
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -67,10 +66,18 @@ func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err 
 	return nil
 }
 
+// machineKinds are those whose objects, beside Handovers, can stand in the way of a removal.
+var machineKinds = []schema.GroupVersionKind{
+	clusterv1.GroupVersion.WithKind("MachineDeployment"),
+	clusterv1.GroupVersion.WithKind("MachineSet"),
+	clusterv1.GroupVersion.WithKind("Machine"),
+	infrav1.GroupVersion.WithKind("NutanixMachine"),
+}
+
 // inUse names what Cluster API controls, and says how to release it.
 func (r *reconciler) inUse(ctx context.Context) (string, error) {
 	handovers := &bridgev1.HandoverList{}
-	if err := r.reader.List(ctx, handovers, client.InNamespace(names.MachineNamespace)); err != nil && !meta.IsNoMatchError(err) {
+	if err := r.reader.List(ctx, handovers, client.InNamespace(names.MachineNamespace)); ignoreAbsent(err) != nil {
 		return "", err
 	}
 	var used []string
@@ -82,14 +89,15 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 	if len(used) > 0 {
 		return "Cluster API controls " + summary.Join(used, ", ") + ": run oc capi rollback --all", nil
 	}
-	for _, kind := range []string{"MachineDeployment", "MachineSet", "Machine"} {
-		objects, err := r.listMetadata(ctx, clusterv1.GroupVersion.WithKind(kind))
+	for _, kind := range machineKinds {
+		objects, err := r.listMetadata(ctx, kind)
 		if err != nil {
 			return "", err
 		}
 		for _, object := range objects {
-			if _, bridged := object.Labels[names.HandoverLabel]; !bridged || kind == "Machine" {
-				used = append(used, strings.ToLower(kind)+".cluster.x-k8s.io/"+object.Name)
+			_, bridged := object.Labels[names.HandoverLabel]
+			if mayHaveVM := strings.HasSuffix(kind.Kind, "Machine"); mayHaveVM || !bridged {
+				used = append(used, strings.ToLower(kind.GroupKind().String())+"/"+object.Name)
 			}
 		}
 		if len(used) > 0 {
@@ -102,10 +110,8 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 func (r *reconciler) listMetadata(ctx context.Context, kind schema.GroupVersionKind, options ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
 	objects := &metav1.PartialObjectMetadataList{}
 	objects.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	if err := r.reader.List(ctx, objects, append(options, client.InNamespace(names.MachineNamespace))...); !meta.IsNoMatchError(err) {
-		return objects.Items, err
-	}
-	return nil, nil
+	err := r.reader.List(ctx, objects, append(options, client.InNamespace(names.MachineNamespace))...)
+	return objects.Items, ignoreAbsent(err)
 }
 
 func (r *reconciler) detachCRDsFromWebhook(ctx context.Context, s *scope, inv *inventory) error {

@@ -19,6 +19,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/platform"
+	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
@@ -59,6 +60,11 @@ type scope struct {
 	cluster   *clusterv1.Cluster
 	prism     *metav1.Condition
 	handovers []bridgev1.Handover
+
+	ownCredentials []prismhealth.Problem
+	unclaimedVMs   *prismhealth.Problem
+	// conflictingDomains are the CAPIBridge's failure domains that would move a migrated set.
+	conflictingDomains []string
 }
 
 type operand struct {
@@ -89,17 +95,29 @@ func (r *reconciler) observe(ctx context.Context, s *scope) error {
 	if s.controllersRunning {
 		reader = r.client
 	}
-	errs := []error{reader.List(ctx, handovers, client.InNamespace(names.MachineNamespace))}
+	sets, machines, inMachines := &clusterv1.MachineSetList{}, &infrav1.NutanixMachineList{}, client.InNamespace(names.MachineNamespace)
+	errs := []error{reader.List(ctx, handovers, inMachines), reader.List(ctx, sets, inMachines), reader.List(ctx, machines, inMachines)}
 	if s.platform.Infrastructure != nil {
 		key := client.ObjectKey{Namespace: names.MachineNamespace, Name: s.platform.Name()}
 		errs = append(errs, reader.Get(ctx, key, cluster), reader.Get(ctx, key, nutanix))
+		_, s.conflictingDomains = s.platform.KeepMigratedSetsInPlace(sets.Items)
 	}
+	s.ownCredentials, s.unclaimedVMs = prismhealth.OwnCredentials(machines.Items), prismhealth.UnclaimedVMs(nutanix)
 	s.handovers, s.cluster = handovers.Items, cluster
 	slices.SortFunc(s.handovers, func(a, b bridgev1.Handover) int { return cmp.Compare(a.Name, b.Name) })
 	if c := meta.FindStatusCondition(nutanix.Status.Conditions, infrav1.PrismCentralAvailableCondition); c != nil {
 		s.prism = c
 	}
-	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return client.IgnoreNotFound(err) == nil || meta.IsNoMatchError(err) })...)
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return ignoreAbsent(err) == nil })...)
+}
+
+// ignoreAbsent drops the error for an object, or a whole kind, that does not exist. A kind
+// whose CRD was deleted while this process ran gives NotFound, and not NoMatch.
+func ignoreAbsent(err error) error {
+	if meta.IsNoMatchError(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
 }
 
 // pods returns an operand's pods that may have a process, terminating ones too.

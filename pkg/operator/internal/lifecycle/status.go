@@ -46,7 +46,7 @@ func (r *reconciler) report(ctx context.Context, s *scope) (time.Duration, error
 	now := r.clock.Now()
 	due, recheck := r.problems.overdue(s.problems(now, r.Grace), now, reported)
 	available, upgradeable := s.available(due, wasRunning), s.upgradeable()
-	conditions := []metav1.Condition{available, s.progressing(available), degraded(due), upgradeable}
+	conditions := []metav1.Condition{available, s.progressing(available), s.degraded(due), upgradeable}
 	return recheck, errors.Join(
 		r.writeClusterOperator(ctx, co, s, conditions),
 		r.writeConfigStatus(ctx, s, append(conditions, s.prismConfigured(), s.conflicting())),

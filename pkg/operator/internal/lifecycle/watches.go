@@ -33,6 +33,8 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/platform"
+	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
@@ -96,9 +98,14 @@ func stripUnusedFields(in any) (any, error) {
 	if object, ok := in.(metav1.Object); ok {
 		object.SetManagedFields(nil)
 	}
-	// On a CRD, this annotation repeats the whole schema.
-	if object, ok := in.(*metav1.PartialObjectMetadata); ok {
+	switch object := in.(type) {
+	case *metav1.PartialObjectMetadata:
+		// On a CRD, this annotation repeats the whole schema.
 		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
+	case *clusterv1.Machine:
+		object.Spec, object.Status = clusterv1.MachineSpec{}, clusterv1.MachineStatus{}
+	case *infrav1.NutanixMachine:
+		object.Spec = infrav1.NutanixMachineSpec{CredentialsSecret: object.Spec.CredentialsSecret}
 	}
 	return in, nil
 }
@@ -125,14 +132,17 @@ func Setup(mgr ctrl.Manager, options Options) error {
 	})
 	watch := func(objects ...client.Object) error {
 		for _, object := range objects {
-			if err := c.Watch(source.Kind(mgr.GetCache(), object, always, predicate.Predicate(predicate.Funcs{UpdateFunc: affectsStatus}))); err != nil {
+			relevant := predicate.Funcs{UpdateFunc: affectsStatus, CreateFunc: r.creationMatters, DeleteFunc: r.deletionMatters}
+			if err := c.Watch(source.Kind(mgr.GetCache(), object, always, predicate.Predicate(relevant))); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
 	r.watchOwnKinds = sync.OnceValue(func() error {
-		return watch(&bridgev1.Handover{}, &infrav1.NutanixCluster{}, &clusterv1.Cluster{})
+		// A refused removal goes on when the last object of machineKinds is deleted.
+		return watch(&bridgev1.Handover{}, &infrav1.NutanixCluster{}, &clusterv1.Cluster{},
+			&clusterv1.MachineDeployment{}, &clusterv1.MachineSet{}, &clusterv1.Machine{}, &infrav1.NutanixMachine{})
 	})
 
 	objects := []client.Object{
@@ -146,6 +156,26 @@ func Setup(mgr ctrl.Manager, options Options) error {
 	return watch(objects...)
 }
 
+// creationMatters is false for a new machine, which changes nothing that is reported.
+func (r *reconciler) creationMatters(e event.CreateEvent) bool {
+	return affectsStatusAtAll(e.Object)
+}
+
+// deletionMatters is true of any machine while a removal is asked for, since it may be the last.
+func (r *reconciler) deletionMatters(e event.DeleteEvent) bool {
+	return r.removalAsked.Load() || affectsStatusAtAll(e.Object)
+}
+
+func affectsStatusAtAll(object client.Object) bool {
+	switch object := object.(type) {
+	case *infrav1.NutanixMachine:
+		return prismhealth.Unavailable(object) != nil
+	case *clusterv1.MachineDeployment, *clusterv1.Machine:
+		return false
+	}
+	return true
+}
+
 // affectsStatus drops the updates that come with every machine and change nothing that is reported.
 func affectsStatus(e event.UpdateEvent) bool {
 	switch after := e.ObjectNew.(type) {
@@ -154,6 +184,13 @@ func affectsStatus(e event.UpdateEvent) bool {
 	case *bridgev1.Handover:
 		before := e.ObjectOld.(*bridgev1.Handover)
 		return before.Generation != after.Generation || !slices.Equal(before.Status.Conditions, after.Status.Conditions)
+	case *clusterv1.MachineSet:
+		return platform.MigratedDomain(e.ObjectOld.(*clusterv1.MachineSet)) != platform.MigratedDomain(after)
+	case *infrav1.NutanixMachine:
+		before := e.ObjectOld.(*infrav1.NutanixMachine)
+		return !slices.Equal(prismhealth.OwnCredentials([]infrav1.NutanixMachine{*before}), prismhealth.OwnCredentials([]infrav1.NutanixMachine{*after}))
+	case *clusterv1.MachineDeployment, *clusterv1.Machine:
+		return false
 	}
 	return true
 }

@@ -36,6 +36,9 @@ type fixture struct {
 	clock   *clocktesting.FakeClock
 	config  *bridgev1.CAPIBridge
 	account *corev1.ServiceAccount
+	// longestToken is the API server's limit on a token's life, and expiry is that of the last one.
+	longestToken time.Duration
+	expiry       time.Time
 }
 
 // newFixture is a UPI cluster, whose API server gives tokens an hour.
@@ -46,11 +49,14 @@ func newFixture(t *testing.T, others ...client.Object) *fixture {
 	f.config = &bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Spec: bridgev1.CAPIBridgeSpec{Prism: bridgev1.Prism{Address: "prism.example"}}}
 	infra := &configv1.Infrastructure{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Status: configv1.InfrastructureStatus{InfrastructureName: "lab"}}
 	issued := 0
+	f.longestToken = time.Hour
 	c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(append(others, infra, f.config, f.account)...).WithInterceptorFuncs(interceptor.Funcs{
 		SubResourceCreate: func(_ context.Context, _ client.Client, _ string, _, request client.Object, _ ...client.SubResourceCreateOption) error {
 			issued++
+			asked := time.Duration(*request.(*authenticationv1.TokenRequest).Spec.ExpirationSeconds) * time.Second
+			f.expiry = f.clock.Now().Add(min(asked, f.longestToken))
 			request.(*authenticationv1.TokenRequest).Status = authenticationv1.TokenRequestStatus{
-				Token: fmt.Sprint("token-", issued), ExpirationTimestamp: metav1.NewTime(f.clock.Now().Add(time.Hour)),
+				Token: fmt.Sprint("token-", issued), ExpirationTimestamp: metav1.NewTime(f.expiry),
 			}
 			return nil
 		},
@@ -103,15 +109,58 @@ func TestTheTokenIsRenewedOnlyWhenItMustBe(t *testing.T) {
 	f.Expect(token()).To(Equal("token-4"), "for a new account")
 }
 
+func TestTheTokenOutlastsMonthsWithoutTheOperator(t *testing.T) {
+	const day = 24 * time.Hour
+	f := newFixture(t)
+	f.longestToken = 1000 * day
+	for range 60 {
+		f.Expect(f.after("lab-kubeconfig", &corev1.Secret{})).To(Succeed())
+		f.Expect(f.expiry.Sub(f.clock.Now())).To(BeNumerically(">=", 180*day))
+		f.clock.Step(7 * day)
+	}
+}
+
+func TestAMigratedSetsFailureDomainIsTheInfrastructures(t *testing.T) {
+	f, infra := newFixture(t), &configv1.Infrastructure{}
+	f.Expect(f.r.client.Get(f.ctx, client.ObjectKey{Name: "cluster"}, infra)).To(Succeed())
+	infra.Spec.PlatformSpec.Nutanix = &configv1.NutanixPlatformSpec{}
+	for _, name := range []string{"a", "b"} {
+		infra.Spec.PlatformSpec.Nutanix.FailureDomains = append(infra.Spec.PlatformSpec.Nutanix.FailureDomains, configv1.NutanixFailureDomain{
+			Name:    name,
+			Cluster: configv1.NutanixResourceIdentifier{Type: configv1.NutanixIdentifierName, Name: new("element")},
+			Subnets: []configv1.NutanixResourceIdentifier{{Type: configv1.NutanixIdentifierName, Name: new("infrastructure")}},
+		})
+	}
+	f.Expect(f.r.client.Update(f.ctx, infra)).To(Succeed())
+	f.configure(func(s *bridgev1.CAPIBridgeSpec) {
+		s.Prism.FailureDomains = []bridgev1.FailureDomain{rack("a", "capibridge"), rack("b", "capibridge")}
+	})
+	subnetOf := func(name string) string {
+		domain := &infrav1.NutanixFailureDomain{}
+		f.Expect(f.after(name, domain)).To(Succeed())
+		return domain.Spec.Subnets[0].Name
+	}
+	migrated, pool := &clusterv1.MachineSet{ObjectMeta: memberOf("lab")}, &clusterv1.MachineSet{ObjectMeta: memberOf("lab")}
+	migrated.Labels[names.HandoverLabel], migrated.Spec.Template.Spec.FailureDomain = "worker", "a"
+	pool.Name, pool.Spec.Template.Spec.FailureDomain = "pool", "b"
+	f.Expect(errors.Join(f.r.client.Create(f.ctx, migrated), f.r.client.Create(f.ctx, pool))).To(Succeed())
+	f.Expect(subnetOf("a")).To(Equal("infrastructure"))
+	f.Expect(subnetOf("b")).To(Equal("capibridge"))
+
+	f.forceDelete(migrated)
+	f.Expect(subnetOf("a")).To(Equal("capibridge"))
+}
+
+func rack(name, subnet string) bridgev1.FailureDomain {
+	return bridgev1.FailureDomain{
+		Name:    name,
+		Cluster: machinev1.NutanixResourceIdentifier{Type: "name", Name: new("element")},
+		Subnets: []machinev1.NutanixResourceIdentifier{{Type: "name", Name: &subnet}},
+	}
+}
+
 func TestFailureDomainsFollowEditsButSettingsThatVanishAreKept(t *testing.T) {
 	f, domain, nutanix := newFixture(t), &infrav1.NutanixFailureDomain{}, &infrav1.NutanixCluster{}
-	rack := func(name, subnet string) bridgev1.FailureDomain {
-		return bridgev1.FailureDomain{
-			Name:    name,
-			Cluster: machinev1.NutanixResourceIdentifier{Type: "name", Name: new("element")},
-			Subnets: []machinev1.NutanixResourceIdentifier{{Type: "name", Name: &subnet}},
-		}
-	}
 	f.configure(func(s *bridgev1.CAPIBridgeSpec) {
 		s.Prism.FailureDomains = []bridgev1.FailureDomain{rack("a", "one"), rack("b", "one")}
 	})

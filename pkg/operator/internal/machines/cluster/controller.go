@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -57,7 +58,8 @@ func Grants() components.Grants {
 			rule("", "secrets", "get "+keep),
 			rule(bridgev1.GroupVersion.Group, "externalcontrolplanes", keep),
 			rule(clusterv1.GroupVersion.Group, "clusters", keep),
-			rule(clusterv1.GroupVersion.Group, "machinedeployments machinesets machines", "list"),
+			rule(clusterv1.GroupVersion.Group, "machinedeployments machines", "list"),
+			rule(clusterv1.GroupVersion.Group, "machinesets", "list watch"),
 			rule(infrav1.GroupVersion.Group, "nutanixclusters", keep),
 			rule(infrav1.GroupVersion.Group, "nutanixfailuredomains", keep+" delete"),
 		},
@@ -86,10 +88,15 @@ func Setup(mgr ctrl.Manager) error {
 		Watches(&bridgev1.CAPIBridge{}, always, edited).
 		Watches(&bridgev1.ExternalControlPlane{}, always, edited).
 		Watches(&clusterv1.Cluster{}, always, edited).
+		Watches(&clusterv1.MachineSet{}, always, builder.WithPredicates(predicate.Funcs{UpdateFunc: placementChanged})).
 		Watches(&infrav1.NutanixCluster{}, always, edited).
 		Watches(&infrav1.NutanixFailureDomain{}, always, edited).
 		WatchesMetadata(&corev1.Secret{}, always, builder.WithPredicates(isOurs)).
 		Complete(r)
+}
+
+func placementChanged(e event.UpdateEvent) bool {
+	return platform.MigratedDomain(e.ObjectOld.(*clusterv1.MachineSet)) != platform.MigratedDomain(e.ObjectNew.(*clusterv1.MachineSet))
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
@@ -181,6 +188,12 @@ func (r *reconciler) ensureNutanixCluster(ctx context.Context, p platform.Platfo
 }
 
 func (r *reconciler) ensureFailureDomains(ctx context.Context, p platform.Platform) error {
+	sets := &clusterv1.MachineSetList{}
+	if err := r.client.List(ctx, sets, client.InNamespace(names.MachineNamespace)); err != nil {
+		return err
+	}
+	// The lifecycle controller reports the overrides that this undoes.
+	p, _ = p.KeepMigratedSetsInPlace(sets.Items)
 	domains, invalid := convert.FailureDomains(p.Infrastructure)
 	var errs []error
 	for _, want := range domains {
