@@ -10,10 +10,10 @@ import (
 
 const admissionFolder = "config/admission"
 
-// admission returns a file for each admission policy, with its binding. The
+// admissionPolicies returns a file for each admission policy, with its binding. The
 // operator installs the policies itself: these copies are for people to read and
 // diff, and for the integration tests to load.
-func admission() Files {
+func admissionPolicies() Files {
 	files := Files{}
 	for _, object := range admission.Objects() {
 		if p, ok := object.(*admissionv1.ValidatingAdmissionPolicy); ok {

@@ -29,7 +29,7 @@ var Folders = []string{"manifests", "bundle", "catalog", "config/install", admis
 func All(o BundleOptions) Files {
 	files := payload()
 	maps.Copy(files, plain())
-	maps.Copy(files, admission())
+	maps.Copy(files, admissionPolicies())
 	maps.Copy(files, bundle(o))
 	return files
 }
