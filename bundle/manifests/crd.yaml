@@ -144,8 +144,9 @@ spec:
                     - type
                     type: object
                   failureDomains:
-                    description: failureDomains add to Infrastructure's, and replace
-                      those of the same name.
+                    description: |-
+                      failureDomains add to Infrastructure's, and replace those of the same name.
+                      While a migrated set uses one, the Infrastructure's entry holds.
                     items:
                       description: FailureDomain is a Prism Element with its subnets.
                       properties:
