@@ -44,14 +44,16 @@ const (
 	// rollback ("MachineAPI"). Removing it asks for nothing.
 	AuthoritativeAPIAnnotation = "capibridge.openshift.io/authoritative-api"
 	// DetachAnnotation, set to "true" on a migrated object, asks to keep its
-	// machines on Cluster API and drop the Machine API front.
+	// machines on Cluster API and delete its Machine API objects. A rollback removes it.
 	DetachAnnotation = "capibridge.openshift.io/detach"
+	// DetachForce, as that annotation's value, asks the same even of an autoscaled set.
+	DetachForce = "force"
 )
 
 // Marks that the bridge leaves.
 const (
-	// HandoverLabel is on each Cluster API object that stands behind a Machine
-	// API front. Its value is the name of the Handover.
+	// HandoverLabel is on each Cluster API object that stands for one of the Machine
+	// API's, and on a twin that has no set. Its value is the name of the Handover.
 	HandoverLabel = "capibridge.openshift.io/handover"
 	// Finalizer is on each Machine API Machine that Cluster API controls, and
 	// on the objects that the bridge must clean up after.
@@ -68,6 +70,12 @@ const (
 	// SyncedReplicasAnnotation, on a MachineDeployment, is the replica count
 	// that both APIs last agreed on.
 	SyncedReplicasAnnotation = "capibridge.openshift.io/synced-replicas"
+	// PendingReplicasAnnotation, on a MachineDeployment, says that the agreed count is
+	// still on its way to the MachineSet. It holds that set's replicas and generation before.
+	PendingReplicasAnnotation = "capibridge.openshift.io/pending-replicas"
+	// RebuiltAnnotation, on a twin that is being deleted, says that its lost
+	// Cluster API objects have been made again once, to drain the Node and delete the VM.
+	RebuiltAnnotation = "capibridge.openshift.io/rebuilt-for-deletion"
 	// SyncedTemplateAnnotation, on a MachineDeployment, identifies the template
 	// that both APIs last agreed on.
 	SyncedTemplateAnnotation = "capibridge.openshift.io/synced-template"
@@ -77,6 +85,9 @@ const (
 	// HealthCheckLabel is on each Cluster API MachineHealthCheck that was
 	// translated from the Machine API's.
 	HealthCheckLabel = "capibridge.openshift.io/health-check"
+	// HealthyElsewhereAnnotation, on such a check, lists the provider IDs of the Machine
+	// API's machines that share its maxUnhealthy, and were healthy when that was worked out.
+	HealthyElsewhereAnnotation = "capibridge.openshift.io/healthy-elsewhere"
 )
 
 // The Machine API's own names.

@@ -86,6 +86,8 @@ const (
 	SyncingReason          = "Syncing"
 	BlockedReason          = "Blocked"
 	ChecksPendingReason    = "ChecksPending"
+	// MachineSetMissingReason means that a migrated set's Machine API MachineSet is gone, or not restored yet.
+	MachineSetMissingReason = "MachineSetMissing"
 )
 
 // CheckResult is the verdict of a Check.
@@ -137,6 +139,10 @@ type HandoverSpec struct {
 	// template is the MachineSet's last template that converted, as JSON. New machines follow it.
 	// +optional
 	Template string `json:"template,omitempty"`
+	// restored is true if this object came from a backup, or was worked out from
+	// restored objects. The operator then gives the others time to arrive.
+	// +optional
+	Restored bool `json:"restored,omitempty"`
 }
 
 // Check is one finding about whether the subject can move.
