@@ -323,19 +323,20 @@ func (s set) moveTo(target bridgev1.Authority) {
 	})
 }
 
-// untouchedBy checks that the set's VMs stay the same through something, and that nobody writes to its Nodes.
+// untouchedBy checks that the set's VMs stay the same through something, and its Nodes too, in all that decides which pods they get.
 func (s set) untouchedBy(do func()) {
 	s.t.Helper()
 	look := func() map[string]string {
-		nodeVersions := map[string]string{}
+		nodes := map[string]string{}
 		for _, vm := range s.vms() {
-			nodeVersions[vm.UUID] = s.node(vm.Name).ResourceVersion
+			node := s.node(vm.Name)
+			nodes[vm.UUID] = fmt.Sprint(node.UID, node.Labels, node.Spec.Taints, node.Spec.Unschedulable)
 		}
-		return nodeVersions
+		return nodes
 	}
 	before := look()
 	do()
-	s.must(is("VMs and their Nodes' versions", look(), before))
+	s.must(is("VMs and their Nodes", look(), before))
 }
 
 func (s set) synchronized(status corev1.ConditionStatus, text string) {

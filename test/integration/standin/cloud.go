@@ -3,6 +3,7 @@ package standin
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -25,6 +27,7 @@ type Cloud struct {
 	client client.Client
 	mu     sync.Mutex
 	vms    []VM
+	notify func(vm VM, deleted bool)
 }
 
 // VM is a virtual machine.
@@ -46,6 +49,13 @@ func (c *Cloud) VMs() []VM {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.vms)
+}
+
+// OnChange has a function told of each VM that is made or deleted, in place of any earlier one. It must not call the cloud.
+func (c *Cloud) OnChange(notify func(vm VM, deleted bool)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.notify = notify
 }
 
 // Join registers a VM's Node, which is Ready at once.
@@ -72,6 +82,9 @@ func (c *Cloud) create(ctx context.Context, owner client.Object, memoryBytes int
 	vm := VM{Name: owner.GetName(), UUID: uuid.NewString(), MemoryMiB: memoryBytes >> 20, intent: string(owner.GetUID())}
 	c.mu.Lock()
 	c.vms = append(c.vms, vm)
+	if c.notify != nil {
+		c.notify(vm, false)
+	}
 	c.mu.Unlock()
 	if c.HoldJoins.Load() {
 		return vm, nil
@@ -83,6 +96,9 @@ func (c *Cloud) create(ctx context.Context, owner client.Object, memoryBytes int
 func (c *Cloud) remove(vm VM) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.notify != nil && slices.Contains(c.vms, vm) {
+		c.notify(vm, true)
+	}
 	c.vms = slices.DeleteFunc(c.vms, func(other VM) bool { return other == vm })
 }
 
@@ -93,6 +109,17 @@ func (a actor) nodeOf(ctx context.Context, name, providerID string) (*corev1.Nod
 		return nil, client.IgnoreNotFound(err)
 	}
 	return node, nil
+}
+
+// annotateNode leaves the marks by which a Node names its Machine. An empty value removes one.
+func (a actor) annotateNode(ctx context.Context, node *corev1.Node, annotations map[string]string) error {
+	before := node.DeepCopy()
+	node.Annotations = labels.Merge(node.Annotations, annotations)
+	maps.DeleteFunc(node.Annotations, func(key, value string) bool { _, ours := annotations[key]; return ours && value == "" })
+	if maps.Equal(before.Annotations, node.Annotations) {
+		return nil
+	}
+	return client.IgnoreNotFound(a.Patch(ctx, node, client.MergeFrom(before)))
 }
 
 // drain cordons a Node. There are no pods to evict.

@@ -2,6 +2,7 @@ package standin
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,13 +45,21 @@ func (a core) syncMachine(ctx context.Context, m *clusterv1.Machine) error {
 			setCondition(&m.Status.Conditions, clusterv1.MachineAvailableCondition, true, clusterv1.MachineAvailableReason)
 		}
 	})
+	if err == nil && node != nil {
+		// A Machine that has no owner, as after a restore, takes the last two off its Node.
+		owner := ptr.Deref(metav1.GetControllerOfNoCopy(m), metav1.OwnerReference{})
+		err = a.annotateNode(ctx, node, map[string]string{
+			clusterv1.ClusterNameAnnotation: m.Spec.ClusterName, clusterv1.ClusterNamespaceAnnotation: m.Namespace, clusterv1.MachineAnnotation: m.Name,
+			clusterv1.OwnerKindAnnotation: owner.Kind, clusterv1.OwnerNameAnnotation: owner.Name,
+		})
+	}
 	if err != nil || !deleting(m) {
 		return err
 	}
 	return a.deleteMachine(ctx, m, infra, node)
 }
 
-// claimInfra returns a Machine's NutanixMachine, or nil if the API server confirms that it is gone.
+// claimInfra returns a Machine's NutanixMachine, or nil if the API server confirms that it has none.
 func (a core) claimInfra(ctx context.Context, m *clusterv1.Machine) (*infrav1.NutanixMachine, error) {
 	infra := &infrav1.NutanixMachine{}
 	err := a.Get(ctx, key(m.Spec.InfrastructureRef.Name), infra)
@@ -59,6 +68,12 @@ func (a core) claimInfra(ctx context.Context, m *clusterv1.Machine) (*infrav1.Nu
 	}
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
+	}
+	if owner := metav1.GetControllerOfNoCopy(infra); owner != nil && owner.Kind == "Machine" && owner.Name != m.Name {
+		if deleting(m) {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("NutanixMachine %s belongs to Machine %s", infra.Name, owner.Name)
 	}
 	return infra, a.edit(ctx, infra, func() {
 		infra.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(m, clusterv1.GroupVersion.WithKind("Machine"))}

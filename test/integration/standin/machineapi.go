@@ -10,6 +10,7 @@ import (
 	mapiv1 "github.com/openshift/api/machine/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -25,7 +26,7 @@ type machineAPI struct{ actor }
 func setupMachineAPI(a actor) error {
 	m := machineAPI{a}
 	return errors.Join(
-		control(a, "mapi-machineset", m.syncSet, owned(&mapiv1beta1.Machine{})),
+		control(a, "mapi-machineset", m.syncSet, member(&mapiv1beta1.Machine{}, names.MAPIMachineSetLabel)),
 		control(a, "mapi-machine", m.syncMachine),
 		control(a, "mapi-nodelink", m.linkNode, sameName(&corev1.Node{})),
 	)
@@ -81,6 +82,7 @@ func (a machineAPI) syncSet(ctx context.Context, set *mapiv1beta1.MachineSet) er
 	}))
 }
 
+// members goes by the selector, so a Machine that stops matching is replaced. So is one whose adoption is refused.
 func (a machineAPI) members(ctx context.Context, from client.Reader, set *mapiv1beta1.MachineSet) (members []*mapiv1beta1.Machine, err error) {
 	var list mapiv1beta1.MachineList
 	if err := from.List(ctx, &list, inNamespace, client.MatchingLabels(set.Spec.Selector.MatchLabels)); err != nil {
@@ -90,9 +92,10 @@ func (a machineAPI) members(ctx context.Context, from client.Reader, set *mapiv1
 		if deleting(&m) {
 			continue
 		}
-		if ours, err := a.claim(ctx, set, &m); err != nil {
+		// The original also replaces a Machine whose adoption meets a conflict. That race is none of capibridge's making.
+		if ours, err := a.claim(ctx, set, &m); err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
-		} else if ours {
+		} else if ours && err == nil {
 			members = append(members, &m)
 		}
 	}
@@ -229,5 +232,8 @@ func (a machineAPI) linkNode(ctx context.Context, m *mapiv1beta1.Machine) error 
 	if node == nil {
 		return err
 	}
-	return a.editStatus(ctx, m, func() { m.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: node.Name, UID: node.UID} })
+	if err := a.editStatus(ctx, m, func() { m.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: node.Name, UID: node.UID} }); err != nil {
+		return err
+	}
+	return a.annotateNode(ctx, node, map[string]string{"machine.openshift.io/machine": m.Namespace + "/" + m.Name})
 }

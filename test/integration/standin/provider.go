@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -31,19 +32,20 @@ func (a provider) syncPreflight(ctx context.Context, p *infrav1.NutanixPreflight
 }
 
 func (a provider) syncMachine(ctx context.Context, infra *infrav1.NutanixMachine) error {
-	if owner := metav1.GetControllerOfNoCopy(infra); owner == nil || owner.Kind != "Machine" {
-		return nil
+	m, err := a.machineOf(ctx, infra)
+	if err != nil || m == nil && !deleting(infra) {
+		return err
 	}
-	m := &clusterv1.Machine{}
-	if err := a.Get(ctx, key(infra.Name), m); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	paused := hasPause(infra) || hasPause(m)
+	paused := hasPause(infra) || m != nil && hasPause(m)
 	if err := a.acknowledgePause(ctx, infra, &infra.Status.Conditions, paused); paused || err != nil {
 		return err
 	}
 	vm, exists := a.cloud.find(func(vm VM) bool { return vm.ProviderID() == infra.Spec.ProviderID || vm.intent == string(infra.UID) })
 	if deleting(infra) {
+		// The VM stays until core has drained its Node, and so for ever if there is no Machine.
+		if exists && (m == nil || conditions.GetReason(m, clusterv1.MachineDeletingCondition) != clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason) {
+			return a.reportBlocked(ctx, infra, m)
+		}
 		return a.deleteVM(ctx, infra, vm)
 	}
 	if err := a.ensureFinalizer(ctx, infra, infrav1.NutanixMachineFinalizer); err != nil {
@@ -54,8 +56,10 @@ func (a provider) syncMachine(ctx context.Context, infra *infrav1.NutanixMachine
 			setCondition(&infra.Status.Conditions, infrav1.ReadyCondition, false, infrav1.VMNotFoundReason)
 		})
 	}
+	if !exists && deleting(m) {
+		return nil
+	}
 	if !exists {
-		var err error
 		if vm, err = a.createVM(ctx, infra); err != nil {
 			return err
 		}
@@ -68,6 +72,28 @@ func (a provider) syncMachine(ctx context.Context, infra *infrav1.NutanixMachine
 		infra.Status.Addresses = []clusterv1.MachineAddress{{Type: clusterv1.MachineInternalDNS, Address: vm.Name}}
 		setCondition(&infra.Status.Conditions, infrav1.ReadyCondition, true, infrav1.ReadyReason)
 	})
+}
+
+// reportBlocked says nothing while the Machine is on its way out.
+func (a provider) reportBlocked(ctx context.Context, infra *infrav1.NutanixMachine, m *clusterv1.Machine) error {
+	if m != nil && deleting(m) {
+		return nil
+	}
+	return a.editStatus(ctx, infra, func() {
+		setCondition(&infra.Status.Conditions, infrav1.ReadyCondition, false, infrav1.DeletionBlockedReason)
+	})
+}
+
+// machineOf returns the Machine that owns a NutanixMachine, or nil.
+func (a provider) machineOf(ctx context.Context, infra *infrav1.NutanixMachine) (*clusterv1.Machine, error) {
+	owner, m := metav1.GetControllerOfNoCopy(infra), &clusterv1.Machine{}
+	if owner == nil || owner.Kind != "Machine" {
+		return nil, nil
+	}
+	if err := a.Get(ctx, key(owner.Name), m); err != nil || m.UID != owner.UID {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return m, nil
 }
 
 // createVM trusts no cache, where the original records its intent in a conditional write.

@@ -8,12 +8,17 @@
 package standin
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -69,12 +74,13 @@ type trigger struct {
 // sameName relies on a machine's objects and its Node sharing one name.
 func sameName(kind client.Object) trigger { return trigger{kind, client.Object.GetName} }
 
-func owned(kind client.Object) trigger {
+// member wakes an object's controller, or else the set that a label names, which may adopt it.
+func member(kind client.Object, label string) trigger {
 	return trigger{kind, func(o client.Object) string {
 		if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
 			return owner.Name
 		}
-		return ""
+		return o.GetLabels()[label]
 	}}
 }
 
@@ -163,7 +169,35 @@ func (a actor) claim(ctx context.Context, set, o client.Object) (bool, error) {
 	if metav1.GetControllerOfNoCopy(o) != nil {
 		return metav1.IsControlledBy(o, set), nil
 	}
+	if deleting(set) {
+		return false, nil
+	}
 	var invalid error
 	err := a.edit(ctx, o, func() { invalid = controllerutil.SetControllerReference(set, o, a.Scheme()) })
 	return true, errors.Join(invalid, err)
+}
+
+// ownedOrSelected returns the objects that a set owns whatever their labels, and those that its selector
+// matches. The API server cannot list by owner, so it is asked for all only if the cache knows of a stray.
+func (a actor) ownedOrSelected(ctx context.Context, from client.Reader, set client.Object, selector map[string]string, list client.ObjectList) error {
+	matches := func(o client.Object) bool { return labels.SelectorFromSet(selector).Matches(labels.Set(o.GetLabels())) }
+	cached := list.DeepCopyObject().(client.ObjectList)
+	if err := a.List(ctx, cached, inNamespace, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	options := []client.ListOption{inNamespace, client.MatchingLabels(selector)}
+	err := meta.EachListItem(cached, func(item runtime.Object) error {
+		if o := item.(client.Object); metav1.IsControlledBy(o, set) && !matches(o) {
+			options = options[:1]
+		}
+		return nil
+	})
+	if err := cmp.Or(err, from.List(ctx, list, options...)); err != nil {
+		return err
+	}
+	items, err := meta.ExtractList(list)
+	return cmp.Or(err, meta.SetList(list, slices.DeleteFunc(items, func(item runtime.Object) bool {
+		o := item.(client.Object)
+		return !metav1.IsControlledBy(o, set) && !matches(o)
+	})))
 }
