@@ -16,7 +16,7 @@ E2E_TESTS = CAPIBRIDGE_BUILT=true $(GOTEST) -json -count=1 $(E2E_PACKAGES) && go
 # $(call summarized,COMMANDS) runs go test -json commands, and ends with one summary of them all.
 summarized = assets=$$(go run ./hack/kubetools) && export KUBEBUILDER_ASSETS=$$assets && \
 	set -o pipefail && { $(1); } | go run ./hack/testsummary
-test test-quick test-e2e cover: SHELL := bash
+test test-quick test-e2e cover explore: SHELL := bash
 
 .PHONY: demo
 demo: sandbox-ready ## Migrate and scale a MachineSet on a local cluster, printing each command.
@@ -34,6 +34,13 @@ test-unit: test-quick
 .PHONY: test-e2e
 test-e2e: sandbox-ready ## Run the rest: the tests that need a sandbox or the binaries.
 	@$(call summarized,$(E2E_TESTS))
+
+SCHEDULES ?= 300
+EXPLORE_FLAGS = -explore.schedules=$(SCHEDULES) $(if $(SEED),-explore.seed=$(SEED)) $(if $(STEPS),-explore.steps=$(STEPS))
+
+.PHONY: explore
+explore: ## Run SCHEDULES seeded schedules of operations, faults and restores on envtest, from SEED. STEPS=2,5 takes only those steps.
+	@$(call summarized,$(QUICK_GO) -json -vet=off -count=1 -timeout 0 ./test/integration -run '^TestExplore$$' $(EXPLORE_FLAGS))
 
 .PHONY: cover
 cover: TEST_FLAGS += -coverpkg=./api/...,./pkg/... -coverprofile=bin/cover.out

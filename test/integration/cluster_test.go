@@ -33,12 +33,13 @@ type cluster struct {
 	featureSet configv1.FeatureSet
 	cloud      *standin.Cloud
 	operator   *operatorProcess
+	network    *network
 }
 
 func (s *server) startCluster(t *testing.T, featureSet configv1.FeatureSet) *cluster {
 	s.useFeatureSet(t, featureSet)
-	c := &cluster{server: s, featureSet: featureSet, cloud: standin.NewCloud(s.client)}
-	mgr, err := ctrl.NewManager(s.config, ctrl.Options{
+	c := &cluster{server: s, featureSet: featureSet, cloud: standin.NewCloud(s.client), network: &network{}}
+	mgr, err := ctrl.NewManager(c.network.connect(s.config, ""), ctrl.Options{
 		Scheme: sandbox.Scheme, Metrics: metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	})
@@ -53,7 +54,7 @@ func (s *server) startCluster(t *testing.T, featureSet configv1.FeatureSet) *clu
 			t.Errorf("The stand-ins stopped: %v", err)
 		}
 	})
-	c.operator = startOperator(t, s.operatorConfig)
+	c.operator = startOperator(t, c.network.connect(s.operatorConfig, sandbox.Operator))
 	return c
 }
 

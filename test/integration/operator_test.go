@@ -42,6 +42,8 @@ type operatorProcess struct {
 	config *rest.Config
 	// stop ends the controllers, and waits for them.
 	stop func()
+	// restarting lets one restart happen at a time.
+	restarting sync.Mutex
 
 	// mu is held through each request that has a fault or is a write, so that no write is under way at a crash.
 	mu      sync.Mutex
@@ -91,6 +93,14 @@ func (p *operatorProcess) stopUntil(t testing.TB) (resume func()) {
 	resume = sync.OnceFunc(p.start)
 	t.Cleanup(resume)
 	return resume
+}
+
+// restart starts the controllers again with empty caches.
+func (p *operatorProcess) restart() {
+	p.restarting.Lock()
+	defer p.restarting.Unlock()
+	p.stop()
+	p.start()
 }
 
 // inject has a function choose the fate of each request but the watches, one at

@@ -18,6 +18,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/test/prismsim"
 	"github.com/capibridge/capibridge/test/sandbox"
 	"github.com/capibridge/capibridge/test/sandbox/manifest"
 	"github.com/capibridge/capibridge/test/sandbox/tools"
@@ -140,8 +141,8 @@ func (s *server) install(t *testing.T) {
 		infrastructure,
 		&bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: names.Config}},
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: names.OperatorNamespace, Name: "cluster-api-workload"}},
-		&corev1.Secret{ObjectMeta: named(names.DefaultCredentialsSecret), StringData: map[string]string{"credentials": "[]"}},
-		&corev1.Secret{ObjectMeta: named(names.DefaultUserDataSecret), StringData: map[string]string{"userData": "{}"}},
+		&corev1.Secret{ObjectMeta: named(names.DefaultCredentialsSecret), StringData: map[string]string{"credentials": `["` + prismsim.Password + `"]`}},
+		&corev1.Secret{ObjectMeta: named(names.DefaultUserDataSecret), StringData: map[string]string{"userData": `{"canary":"` + sandbox.UserDataCanary + `"}`}},
 	} {
 		must(t, s.client.Create(ctx, o))
 	}
