@@ -35,7 +35,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 	if err := index.AddDefaultIndexes(ctx, mgr); err != nil {
 		return nil, err
 	}
-	options := controller.Options{MaxConcurrentReconciles: workers, ReconciliationTimeout: reconcileTimeout, NewQueue: pacedQueues(nil)}
+	options := controller.Options{MaxConcurrentReconciles: workers, ReconciliationTimeout: reconcileTimeout, NewQueue: cooldownQueues(nil)}
 	kubeconfigs, err := setup.CreateSecretCachingClient(mgr)
 	if err != nil {
 		return nil, err
@@ -54,14 +54,15 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 	}
 
 	c, live := g.client(mgr.GetClient()), guardedReader{g, mgr.GetAPIReader()}
-	from := sources{Client: c, live: live, workloads: workloads, guard: g}
+	from := readers{Client: c, live: live, workloads: workloads, guard: g}
+	recorder := mgr.GetEventRecorder(name)
 	for _, r := range []interface {
 		SetupWithManager(context.Context, ctrl.Manager, controller.Options) error
 	}{
 		&cluster.Reconciler{Client: c, APIReader: live, ClusterCache: workloads, RemoteConnectionGracePeriod: connectionGrace},
-		&machinedeployment.Reconciler{Client: deploymentClient{from}, APIReader: live},
+		&machinedeployment.Reconciler{Client: deploymentClient{from, recorder}, APIReader: live},
 		&machineset.Reconciler{
-			Client: &setClient{sources: from}, APIReader: live, ClusterCache: workloads,
+			Client: &setClient{readers: from}, APIReader: live, ClusterCache: workloads,
 			PreflightChecks: sets.New(clusterv1.MachineSetPreflightCheckAll),
 		},
 		&machinehealthcheck.Reconciler{Client: healthCheckClient{from}, ClusterCache: workloads},
@@ -71,10 +72,10 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 	}
 	resourceSets := &clusterresourceset.Reconciler{Client: c, ClusterCache: workloads}
 	machines := &machine.Reconciler{
-		Client: machineClient{from, mgr.GetEventRecorder(name)}, APIReader: live, ClusterCache: workloads,
+		Client: machineClient{from, recorder}, APIReader: live, ClusterCache: workloads,
 		RemoteConditionsGracePeriod: conditionsGrace,
 	}
 	machineOptions := options
-	machineOptions.NewQueue = pacedQueues(func(request ctrl.Request) time.Duration { return drainRest(ctx, mgr.GetClient(), request) })
+	machineOptions.NewQueue = cooldownQueues(func(request ctrl.Request) time.Duration { return drainCooldown(ctx, mgr.GetClient(), request) })
 	return workloads, errors.Join(err, machines.SetupWithManager(ctx, mgr, machineOptions), resourceSets.SetupWithManager(ctx, mgr, options, secrets))
 }

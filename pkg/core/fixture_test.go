@@ -40,8 +40,9 @@ func newGuard() *guard {
 	return &guard{idOf: func(ctx context.Context) types.UID { id, _ := ctx.Value(idKey{}).(types.UID); return id }}
 }
 
-func holding(objects ...client.Object) client.WithWatch {
-	builder := fake.NewClientBuilder().WithScheme(scheme).WithIndex(&corev1.Node{}, index.NodeProviderIDField, index.NodeByProviderID)
+func fakeClient(objects ...client.Object) client.WithWatch {
+	builder := fake.NewClientBuilder().WithScheme(scheme).WithIndex(&corev1.Node{}, index.NodeProviderIDField, index.NodeByProviderID).
+		WithIndex(&clusterv1.Machine{}, index.MachineProviderIDField, func(o client.Object) []string { return []string{o.(*clusterv1.Machine).Spec.ProviderID} })
 	for _, o := range objects {
 		builder.WithObjects(o.DeepCopyObject().(client.Object))
 	}
@@ -61,19 +62,19 @@ func (n nodes) GetUncachedClient(context.Context, client.ObjectKey) (client.Clie
 	return n.live, n.err
 }
 
-func sourcesOf(cached, live client.Client) sources {
+func readersOf(cached, live client.Client) readers {
 	g := newGuard()
-	return sources{Client: g.client(cached), live: guardedReader{g, live}, workloads: nodes{cached: cached, live: live}, guard: g}
+	return readers{Client: g.client(cached), live: guardedReader{g, live}, workloads: nodes{cached: cached, live: live}, guard: g}
 }
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name, UID: types.UID(name)} }
 
-func terminate(o client.Object, finalizers ...string) {
+func markDeleted(o client.Object, finalizers ...string) {
 	o.SetDeletionTimestamp(new(metav1.Now()))
 	o.SetFinalizers(append(finalizers, "example.com/hold"))
 }
 
-func own(o, owner client.Object, kind string) {
+func setOwner(o, owner client.Object, kind string) {
 	o.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(owner, clusterv1.GroupVersion.WithKind(kind))})
 }
 
@@ -91,7 +92,7 @@ func newWorker(name string, joined int) worker {
 		ClusterName: "demo", ProviderID: id,
 		InfrastructureRef: clusterv1.ContractVersionedObjectReference{Kind: infrav1.NutanixMachineKind, Name: name},
 	}
-	own(w.infra, w.machine, "Machine")
+	setOwner(w.infra, w.machine, "Machine")
 	w.infra.Spec.ProviderID, w.infra.Status.VMUUID, w.infra.Finalizers = id, name, []string{infrav1.NutanixMachineFinalizer}
 	w.node.Spec.ProviderID, w.node.CreationTimestamp = id, metav1.NewTime(time.Unix(int64(60*joined), 0))
 	return w

@@ -23,8 +23,10 @@ type guard struct {
 // reconcileState is what is known of one reconcile.
 type reconcileState struct {
 	failure atomic.Pointer[error]
-	// subject is the object being reconciled, as the controller was shown it.
-	subject client.Object
+	// reconciled is the object being reconciled, as the controller was shown it.
+	reconciled client.Object
+	// keepNode means that the Machine being reconciled is to be deleted without its Node.
+	keepNode bool
 }
 
 // state returns a reconcile's state. A controller's first call has the
@@ -41,13 +43,13 @@ func (g *guard) state(ctx context.Context) *reconcileState {
 	return state.(*reconcileState)
 }
 
-// claimSubject records the first object that a reconcile reads, and says whether this is it.
-func (g *guard) claimSubject(ctx context.Context, o client.Object) bool {
+// recordReconciled records the first object that a reconcile reads, and says whether this is it.
+func (g *guard) recordReconciled(ctx context.Context, o client.Object) bool {
 	state := g.state(ctx)
-	if state.subject != nil || g.idOf(ctx) == "" {
+	if state.reconciled != nil || g.idOf(ctx) == "" {
 		return false
 	}
-	state.subject = o
+	state.reconciled = o
 	return true
 }
 

@@ -65,8 +65,8 @@ func TestAFailureStopsTheWritesOfItsReconcileAlone(t *testing.T) {
 		"a creation is refused":          {create, errForbidden, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g, broken := NewWithT(t), failing(holding(setOf(1)), test.err)
-			c := &setClient{sources: sourcesOf(broken, broken)}
+			g, broken := NewWithT(t), failing(fakeClient(setOf(1)), test.err)
+			c := &setClient{readers: readersOf(broken, broken)}
 			ctx, end := context.WithCancel(inReconcile(t))
 			g.Expect(test.call(ctx, c)).NotTo(Succeed())
 			for _, method := range []string{http.MethodPost, http.MethodPatch, http.MethodPut, http.MethodDelete} {

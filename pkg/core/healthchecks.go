@@ -10,7 +10,7 @@ import (
 // healthCheckClient shows the health checks a Machine's Node before the Machine controller
 // has linked it. After core has been away, a check that ran first would take every
 // machine that joined meanwhile for one that never did, and have it deleted.
-type healthCheckClient struct{ sources }
+type healthCheckClient struct{ readers }
 
 func (c healthCheckClient) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
 	err := c.Client.List(ctx, list, options...)
@@ -23,14 +23,14 @@ func (c healthCheckClient) List(ctx context.Context, list client.ObjectList, opt
 		if machine.Status.NodeRef.IsDefined() {
 			continue
 		}
-		own, err := c.claimOf(ctx, machine)
+		claim, err := c.claimOfMachine(ctx, machine)
 		if err != nil {
 			return err
 		}
-		if own.confirmed == "" {
+		if claim.confirmedID == "" {
 			continue
 		}
-		node, err := c.cachedNode(ctx, clusterOf(machine), own.confirmed)
+		node, err := c.cachedNode(ctx, clusterOf(machine), claim.confirmedID)
 		if err != nil {
 			return err
 		}

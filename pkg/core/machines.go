@@ -24,24 +24,24 @@ import (
 // other. It edits only the copies that the controller reads. The controller
 // writes differences, so those edits are never stored.
 type machineClient struct {
-	sources
+	readers
 	events events.EventRecorder
 }
 
 func (c machineClient) Get(ctx context.Context, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
 	switch o := o.(type) {
 	case *clusterv1.Machine:
-		isSubject := c.guard.claimSubject(ctx, o)
-		if err := c.Client.Get(ctx, key, o, options...); err != nil || !isSubject {
+		isReconciled := c.guard.recordReconciled(ctx, o)
+		if err := c.Client.Get(ctx, key, o, options...); err != nil || !isReconciled {
 			return err
 		}
-		return c.presentMachine(ctx, o)
+		return c.adjustMachine(ctx, o)
 	case *unstructured.Unstructured:
-		machine, ok := c.guard.state(ctx).subject.(*clusterv1.Machine)
-		if err := c.getReferred(ctx, key, o, options...); err != nil || !ok || o.GetKind() != infrav1.NutanixMachineKind {
+		machine, ok := c.guard.state(ctx).reconciled.(*clusterv1.Machine)
+		if err := c.getReferenced(ctx, key, o, options...); err != nil || !ok || o.GetKind() != infrav1.NutanixMachineKind {
 			return err
 		}
-		return presentInfrastructure(o, machine)
+		return adjustNutanixMachine(o, machine, c.guard.state(ctx).keepNode)
 	}
 	return c.Client.Get(ctx, key, o, options...)
 }
@@ -50,18 +50,18 @@ func drained(machine *clusterv1.Machine) bool {
 	return deletion.DrainFinished(machine) || deletion.DrainWaived(machine, time.Now())
 }
 
-func (c machineClient) presentMachine(ctx context.Context, machine *clusterv1.Machine) error {
+func (c machineClient) adjustMachine(ctx context.Context, machine *clusterv1.Machine) error {
 	if annotations.HasPaused(machine) {
 		return nil
 	}
-	var own claim
+	var claim vmClaim
 	if unlinked := !machine.Status.NodeRef.IsDefined(); unlinked && (machine.Spec.ProviderID != "" || deleting(machine)) {
 		var err error
-		if own, err = c.claimOf(ctx, machine); err != nil {
+		if claim, err = c.claimOfMachine(ctx, machine); err != nil {
 			return err
 		}
 		// Core would link, and later drain and delete, the Node of whatever ID was pasted here.
-		if machine.Spec.ProviderID != own.confirmed {
+		if machine.Spec.ProviderID != claim.confirmedID {
 			machine.Spec.ProviderID = ""
 		}
 	}
@@ -72,7 +72,10 @@ func (c machineClient) presentMachine(ctx context.Context, machine *clusterv1.Ma
 	if machine.Status.NodeRef.IsDefined() && machine.Status.Deletion != nil && !drained(machine) {
 		machine.Status.Deletion.WaitForPreTerminateHookStartTime = metav1.Time{}
 	}
-	err := c.mayDelete(ctx, machine, own)
+	err := c.checkDeletion(ctx, machine, claim)
+	if err == nil {
+		err = c.hideKeptNode(ctx, machine)
+	}
 	if err != nil {
 		c.events.Eventf(machine, nil, corev1.EventTypeWarning, "DeletionHeld", "Delete", "The deletion waits: %.900s", err.Error())
 		// The cause is not wrapped, or core would take "not found" to mean this Machine.
@@ -81,9 +84,21 @@ func (c machineClient) presentMachine(ctx context.Context, machine *clusterv1.Ma
 	return nil
 }
 
-// mayDelete returns why core cannot be left to go on with a deletion, or nil.
-// own is the Machine's claim, if it has no Node linked.
-func (c machineClient) mayDelete(ctx context.Context, machine *clusterv1.Machine, own claim) error {
+// hideKeptNode takes away every way to find the Node of a VM that will go on running.
+func (c machineClient) hideKeptNode(ctx context.Context, machine *clusterv1.Machine) error {
+	reason, err := c.reasonToKeepNode(ctx, machine)
+	if reason == "" {
+		return err
+	}
+	c.events.Eventf(machine, nil, corev1.EventTypeWarning, "NodeKept", "Delete", "The Node is neither drained nor deleted, because %s", reason)
+	machine.Spec.ProviderID, machine.Status.NodeRef = "", clusterv1.MachineNodeReference{}
+	c.guard.state(ctx).keepNode = true
+	return nil
+}
+
+// checkDeletion returns why core cannot be left to go on with a deletion, or nil.
+// claim is the Machine's claim, if it has no Node linked.
+func (c machineClient) checkDeletion(ctx context.Context, machine *clusterv1.Machine, claim vmClaim) error {
 	cluster := &clusterv1.Cluster{}
 	// Under a Cluster that is being deleted, core leaves the Node and the provider keeps the VM.
 	if err := c.Client.Get(ctx, clusterOf(machine), cluster); err != nil || deleting(cluster) {
@@ -98,11 +113,11 @@ func (c machineClient) mayDelete(ctx context.Context, machine *clusterv1.Machine
 	if err := c.requireControlPlane(ctx, cluster); err != nil {
 		return err
 	}
-	id := cmp.Or(own.confirmed, own.asked)
-	if id == "" || own.confirmed == "" && !own.managed || deletion.DrainWaived(machine, time.Now()) {
+	id := cmp.Or(claim.confirmedID, claim.specID)
+	if id == "" || claim.confirmedID == "" && !claim.hasFinalizer || deletion.DrainWaived(machine, time.Now()) {
 		return nil
 	}
-	return c.awaitLink(ctx, clusterOf(machine), id, own.confirmed != "")
+	return c.waitForNodeRef(ctx, clusterOf(machine), id, claim.confirmedID != "")
 }
 
 // requireControlPlane holds a deletion while the ExternalControlPlane is away. Core would skip the drain and its hooks.
@@ -113,15 +128,15 @@ func (c machineClient) requireControlPlane(ctx context.Context, cluster *cluster
 	}
 	plane := &unstructured.Unstructured{}
 	plane.SetGroupVersionKind(bridgev1.GroupVersion.WithKind(ref.Kind))
-	err := c.getReferred(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}, plane)
+	err := c.getReferenced(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}, plane)
 	if apierrors.IsNotFound(err) || err == nil && deleting(plane) {
 		return fmt.Errorf("no Node is drained without ExternalControlPlane %s, which the operator makes again when it runs", ref.Name)
 	}
 	return err
 }
 
-// awaitLink holds the deletion of a Machine whose VM has a Node, until core is sure to find that Node.
-func (c machineClient) awaitLink(ctx context.Context, cluster client.ObjectKey, providerID string, confirmed bool) error {
+// waitForNodeRef holds the deletion of a Machine whose VM has a Node, until core is sure to find that Node.
+func (c machineClient) waitForNodeRef(ctx context.Context, cluster client.ObjectKey, providerID string, confirmed bool) error {
 	node, err := c.cachedNode(ctx, cluster, providerID)
 	if node != nil && confirmed {
 		return nil
@@ -141,8 +156,8 @@ func (c machineClient) awaitLink(ctx context.Context, cluster client.ObjectKey, 
 	return fmt.Errorf("the cache does not show Node %s yet", node.Name)
 }
 
-func presentInfrastructure(infra *unstructured.Unstructured, machine *clusterv1.Machine) error {
-	if belongsToAnother(infra, machine) && deleting(machine) {
+func adjustNutanixMachine(infra *unstructured.Unstructured, machine *clusterv1.Machine, keepNode bool) error {
+	if ownedByAnotherMachine(infra, machine) && deleting(machine) {
 		return apierrors.NewNotFound(infrav1.GroupVersion.WithResource("nutanixmachines").GroupResource(), infra.GetName())
 	}
 	// Core skips the drain once this object is being deleted, as it is from the
@@ -150,5 +165,9 @@ func presentInfrastructure(infra *unstructured.Unstructured, machine *clusterv1.
 	if finished := deletion.AwaitsInfrastructure(machine) && drained(machine); deleting(machine) && !finished {
 		infra.SetDeletionTimestamp(nil)
 	}
-	return unstructured.SetNestedField(infra.Object, claimIn(infra).confirmed, "spec", "providerID")
+	providerID := claimOfNutanixMachine(infra).confirmedID
+	if keepNode {
+		providerID = ""
+	}
+	return unstructured.SetNestedField(infra.Object, providerID, "spec", "providerID")
 }

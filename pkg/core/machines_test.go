@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -21,28 +22,29 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 )
 
-// scene is a Machine that is being deleted, and whose Node core has not linked.
-type scene struct {
+// deletionFixture is a Machine that is being deleted, and whose Node core has not linked.
+type deletionFixture struct {
 	worker
 	cluster        *clusterv1.Cluster
 	plane          *bridgev1.ExternalControlPlane
 	crd            *apiextensionsv1.CustomResourceDefinition
 	nodeIsUncached bool
 	disconnected   error
+	others         []client.Object
 }
 
 // read does what the Machine controller does first.
-func (s scene) read(t *testing.T, change func(*scene)) (*clusterv1.Machine, *unstructured.Unstructured, error) {
+func (s deletionFixture) read(t *testing.T, change func(*deletionFixture)) (*clusterv1.Machine, *unstructured.Unstructured, error) {
 	s.worker, s.cluster, s.plane = newWorker("a", 1), &clusterv1.Cluster{ObjectMeta: named("demo")}, &bridgev1.ExternalControlPlane{ObjectMeta: named("demo")}
 	s.crd = &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("machines.cluster.x-k8s.io")}
 	s.cluster.Spec.ControlPlaneRef = clusterv1.ContractVersionedObjectReference{Kind: bridgev1.ExternalControlPlaneKind, Name: "demo"}
-	terminate(s.machine)
+	markDeleted(s.machine)
 	change(&s)
-	all := holding(append(s.objects(), s.cluster, s.plane, s.crd)...)
-	from := sourcesOf(all, all)
+	all := fakeClient(slices.Concat(s.objects(), s.others, []client.Object{s.cluster, s.plane, s.crd})...)
+	from := readersOf(all, all)
 	workload := nodes{cached: all, live: all, err: s.disconnected}
 	if s.nodeIsUncached {
-		workload.cached = holding()
+		workload.cached = fakeClient()
 	}
 	from.workloads = workload
 
@@ -57,25 +59,25 @@ func (s scene) read(t *testing.T, change func(*scene)) (*clusterv1.Machine, *uns
 
 func TestADeletionWaitsUntilCoreWouldDrain(t *testing.T) {
 	for name, test := range map[string]struct {
-		change func(*scene)
+		change func(*deletionFixture)
 		says   string
 	}{
-		"core sees the Node":         {func(*scene) {}, ""},
-		"there is no Node":           {func(s *scene) { s.node.Spec.ProviderID = "" }, ""},
-		"core is not connected":      {func(s *scene) { s.disconnected = errors.New("down") }, "not known whether"},
-		"the cache lacks the Node":   {func(s *scene) { s.nodeIsUncached = true }, "does not show Node a"},
-		"the claim is unconfirmed":   {func(s *scene) { s.infra.Status.VMUUID = "" }, "provider has not yet said"},
-		"the control plane is gone":  {func(s *scene) { s.plane.Name = "other" }, "ExternalControlPlane"},
-		"the control plane is going": {func(s *scene) { terminate(s.plane) }, "ExternalControlPlane"},
-		"a CRD is going":             {func(s *scene) { terminate(s.crd) }, "machines.cluster.x-k8s.io"},
-		"the Cluster is going":       {func(s *scene) { terminate(s.cluster); terminate(s.plane) }, ""},
-		"the drain is excluded": {func(s *scene) {
+		"core sees the Node":         {func(*deletionFixture) {}, ""},
+		"there is no Node":           {func(s *deletionFixture) { s.node.Spec.ProviderID = "" }, ""},
+		"core is not connected":      {func(s *deletionFixture) { s.disconnected = errors.New("down") }, "not known whether"},
+		"the cache lacks the Node":   {func(s *deletionFixture) { s.nodeIsUncached = true }, "does not show Node a"},
+		"the claim is unconfirmed":   {func(s *deletionFixture) { s.infra.Status.VMUUID = "" }, "provider has not yet said"},
+		"the control plane is gone":  {func(s *deletionFixture) { s.plane.Name = "other" }, "ExternalControlPlane"},
+		"the control plane is going": {func(s *deletionFixture) { markDeleted(s.plane) }, "ExternalControlPlane"},
+		"a CRD is going":             {func(s *deletionFixture) { markDeleted(s.crd) }, "machines.cluster.x-k8s.io"},
+		"the Cluster is going":       {func(s *deletionFixture) { markDeleted(s.cluster); markDeleted(s.plane) }, ""},
+		"the drain is excluded": {func(s *deletionFixture) {
 			s.disconnected, s.machine.Annotations = errors.New("down"), map[string]string{clusterv1.ExcludeNodeDrainingAnnotation: ""}
 		}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			if _, _, err := (scene{}).read(t, test.change); test.says == "" {
+			if _, _, err := (deletionFixture{}).read(t, test.change); test.says == "" {
 				g.Expect(err).NotTo(HaveOccurred())
 			} else {
 				g.Expect(err).To(MatchError(ContainSubstring(test.says)))
@@ -87,15 +89,15 @@ func TestADeletionWaitsUntilCoreWouldDrain(t *testing.T) {
 
 func TestCoreSeesOnlyAConfirmedProviderID(t *testing.T) {
 	g := NewWithT(t)
-	machine, infra, err := scene{}.read(t, func(s *scene) { s.infra.Status.VMUUID, s.infra.Finalizers = "", nil })
+	machine, infra, err := deletionFixture{}.read(t, func(s *deletionFixture) { s.infra.Status.VMUUID, s.infra.Finalizers = "", nil })
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(machine.Spec.ProviderID + claimIn(infra).asked).To(BeEmpty())
+	g.Expect(machine.Spec.ProviderID + claimOfNutanixMachine(infra).specID).To(BeEmpty())
 
-	_, infra, err = scene{}.read(t, func(s *scene) { s.infra.Spec.ProviderID = "nutanix://master" })
+	_, infra, err = deletionFixture{}.read(t, func(s *deletionFixture) { s.infra.Spec.ProviderID = "nutanix://master" })
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(claimIn(infra).asked).To(Equal("nutanix://a"))
+	g.Expect(claimOfNutanixMachine(infra).specID).To(Equal("nutanix://a"))
 
-	machine, _, err = scene{}.read(t, func(s *scene) { s.infra.OwnerReferences[0].Name = "the original" })
+	machine, _, err = deletionFixture{}.read(t, func(s *deletionFixture) { s.infra.OwnerReferences[0].Name = "the original" })
 	g.Expect(apierrors.IsNotFound(err)).To(BeTrue(), "a copy has no NutanixMachine to delete")
 	g.Expect(machine.Spec.ProviderID).To(BeEmpty())
 }
@@ -103,8 +105,8 @@ func TestCoreSeesOnlyAConfirmedProviderID(t *testing.T) {
 func TestCoreSeesNoReasonToSkipADrainUntilItHasDrained(t *testing.T) {
 	for _, done := range []bool{false, true} {
 		g := NewWithT(t)
-		machine, infra, err := scene{}.read(t, func(s *scene) {
-			terminate(s.infra)
+		machine, infra, err := deletionFixture{}.read(t, func(s *deletionFixture) {
+			markDeleted(s.infra)
 			s.machine.Status = clusterv1.MachineStatus{
 				NodeRef:    clusterv1.MachineNodeReference{Name: "a"},
 				Deletion:   &clusterv1.MachineDeletionStatus{WaitForPreTerminateHookStartTime: metav1.Now()},
@@ -123,20 +125,20 @@ func TestCoreSeesNoReasonToSkipADrainUntilItHasDrained(t *testing.T) {
 func TestAHealthCheckSeesANodeThatIsNotLinkedYet(t *testing.T) {
 	g, joined, pasted := NewWithT(t), newWorker("a", 1), newWorker("b", 1)
 	pasted.infra.Status.VMUUID = ""
-	all := holding(append(joined.objects(), pasted.objects()...)...)
+	all := fakeClient(append(joined.objects(), pasted.objects()...)...)
 	var machines clusterv1.MachineList
-	g.Expect(healthCheckClient{sourcesOf(all, all)}.List(t.Context(), &machines)).To(Succeed())
+	g.Expect(healthCheckClient{readersOf(all, all)}.List(t.Context(), &machines)).To(Succeed())
 	g.Expect(machines.Items).To(HaveExactElements(HaveField("Status.NodeRef.Name", "a"), HaveField("Status.NodeRef.Name", "")))
 }
 
 func TestAHeldDrainBacksOff(t *testing.T) {
 	for step, want := range map[string]time.Duration{
-		clusterv1.MachineDeletingDrainingNodeReason: longestDrainRest, clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason: 0,
+		clusterv1.MachineDeletingDrainingNodeReason: maxDrainCooldown, clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason: 0,
 	} {
 		machine := newWorker("a", 1).machine
 		machine.Status.Deletion = &clusterv1.MachineDeletionStatus{NodeDrainStartTime: metav1.NewTime(time.Now().Add(-time.Hour))}
 		machine.Status.Conditions = []metav1.Condition{{Type: clusterv1.MachineDeletingCondition, Reason: step}}
-		NewWithT(t).Expect(drainRest(t.Context(), holding(machine), reconcile.Request{NamespacedName: client.ObjectKey{Name: "a"}})).To(Equal(want))
+		NewWithT(t).Expect(drainCooldown(t.Context(), fakeClient(machine), reconcile.Request{NamespacedName: client.ObjectKey{Name: "a"}})).To(Equal(want))
 	}
 }
 

@@ -26,32 +26,32 @@ import (
 // last did, and those are as many as the set wants. Otherwise the API server answers,
 // with every Machine made, and every mark and deletion, from before the set was read.
 type setClient struct {
-	sources
-	// memories has a *setMemory for each set, by its key.
-	memories sync.Map
+	readers
+	// histories has a *setHistory for each set, by its key.
+	histories sync.Map
 }
 
-// setMemory is what is kept of a set between its reconciles, which never overlap.
-type setMemory struct {
-	// atRest has the UIDs of its Machines, if the last live list left it nothing to do.
-	atRest sets.Set[types.UID]
-	// mostAsked is its highest spec.replicas since core last finished with its spec.
-	mostAsked int32
+// setHistory is what is kept of a set between its reconciles, which never overlap.
+type setHistory struct {
+	// settledMachines has the UIDs of its Machines, if the last live list left it nothing to do.
+	settledMachines sets.Set[types.UID]
+	// maxReplicas is its highest spec.replicas since core last finished with its spec.
+	maxReplicas int32
 }
 
-func (c *setClient) memoryOf(set *clusterv1.MachineSet) *setMemory {
-	memory, _ := c.memories.LoadOrStore(client.ObjectKeyFromObject(set), &setMemory{})
-	return memory.(*setMemory)
+func (c *setClient) historyOf(set *clusterv1.MachineSet) *setHistory {
+	history, _ := c.histories.LoadOrStore(client.ObjectKeyFromObject(set), &setHistory{})
+	return history.(*setHistory)
 }
 
 func (c *setClient) Get(ctx context.Context, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
 	set, ok := o.(*clusterv1.MachineSet)
-	if !ok || !c.guard.claimSubject(ctx, set) {
+	if !ok || !c.guard.recordReconciled(ctx, set) {
 		return c.Client.Get(ctx, key, o, options...)
 	}
 	err := c.Client.Get(ctx, key, set, options...)
 	if apierrors.IsNotFound(err) {
-		c.memories.Delete(key)
+		c.histories.Delete(key)
 	}
 	// Upstream would write a template's provider ID on every Machine.
 	set.Spec.Template.Spec.ProviderID = ""
@@ -63,7 +63,7 @@ func (c *setClient) List(ctx context.Context, list client.ObjectList, options ..
 	if !ok {
 		return c.Client.List(ctx, list, options...)
 	}
-	set, ok := c.guard.state(ctx).subject.(*clusterv1.MachineSet)
+	set, ok := c.guard.state(ctx).reconciled.(*clusterv1.MachineSet)
 	if !ok {
 		return c.live.List(ctx, machines, options...)
 	}
@@ -78,24 +78,24 @@ func (c *setClient) List(ctx context.Context, list client.ObjectList, options ..
 
 // machinesOf returns the Machines that a set is to count.
 func (c *setClient) machinesOf(ctx context.Context, set *clusterv1.MachineSet) ([]clusterv1.Machine, error) {
-	memory := c.memoryOf(set)
-	if memory.mostAsked = max(memory.mostAsked, replicasOf(set)); specObserved(set) {
-		memory.mostAsked = replicasOf(set)
+	history := c.historyOf(set)
+	if history.maxReplicas = max(history.maxReplicas, replicasOf(set)); specObserved(set) {
+		history.maxReplicas = replicasOf(set)
 	}
 	cached, err := c.cachedMembers(ctx, set)
 	if err != nil {
 		return nil, err
 	}
-	if atRest(set, cached) && memory.atRest != nil && memory.atRest.Equal(uidsOf(cached)) {
+	if isSettled(set, cached) && history.settledMachines != nil && history.settledMachines.Equal(uidsOf(cached)) {
 		return cached, nil
 	}
-	memory.atRest = nil
+	history.settledMachines = nil
 	members, err := c.liveMembers(ctx, set, cached)
 	if err != nil {
 		return nil, err
 	}
-	if atRest(set, members) {
-		memory.atRest = uidsOf(members)
+	if isSettled(set, members) {
+		history.settledMachines = uidsOf(members)
 		return members, nil
 	}
 
@@ -107,9 +107,9 @@ func (c *setClient) machinesOf(ctx context.Context, set *clusterv1.MachineSet) (
 		return nil, errors.New("the set has changed since it was cached")
 	}
 	if deleting(now) {
-		return slices.DeleteFunc(members, func(m clusterv1.Machine) bool { return !takesAlong(now, &m) }), nil
+		return slices.DeleteFunc(members, func(m clusterv1.Machine) bool { return !cascadesTo(now, &m) }), nil
 	}
-	return members, c.deleteSurplus(ctx, members, unaskedSurplus(now, members, memory.mostAsked))
+	return members, c.deleteSurplus(ctx, members, unrequestedSurplus(now, members, history.maxReplicas))
 }
 
 // selectorOf is a set's selector, with the values that core gives its Machines for
@@ -176,8 +176,8 @@ func (c *setClient) liveMembers(ctx context.Context, set *clusterv1.MachineSet, 
 	return slices.DeleteFunc(list.Items, func(m clusterv1.Machine) bool { return !isMember(set, selector, &m) }), nil
 }
 
-// atRest says whether the Machines leave the set nothing to create, adopt or scale down.
-func atRest(set *clusterv1.MachineSet, members []clusterv1.Machine) bool {
+// isSettled says whether the Machines leave the set nothing to create, adopt or scale down.
+func isSettled(set *clusterv1.MachineSet, members []clusterv1.Machine) bool {
 	return !deleting(set) && len(members) == int(replicasOf(set)) &&
 		!slices.ContainsFunc(members, func(m clusterv1.Machine) bool { return !metav1.IsControlledBy(&m, set) })
 }

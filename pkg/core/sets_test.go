@@ -14,8 +14,8 @@ func setOf(replicas int32) *clusterv1.MachineSet {
 	return &clusterv1.MachineSet{ObjectMeta: metav1.ObjectMeta{Name: "set", UID: "set"}, Spec: clusterv1.MachineSetSpec{Replicas: &replicas}}
 }
 
-// view holds a set and a Machine for each letter, labelled with where they were read. A capital has no owner.
-func view(source string, set *clusterv1.MachineSet, machines string) client.Client {
+// clientWithSet holds a set and a Machine for each letter, labelled with where they were read. A capital has no owner.
+func clientWithSet(source string, set *clusterv1.MachineSet, machines string) client.Client {
 	labels := map[string]string{"source": source}
 	set = set.DeepCopy()
 	set.Labels = labels
@@ -27,7 +27,7 @@ func view(source string, set *clusterv1.MachineSet, machines string) client.Clie
 		}
 		objects = append(objects, m)
 	}
-	return holding(objects...)
+	return fakeClient(objects...)
 }
 
 func TestTheCacheAnswersOnlyForASetWithNothingToDo(t *testing.T) {
@@ -39,20 +39,20 @@ func TestTheCacheAnswersOnlyForASetWithNothingToDo(t *testing.T) {
 		want         string
 	}{
 		{"nothing is known yet", 2, "ab", "ab", "live"},
-		{"the set is at rest", 2, "ab", "ab", "cache"},
+		{"the set is settled", 2, "ab", "ab", "cache"},
 		{"it is scaled up", 3, "ab", "ab", "live"},
 		{"the cache lacks the new Machine", 3, "ab", "abc", "live"},
 		{"it is scaled back to what the cache shows", 2, "ab", "abc", "live"},
 		{"the cache still shows as many as are wanted", 2, "ab", "abc", "live"},
 		{"one has gone", 2, "ac", "ac", "live"},
-		{"it is at rest again", 2, "ac", "ac", "cache"},
+		{"it is settled again", 2, "ac", "ac", "cache"},
 		{"one was replaced", 2, "ad", "ad", "live"},
 		{"it is scaled down", 1, "ad", "ad", "live"},
 		{"one is not the set's own", 2, "aX", "aX", "live"},
 		{"that is still so", 2, "aX", "aX", "live"},
 	} {
 		g, set := NewWithT(t), setOf(step.replicas)
-		c.sources = sourcesOf(view("cache", set, step.cached), view("live", set, step.real))
+		c.readers = readersOf(clientWithSet("cache", set, step.cached), clientWithSet("live", set, step.real))
 		machines, err := listFor(inReconcile(t), g, c)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(machines).To(HaveLen(len(step.real)), step.when)
@@ -63,7 +63,7 @@ func TestTheCacheAnswersOnlyForASetWithNothingToDo(t *testing.T) {
 func TestASetThatHasChangedSinceItWasCachedDoesNothing(t *testing.T) {
 	g, stale, now := NewWithT(t), setOf(1), setOf(2)
 	now.Generation++
-	c, ctx := &setClient{sources: sourcesOf(view("cache", stale, "ab"), view("live", now, "ab"))}, inReconcile(t)
+	c, ctx := &setClient{readers: readersOf(clientWithSet("cache", stale, "ab"), clientWithSet("live", now, "ab"))}, inReconcile(t)
 	_, err := listFor(ctx, g, c)
 	g.Expect(err).To(MatchError(ContainSubstring("has changed")))
 	g.Expect(sends(ctx, c.guard, "DELETE")).To(BeFalse())
@@ -82,12 +82,12 @@ func TestASetCountsWhatItOwnsWhateverTheLabelsSay(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, set, machine := NewWithT(t), setOf(1), &clusterv1.Machine{ObjectMeta: named("a")}
 			set.Labels, set.Spec.Selector.MatchLabels, machine.Labels = map[string]string{deploymentName: "night"}, test.selector, test.onMachine
-			own(machine, set, "MachineSet")
-			cached := holding(set)
+			setOwner(machine, set, "MachineSet")
+			cached := fakeClient(set)
 			if test.cached {
-				cached = holding(set, machine)
+				cached = fakeClient(set, machine)
 			}
-			g.Expect(listFor(inReconcile(t), g, &setClient{sources: sourcesOf(cached, holding(set, machine))})).To(HaveLen(1))
+			g.Expect(listFor(inReconcile(t), g, &setClient{readers: readersOf(cached, fakeClient(set, machine))})).To(HaveLen(1))
 		})
 	}
 }
@@ -96,13 +96,13 @@ func TestADeletedOwnerTakesOnlyWhatItIsMeantTo(t *testing.T) {
 	for finalizer, want := range map[string]int{metav1.FinalizerDeleteDependents: 1, metav1.FinalizerOrphanDependents: 0} {
 		g, set := NewWithT(t), setOf(2)
 		deployment := &clusterv1.MachineDeployment{ObjectMeta: named("pool")}
-		terminate(set, finalizer)
-		terminate(deployment, finalizer)
-		from := sourcesOf(view("cache", set, "aX"), view("live", set, "aX"))
-		g.Expect(listFor(inReconcile(t), g, &setClient{sources: from})).To(HaveLen(want), finalizer)
+		markDeleted(set, finalizer)
+		markDeleted(deployment, finalizer)
+		from := readersOf(clientWithSet("cache", set, "aX"), clientWithSet("live", set, "aX"))
+		g.Expect(listFor(inReconcile(t), g, &setClient{readers: from})).To(HaveLen(want), finalizer)
 
-		own(set, deployment, "MachineDeployment")
-		c, ctx := deploymentClient{sourcesOf(holding(), holding(deployment, set, &clusterv1.MachineSet{ObjectMeta: named("stray")}))}, inReconcile(t)
+		setOwner(set, deployment, "MachineDeployment")
+		c, ctx := deploymentClient{readers: readersOf(fakeClient(), fakeClient(deployment, set, &clusterv1.MachineSet{ObjectMeta: named("stray")}))}, inReconcile(t)
 		var sets clusterv1.MachineSetList
 		g.Expect(c.Get(ctx, client.ObjectKey{Name: "pool"}, &clusterv1.MachineDeployment{})).To(Succeed(), "it is read uncached")
 		g.Expect(c.List(ctx, &sets)).To(Succeed())
@@ -112,7 +112,7 @@ func TestADeletedOwnerTakesOnlyWhatItIsMeantTo(t *testing.T) {
 
 func TestAMachineDeploymentSeesItsSetsAsTheyAreNow(t *testing.T) {
 	g := NewWithT(t)
-	c := deploymentClient{sourcesOf(view("cache", setOf(1), "a"), view("live", setOf(1), "a"))}
+	c := deploymentClient{readers: readersOf(clientWithSet("cache", setOf(1), "a"), clientWithSet("live", setOf(1), "a"))}
 	var sets clusterv1.MachineSetList
 	var machines clusterv1.MachineList
 	g.Expect(c.List(t.Context(), &sets)).To(Succeed())

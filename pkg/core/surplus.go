@@ -14,15 +14,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// unaskedSurplus counts the living Machines of a set that no lowering of its replicas accounts for.
+// unrequestedSurplus counts the living Machines of a set that no lowering of its replicas accounts for.
 // Core finishes with a spec only once it has scaled down to it, so any more came later.
-func unaskedSurplus(set *clusterv1.MachineSet, members []clusterv1.Machine, mostAsked int32) int {
+func unrequestedSurplus(set *clusterv1.MachineSet, members []clusterv1.Machine, maxReplicas int32) int {
 	if set.Status.ObservedGeneration == 0 {
 		return 0 // Nothing is known of a new set's past.
 	}
 	accounted := replicasOf(set)
 	if !specObserved(set) {
-		accounted = max(accounted, mostAsked, ptr.Deref(set.Status.Replicas, 0))
+		accounted = max(accounted, maxReplicas, ptr.Deref(set.Status.Replicas, 0))
 	}
 	surplus := -int(accounted)
 	for i := range members {
@@ -33,17 +33,17 @@ func unaskedSurplus(set *clusterv1.MachineSet, members []clusterv1.Machine, most
 	return max(surplus, 0)
 }
 
-// standing is how much a machine has to lose.
-type standing struct {
+// surplusCandidate is a machine that could be deleted as surplus.
+type surplusCandidate struct {
 	machine *clusterv1.Machine
 	hasVM   bool
 	// joined is when its Node was made, or zero. A restore resets a Machine's age, but not its Node's.
 	joined time.Time
 }
 
-// leastToLose orders machines with no VM first, then those with no Node, then the newest.
-func leastToLose(a, b standing) int {
-	progress := func(s standing) int {
+// compareForDeletion orders machines with no VM first, then those with no Node, then the newest.
+func compareForDeletion(a, b surplusCandidate) int {
+	progress := func(s surplusCandidate) int {
 		switch {
 		case !s.hasVM:
 			return 0
@@ -56,23 +56,23 @@ func leastToLose(a, b standing) int {
 		b.machine.CreationTimestamp.Compare(a.machine.CreationTimestamp.Time), cmp.Compare(b.machine.Name, a.machine.Name))
 }
 
-// deleteSurplus deletes the count members that have least to lose, before core
+// deleteSurplus deletes the count members that compareForDeletion puts first, before core
 // can choose by the delete policy or by marks, which are for a scale-down.
 func (c *setClient) deleteSurplus(ctx context.Context, members []clusterv1.Machine, count int) error {
 	if count == 0 {
 		return nil
 	}
-	var living []standing
+	var living []surplusCandidate
 	for i := range members {
 		if machine := &members[i]; !deleting(machine) {
-			s, err := c.standingOf(ctx, machine)
+			s, err := c.candidateOf(ctx, machine)
 			if err != nil {
 				return err
 			}
 			living = append(living, s)
 		}
 	}
-	slices.SortFunc(living, leastToLose)
+	slices.SortFunc(living, compareForDeletion)
 	for _, s := range living[:count] {
 		if err := c.Delete(ctx, s.machine, client.Preconditions{UID: &s.machine.UID}); err != nil {
 			return err
@@ -83,10 +83,10 @@ func (c *setClient) deleteSurplus(ctx context.Context, members []clusterv1.Machi
 	return nil
 }
 
-func (c *setClient) standingOf(ctx context.Context, machine *clusterv1.Machine) (standing, error) {
-	s := standing{machine: machine}
-	claim, err := c.claimOf(ctx, machine)
-	id := cmp.Or(claim.confirmed, claim.asked)
+func (c *setClient) candidateOf(ctx context.Context, machine *clusterv1.Machine) (surplusCandidate, error) {
+	s := surplusCandidate{machine: machine}
+	claim, err := c.claimOfMachine(ctx, machine)
+	id := cmp.Or(claim.confirmedID, claim.specID)
 	if s.hasVM = id != ""; !s.hasVM || err != nil {
 		return s, err
 	}
@@ -94,7 +94,7 @@ func (c *setClient) standingOf(ctx context.Context, machine *clusterv1.Machine) 
 	switch {
 	case node == nil:
 		return s, err
-	case claim.confirmed == "":
+	case claim.confirmedID == "":
 		return s, fmt.Errorf("the set has too many, and the provider has not yet said whether Node %s is Machine %s's", node.Name, machine.Name)
 	}
 	s.joined = node.CreationTimestamp.Time

@@ -34,11 +34,11 @@ func TestASurplusThatNobodyAskedForTakesTheNewcomers(t *testing.T) {
 			empty.machine.Spec = newWorker("old", 1).machine.Spec
 			objects := []client.Object{set}
 			for _, w := range []worker{newWorker("old", 1), marked, newWorker("new", 3), booting, empty} {
-				own(w.machine, set, "MachineSet")
+				setOwner(w.machine, set, "MachineSet")
 				objects = append(objects, w.objects()...)
 			}
-			cluster := holding(objects...)
-			shown, err := listFor(inReconcile(t), g, &setClient{sources: sourcesOf(cluster, cluster)})
+			cluster := fakeClient(objects...)
+			shown, err := listFor(inReconcile(t), g, &setClient{readers: readersOf(cluster, cluster)})
 			g.Expect(err).NotTo(HaveOccurred())
 
 			var stored clusterv1.MachineList

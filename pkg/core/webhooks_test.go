@@ -5,10 +5,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -24,15 +26,15 @@ func TestEveryInstalledWebhookIsServed(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(addWebhooks(mgr, nil)).To(Succeed())
 
-	// The operator installs these. Both kinds of configuration name a path in the same field.
-	data, err := os.ReadFile("../operator/internal/lifecycle/components/upstream/webhooks.json")
-	g.Expect(err).NotTo(HaveOccurred())
-	var configs []admissionv1.ValidatingWebhookConfiguration
-	g.Expect(json.Unmarshal(data, &configs)).To(Succeed())
+	// The operator installs the webhooks of these CRDs. Both kinds of configuration name a path in the same field.
+	crds := readInstalled[apiextensionsv1.CustomResourceDefinition](g, "crds.json")
 	paths := []string{"/convert"}
-	for _, config := range configs {
+	for _, config := range readInstalled[admissionv1.ValidatingWebhookConfiguration](g, "webhooks.json") {
 		for _, hook := range config.Webhooks {
-			paths = append(paths, *hook.ClientConfig.Service.Path)
+			resource := hook.Rules[0].Resources[0] + "." + hook.Rules[0].APIGroups[0]
+			if slices.ContainsFunc(crds, func(crd apiextensionsv1.CustomResourceDefinition) bool { return crd.Name == resource }) {
+				paths = append(paths, *hook.ClientConfig.Service.Path)
+			}
 		}
 	}
 	g.Expect(len(paths)).To(BeNumerically(">", 10))
@@ -40,4 +42,11 @@ func TestEveryInstalledWebhookIsServed(t *testing.T) {
 		_, pattern := mgr.GetWebhookServer().WebhookMux().Handler(httptest.NewRequestWithContext(t.Context(), http.MethodPost, path, nil))
 		g.Expect(pattern).To(Equal(path))
 	}
+}
+
+func readInstalled[T any](g *WithT, file string) (objects []T) {
+	data, err := os.ReadFile("../operator/internal/lifecycle/components/upstream/" + file)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(json.Unmarshal(data, &objects)).To(Succeed())
+	return objects
 }

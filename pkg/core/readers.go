@@ -17,8 +17,8 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 )
 
-// sources are where the controllers' clients read from. The embedded client has the cache.
-type sources struct {
+// readers are where the controllers' clients read from. The embedded client has the cache.
+type readers struct {
 	client.Client
 	live      client.Reader
 	workloads workloadClients
@@ -31,50 +31,52 @@ type workloadClients interface {
 	GetUncachedClient(ctx context.Context, cluster client.ObjectKey) (client.Client, error)
 }
 
-// getReferred reads an object that another refers to. Only the API server can say that it is gone.
-func (s sources) getReferred(ctx context.Context, key client.ObjectKey, o *unstructured.Unstructured, options ...client.GetOption) error {
-	if err := s.Client.Get(ctx, key, o, options...); !apierrors.IsNotFound(err) {
+// getReferenced reads an object that another refers to. Only the API server can say that it is gone.
+func (r readers) getReferenced(ctx context.Context, key client.ObjectKey, o *unstructured.Unstructured, options ...client.GetOption) error {
+	if err := r.Client.Get(ctx, key, o, options...); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return s.live.Get(ctx, key, o, options...)
+	return r.live.Get(ctx, key, o, options...)
 }
 
-// claim is a NutanixMachine's claim to a VM. Anyone can paste a provider ID into
+// vmClaim is a NutanixMachine's claim to a VM. Anyone can paste a provider ID into
 // a spec, but only the provider writes the VM's UUID in the status.
-type claim struct {
-	// asked is the provider ID in the spec, and confirmed the one that the provider has accepted.
-	asked, confirmed string
-	// managed means that the provider's finalizer is there, so the provider will give its verdict.
-	managed bool
+type vmClaim struct {
+	// specID is the provider ID in the spec, and confirmedID the one that the provider has accepted.
+	specID, confirmedID string
+	// hasFinalizer means that the provider's finalizer is there, so the provider will accept or refuse the ID.
+	hasFinalizer bool
+	// exists is false if the Machine has no NutanixMachine of its own.
+	exists bool
 }
 
-func claimIn(infra *unstructured.Unstructured) claim {
-	asked, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID")
-	c := claim{asked: asked, managed: slices.Contains(infra.GetFinalizers(), infrav1.NutanixMachineFinalizer)}
+func claimOfNutanixMachine(infra *unstructured.Unstructured) vmClaim {
+	specID, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID")
+	c := vmClaim{exists: true, specID: specID, hasFinalizer: slices.Contains(infra.GetFinalizers(), infrav1.NutanixMachineFinalizer)}
 	if uuid, _, _ := unstructured.NestedString(infra.Object, "status", "vmUUID"); uuid != "" {
-		if c.confirmed = infrav1.ProviderIDPrefix + uuid; strings.EqualFold(c.confirmed, asked) {
-			c.confirmed = asked
+		if c.confirmedID = infrav1.ProviderIDPrefix + uuid; strings.EqualFold(c.confirmedID, specID) {
+			c.confirmedID = specID
 		}
 	}
 	return c
 }
 
-// claimOf returns the claim of a Machine's own NutanixMachine, which is empty if it has none.
-func (s sources) claimOf(ctx context.Context, machine *clusterv1.Machine) (claim, error) {
+// claimOfMachine returns the claim of a Machine's own NutanixMachine, which is empty if it has none.
+func (r readers) claimOfMachine(ctx context.Context, machine *clusterv1.Machine) (vmClaim, error) {
 	if machine.Spec.InfrastructureRef.Kind != infrav1.NutanixMachineKind {
-		return claim{}, nil
+		return vmClaim{}, nil
 	}
 	infra := &unstructured.Unstructured{}
 	infra.SetGroupVersionKind(infrav1.GroupVersion.WithKind(infrav1.NutanixMachineKind))
-	err := s.getReferred(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.InfrastructureRef.Name}, infra)
-	if err != nil || belongsToAnother(infra, machine) {
-		return claim{}, client.IgnoreNotFound(err)
+	err := r.getReferenced(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.InfrastructureRef.Name}, infra)
+	if err != nil || ownedByAnotherMachine(infra, machine) {
+		return vmClaim{}, client.IgnoreNotFound(err)
 	}
-	return claimIn(infra), nil
+	return claimOfNutanixMachine(infra), nil
 }
 
-// belongsToAnother is true of the NutanixMachine that a copy of a Machine still refers to.
-func belongsToAnother(infra client.Object, machine *clusterv1.Machine) bool {
+// ownedByAnotherMachine is true of the NutanixMachine that a copy of a Machine still refers to.
+func ownedByAnotherMachine(infra client.Object, machine *clusterv1.Machine) bool {
 	owner := metav1.GetControllerOf(infra)
 	return owner != nil && owner.Kind == "Machine" && owner.Name != machine.Name
 }
@@ -84,8 +86,8 @@ func clusterOf(machine *clusterv1.Machine) client.ObjectKey {
 }
 
 // cachedNode returns the Node that core would find for a provider ID, or nil.
-func (s sources) cachedNode(ctx context.Context, cluster client.ObjectKey, providerID string) (*corev1.Node, error) {
-	workload, err := s.workloads.GetClient(ctx, cluster)
+func (r readers) cachedNode(ctx context.Context, cluster client.ObjectKey, providerID string) (*corev1.Node, error) {
+	workload, err := r.workloads.GetClient(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -93,8 +95,8 @@ func (s sources) cachedNode(ctx context.Context, cluster client.ObjectKey, provi
 }
 
 // liveNode asks the API server, which cannot select Nodes by provider ID.
-func (s sources) liveNode(ctx context.Context, cluster client.ObjectKey, providerID string) (*corev1.Node, error) {
-	workload, err := s.workloads.GetUncachedClient(ctx, cluster)
+func (r readers) liveNode(ctx context.Context, cluster client.ObjectKey, providerID string) (*corev1.Node, error) {
+	workload, err := r.workloads.GetUncachedClient(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -114,8 +116,8 @@ func findNode(ctx context.Context, reader client.Reader, providerID string, opti
 
 func deleting(o client.Object) bool { return !o.GetDeletionTimestamp().IsZero() }
 
-// takesAlong says whether deleting an owner is meant to delete a dependent. Upstream
+// cascadesTo says whether deleting an owner is meant to delete a dependent. Upstream
 // deletes whatever the selector matches, even under --cascade=orphan.
-func takesAlong(owner, dependent client.Object) bool {
+func cascadesTo(owner, dependent client.Object) bool {
 	return metav1.IsControlledBy(dependent, owner) && !slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }

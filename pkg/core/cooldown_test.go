@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-func TestAnObjectRestsInProportionAndHoldsUpNoOther(t *testing.T) {
+func TestACooldownIsProportionalAndHoldsUpNoOtherObject(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, q := NewWithT(t), pacedQueues(nil)("", nil).(*pacedQueue)
+		g, q := NewWithT(t), cooldownQueues(nil)("", nil).(*cooldownQueue)
 		defer q.ShutDown()
 		a, b := reconcile.Request{NamespacedName: types.NamespacedName{Name: "a"}}, reconcile.Request{NamespacedName: types.NamespacedName{Name: "b"}}
 		next := func(want reconcile.Request) time.Duration {
@@ -23,14 +23,14 @@ func TestAnObjectRestsInProportionAndHoldsUpNoOther(t *testing.T) {
 		}
 		q.Add(a)
 		g.Expect(next(a)).To(BeZero())
-		for took, rest := range map[time.Duration]time.Duration{10 * time.Millisecond: 30 * time.Millisecond, time.Minute: longestRest} {
+		for took, cooldown := range map[time.Duration]time.Duration{10 * time.Millisecond: 30 * time.Millisecond, time.Minute: maxCooldown} {
 			time.Sleep(took)
 			q.Add(a)
 			q.Done(a)
 			q.Add(b)
 			g.Expect(next(b)).To(BeZero())
 			q.Done(b)
-			g.Expect(next(a)).To(Equal(rest))
+			g.Expect(next(a)).To(Equal(cooldown))
 		}
 	})
 }
