@@ -72,6 +72,18 @@ func orphaningKeepsTheMachines(t *testing.T, c *e2e.Cluster) {
 	alone.oc("delete", "machinedeployment", alone.name, set.name)
 }
 
+// The provider's messages offer this as the way to keep a VM.
+func keptVMKeepsItsNode(t *testing.T, c *e2e.Cluster) {
+	g := pool(t, c, "released", 1)
+	before, vm := g.footprint(), g.only()
+	c.Invariants.Waive(invariants.OneVMPerMachine, vm.Name+" ("+vm.UUID+") has outlived its Machine")
+	g.oc("delete", "nutanixmachine", vm.Name, "--wait=false")
+	g.awaitSays(vm.Name, infrav1.DeletionBlockedReason)
+	g.oc("patch", "nutanixmachine", vm.Name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	g.oc("delete", "machinedeployment", g.name)
+	g.must(is("the machine", g.footprint(), before))
+}
+
 // holdInFencing starts a migration that waits for a deletion, until finish is called.
 func holdInFencing(g group) (finish func()) {
 	var victim string

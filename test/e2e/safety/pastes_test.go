@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -67,6 +68,22 @@ func copiedLabel(t *testing.T, c *e2e.Cluster) {
 	g.awaitDeleted(machine)
 }
 
+// Upstream's core would take the larger set for the current one, and scale the original to nothing.
+func copiedMachineSet(t *testing.T, c *e2e.Cluster) {
+	g := pool(t, c, "copied", 1)
+	before, original := g.footprint(), &clusterv1.MachineSet{}
+	g.must(g.get(metav1.GetControllerOf(&g.machines()[0]).Name, original))
+	duplicate := &clusterv1.MachineSet{ObjectMeta: named("second"), Spec: original.Spec}
+	duplicate.Labels, duplicate.OwnerReferences, duplicate.Spec.Replicas = original.Labels, original.OwnerReferences, new(int32(2))
+	g.create(duplicate)
+	g.eventually("core has seen the copy", func() error {
+		return has("the events", g.oc("get", "events", "--field-selector=reason=CopyIgnored"), original.Name)
+	})
+	g.oc("delete", "machinesets.cluster.x-k8s.io", duplicate.Name)
+	g.must(is("the machines", g.footprint(), before))
+	g.oc("delete", "machinedeployment", g.name)
+}
+
 // Under the policy Oldest, both core and the bridge would choose the original.
 func unaskedSurplus(t *testing.T, c *e2e.Cluster) {
 	g := migrated(t, c, "surplus", 1)
@@ -95,6 +112,8 @@ func unaskedSurplus(t *testing.T, c *e2e.Cluster) {
 	g.oc(label...)
 	g.awaitDeleted(machine.Name)
 	g.must(is("the machines", g.footprint(), before))
+	// The bridge pauses the set to take that Machine in.
+	g.awaitMigrated(1)
 
 	t.Log("While core does not scale the set down, the provider makes no VM, and a rollback deletes the Machine.")
 	g.oc("annotate", "machinesets.cluster.x-k8s.io", g.name, clusterv1.PausedAnnotation+"=true")

@@ -25,6 +25,8 @@ func TestSafety(t *testing.T) {
 		story{"OrphaningKeepsTheMachines", orphaningKeepsTheMachines},
 		story{"PastedProviderIDs", pastedProviderIDs},
 		story{"CopiedLabel", copiedLabel},
+		story{"CopiedMachineSet", copiedMachineSet},
+		story{"KeptVMKeepsItsNode", keptVMKeepsItsNode},
 		story{"UnaskedSurplus", unaskedSurplus},
 		story{"MirrorDeletedInHandover", mirrorDeletedInHandover},
 		story{"CredentialsStayHome", credentialsStayHome},
