@@ -33,6 +33,6 @@ bundle: ## Write a bundle and catalog to dist/, for IMAGE, BUNDLE_IMAGE and BUND
 	go run ./pkg/operator/internal/release/gen -image '$(IMAGE)' -bundle-image '$(BUNDLE_IMAGE)' -version '$(BUNDLE_VERSION)' dist
 
 .PHONY: test-upgrade
-test-upgrade: sandbox-ready ## Upgrade to this tree from FROM, by default the ref in hack/oldest-supported-ref. Needs the git history.
+test-upgrade: old-release sandbox-ready ## Upgrade to this tree from FROM, by default the ref in hack/oldest-supported-ref. Needs the git history.
 	assets=$$(bin/sandbox tools) && KUBEBUILDER_ASSETS=$$assets CAPIBRIDGE_BUILT=true UPGRADE_FROM='$(FROM)' \
 		$(GOTEST) -count=1 -v ./test/e2e/upgrade
