@@ -3,20 +3,13 @@
 package deletion
 
 import (
-	"context"
-	"fmt"
-	"slices"
 	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	v1beta1conditions "sigs.k8s.io/cluster-api/util/conditions/deprecated/v1beta1" //nolint:staticcheck // Core records a finished drain nowhere else.
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 )
 
 // Step is the reason of a Machine's Deleting condition, which names the step that core has reached.
@@ -56,29 +49,4 @@ func DrainWaived(machine *clusterv1.Machine, now time.Time) bool {
 // DrainStart is when core began the drain, or the zero time.
 func DrainStart(machine *clusterv1.Machine) time.Time {
 	return ptr.Deref(machine.Status.Deletion, clusterv1.MachineDeletionStatus{}).NodeDrainStartTime.Time
-}
-
-// cascading are the CRDs whose objects take machines with them.
-var cascading = []string{
-	"clusters." + clusterv1.GroupVersion.Group,
-	"machinedeployments." + clusterv1.GroupVersion.Group,
-	"machinesets." + clusterv1.GroupVersion.Group,
-	"machines." + clusterv1.GroupVersion.Group,
-	"nutanixmachines." + infrav1.GroupVersion.Group,
-}
-
-// TerminatingCRD names a CRD that is being deleted and takes machines with it, or is empty.
-// The API server deletes such a CRD's objects without admission, so nobody asked for those machines to go.
-func TerminatingCRD(ctx context.Context, reader client.Reader) (string, error) {
-	crds := &metav1.PartialObjectMetadataList{}
-	crds.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinitionList"))
-	if err := reader.List(ctx, crds, client.UnsafeDisableDeepCopy); err != nil {
-		return "", fmt.Errorf("listing CRDs: %w", err)
-	}
-	for i := range crds.Items {
-		if crd := &crds.Items[i]; !crd.DeletionTimestamp.IsZero() && slices.Contains(cascading, crd.Name) {
-			return crd.Name, nil
-		}
-	}
-	return "", nil
 }
