@@ -82,6 +82,14 @@ spec:
           - watch
         - apiGroups:
           - ""
+          resourceNames:
+          - openshift-machine-api
+          resources:
+          - namespaces
+          verbs:
+          - get
+        - apiGroups:
+          - ""
           resources:
           - nodes
           verbs:
@@ -164,19 +172,26 @@ spec:
           - capibridge-adoption
           - capibridge-cluster
           - capibridge-cluster-in-handover
+          - capibridge-copied-twins
           - capibridge-crds
           - capibridge-deployments
           - capibridge-fence
           - capibridge-front-sets
           - capibridge-handovers
           - capibridge-held
+          - capibridge-lost-owners
           - capibridge-nutanix-machines
           - capibridge-offline-pools
+          - capibridge-one-handover
+          - capibridge-one-set
+          - capibridge-one-set-by-name
           - capibridge-orphans
+          - capibridge-own-templates
           - capibridge-owned-sets
           - capibridge-policy-probe
           - capibridge-prism
           - capibridge-released-set
+          - capibridge-surroundings
           - capibridge-templates
           - capibridge-twin-fence
           - capibridge-twins

@@ -29,7 +29,11 @@ spec:
   - expression: |-
       !(
         request.operation == 'DELETE' ?
-        oldObject.spec.phase != 'MachineAPI' :
+        oldObject.spec.phase != 'MachineAPI' &&
+        !(
+          oldObject.?status.?machines.orValue(1) == 0 &&
+          oldObject.?status.?conditions.orValue([]).exists(c, c.reason == 'MachineSetMissing')
+        ) :
         (object.spec != oldObject.spec)
       )
     messageExpression: |-

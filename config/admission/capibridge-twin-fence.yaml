@@ -35,7 +35,11 @@ spec:
         request.operation == 'UPDATE' &&
         ("machine.machine.openshift.io" in object.metadata.?finalizers.orValue([])) &&
         !("machine.machine.openshift.io" in oldObject.metadata.?finalizers.orValue([])) ||
-        (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences)
+        (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences) &&
+        !(
+          size(oldObject.metadata.?ownerReferences.orValue([])) == 0 &&
+          oldObject.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') == ''
+        )
       )
     messageExpression: |-
       "Machine " +

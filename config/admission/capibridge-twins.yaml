@@ -30,12 +30,13 @@ spec:
   - expression: |-
       !(
         object.metadata.?labels[?"machine.openshift.io/cluster-api-machineset"].orValue('') != oldObject.metadata.?labels[?"machine.openshift.io/cluster-api-machineset"].orValue('') ||
+        object.metadata.?labels[?"machine.openshift.io/cluster-api-cluster"].orValue('') != oldObject.metadata.?labels[?"machine.openshift.io/cluster-api-cluster"].orValue('') ||
         (object.spec.?providerID != oldObject.spec.?providerID)
       )
     messageExpression: |-
       "Machine " +
       oldObject.metadata.name +
-      " is controlled by Cluster API, which would ignore a change of its set or provider ID: run oc capi rollback first"
+      " is controlled by Cluster API, which would ignore a change of its set, cluster or provider ID: run oc capi rollback first"
     reason: Forbidden
   - expression: |-
       !(

@@ -93,6 +93,11 @@ spec:
                   requestedByField is true while the request stands in the subject's
                   spec.authoritativeAPI, so that changing that field back asks for a rollback.
                 type: boolean
+              restored:
+                description: |-
+                  restored is true if this object came from a backup, or was worked out from
+                  restored objects. The operator then gives the others time to arrive.
+                type: boolean
               subject:
                 description: subject is what moves between the APIs.
                 properties:

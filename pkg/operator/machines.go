@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -82,7 +84,7 @@ func (m *machines) Run(machineAPI bool) error {
 		return nil
 	}
 	m.halt()
-	mgr, err := newMachineManager(m.config, m.scheme, machineAPI, m.gate.Ready)
+	mgr, err := newMachineManager(m.config, m.scheme, machineAPI, migration.Options{Ready: m.gate.Ready, Clock: clock.RealClock{}, RestoreGrace: migration.DefaultRestoreGrace})
 	if err != nil {
 		return err
 	}
@@ -105,17 +107,19 @@ func (m *machines) Run(machineAPI bool) error {
 
 // RunMachineControllers runs only the controllers that act on machines, until ctx
 // ends. It installs nothing, elects no leader, and takes Cluster API core and the
-// provider to be ready. It is for the integration tests, and is no promised API.
+// provider to be ready. It gives a restore only a moment. It is for the integration tests, and is no promised API.
 func RunMachineControllers(ctx context.Context, config *rest.Config, scheme *runtime.Scheme) error {
-	mgr, err := newMachineManager(config, scheme, true, func(context.Context) error { return nil })
+	mgr, err := newMachineManager(config, scheme, true, migration.Options{
+		Ready: func(context.Context) error { return nil }, Clock: clock.RealClock{}, RestoreGrace: 2 * time.Second,
+	})
 	if err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
 }
 
-// newMachineManager sets the controllers up. ready says why no migration may start.
-func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineAPI bool, ready func(context.Context) error) (ctrl.Manager, error) {
+// newMachineManager sets the controllers up.
+func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineAPI bool, bridge migration.Options) (ctrl.Manager, error) {
 	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
 		Scheme:     scheme,
 		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}}, DefaultTransform: trim},
@@ -128,7 +132,7 @@ func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineA
 	}
 	errs := []error{cluster.Setup(mgr), pools.Setup(mgr), approver.Setup(mgr), node.Setup(mgr), metrics.Setup(mgr)}
 	if machineAPI {
-		errs = append(errs, migration.Setup(mgr, migration.Options{Ready: ready}), healthcheck.Setup(mgr))
+		errs = append(errs, migration.Setup(mgr, bridge), healthcheck.Setup(mgr))
 	}
 	return mgr, errors.Join(errs...)
 }

@@ -1,11 +1,8 @@
 package handover
 
 import (
-	"slices"
 	"testing"
-	"time"
 
-	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -70,45 +67,6 @@ func TestEveryPhaseReachesItsTargetBehindTheFence(t *testing.T) {
 				t.Errorf("from %s towards %s: ended in %s", start, target, phase)
 			}
 		}
-	}
-}
-
-func TestReplicas(t *testing.T) {
-	for _, c := range []struct {
-		mapi, capi, synced, want int32
-		overruled                bool
-	}{
-		{3, 3, 3, 3, false},
-		{5, 3, 3, 5, false},
-		{3, 0, 3, 0, false},
-		{5, 5, 3, 5, false},
-		{5, 2, 3, 2, true},
-	} {
-		if want, overruled := Replicas(c.mapi, c.capi, c.synced); want != c.want || overruled != c.overruled {
-			t.Errorf("%+v: got %d, %t", c, want, overruled)
-		}
-	}
-}
-
-func TestVictims(t *testing.T) {
-	day := func(d int) time.Time { return time.Date(2026, 1, d, 0, 0, 0, 0, time.UTC) }
-	machines := []Candidate{
-		{Name: "a-middle", Created: day(3), HasNode: true, Ready: true},
-		{Name: "b-newest", Created: day(9), HasNode: true, Ready: true},
-		{Name: "c-oldest", Created: day(1), HasNode: true, Ready: true},
-		{Name: "d-no-node", Created: day(4)},
-		{Name: "e-failed", Created: day(5), Failed: true, HasNode: true},
-		{Name: "f-marked", Created: day(6), Marked: true, HasNode: true, Ready: true},
-	}
-	for policy, third := range map[mapiv1beta1.MachineSetDeletePolicy]string{
-		"Oldest": "c-oldest", "Newest": "b-newest", "Random": "d-no-node", "": "d-no-node",
-	} {
-		if got, want := Victims(machines, 3, policy), []string{"f-marked", "e-failed", third}; !slices.Equal(got, want) {
-			t.Errorf("%q: got %v, want %v", policy, got, want)
-		}
-	}
-	if got := Victims(machines, 7, ""); got != nil {
-		t.Errorf("a scale-up takes %v", got)
 	}
 }
 

@@ -62,7 +62,9 @@ func Of(subject bridgev1.Subject, e *Evidence) Inventory {
 	for _, m := range all {
 		twin := m.Twin != nil && members.hasTwin(m.Twin)
 		capi := m.CAPI != nil && members.hasObject(m.CAPI, setNames) || m.Infra != nil && members.hasObject(m.Infra, setNames)
-		if !twin && !capi {
+		// A twin with no owner is weaker evidence than the label that the bridge gave its Machine.
+		anothers := twin && !capi && len(m.Twin.OwnerReferences) == 0 && m.CAPI != nil && m.CAPI.Labels[names.HandoverLabel] != "" && oneMachine(m)
+		if !twin && !capi || anothers {
 			continue
 		}
 		member := *m

@@ -100,7 +100,7 @@ func MovedAlone(twin *mapiv1beta1.Machine) bool {
 // Selects says whether the Machine API would count a Machine as one of a set's.
 func Selects(set *mapiv1beta1.MachineSet, machine *mapiv1beta1.Machine) bool {
 	selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
-	return err == nil && !selector.Empty() && selector.Matches(labels.Set(machine.Labels))
+	return err == nil && selector.Matches(labels.Set(machine.Labels))
 }
 
 // SetOfNode names the Cluster API MachineSet that core last recorded on a Node, or is empty.

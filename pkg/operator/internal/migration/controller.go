@@ -1,22 +1,22 @@
-// Package migration keeps each Nutanix MachineSet of the Machine API, and each
-// Machine that has no set, in step with its Cluster API twin, and hands it over
-// from one API to the other.
+// Package migration is the bridge. It keeps each Nutanix MachineSet of the Machine
+// API, and each Machine that has no set, in step with its Cluster API objects, and
+// hands it over from one API to the other.
 //
-// Authority moves one machine at a time, in one write: the patch that swaps the
-// Machine API's finalizer on the twin for ours, or back. Everything before that
-// write is paused and can be thrown away; everything after it can be repeated.
+// A pass reads a snapshot, decides in package decide, and then writes. phases.go
+// lists the steps of each phase.
 package migration
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -24,27 +24,36 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	"github.com/capibridge/capibridge/pkg/internal/handover"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/authority"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/preflight"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/status"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/write"
 )
 
 const (
 	workers = 4
 	// recheck covers what no watch reports: Secrets, and the other components.
 	recheck = 30 * time.Second
-	// retry is how soon a wait is looked at again, should no event come.
-	retry = 2 * time.Second
+	// maxPasses is more than any run of phases needs that waits for nobody.
+	maxPasses = 12
+	// DefaultRestoreGrace is how long the objects of a restore are given to arrive.
+	DefaultRestoreGrace = 30 * time.Second
 )
 
 // Options connect the bridge to the rest of the operator.
 type Options struct {
-	// Ready returns why no migration may start, or nil. An error whose
-	// Temporary method returns true makes a request wait instead of failing.
-	Ready func(context.Context) error
+	// Ready returns why no migration may start, or nil. A preflight.Temporary error makes a request wait instead of failing.
+	Ready        func(context.Context) error
+	Clock        clock.PassiveClock
+	RestoreGrace time.Duration
 }
 
 type reconciler struct {
 	client client.Client
-	api    client.Reader
+	reader *snapshot.Reader
 	events events.EventRecorder
 	ready  func(context.Context) error
 }
@@ -53,11 +62,11 @@ type reconciler struct {
 func Setup(mgr ctrl.Manager, options Options) error {
 	r := &reconciler{
 		client: mgr.GetClient(),
-		api:    mgr.GetAPIReader(),
+		reader: &snapshot.Reader{Cache: mgr.GetClient(), API: mgr.GetAPIReader(), Clock: options.Clock, RestoreGrace: options.RestoreGrace},
 		events: mgr.GetEventRecorder("capibridge"),
 		ready:  options.Ready,
 	}
-	if err := mgr.GetFieldIndexer().IndexField(context.Background(), &mapiv1beta1.Machine{}, ownerIndex, ownerIndexValues); err != nil {
+	if err := snapshot.AddIndexes(context.Background(), mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
 	b := ctrl.NewControllerManagedBy(mgr).Named("bridge").WithOptions(controller.Options{
@@ -70,129 +79,93 @@ func Setup(mgr ctrl.Manager, options Options) error {
 	return b.Complete(r)
 }
 
-// Reconcile works from the cache for as long as nothing but a twin's upkeep is
-// needed. Any other write starts the pass again on uncached reads.
+// Reconcile works from the cache for as long as it writes only what a later pass
+// can put right. Any other write starts the pass again on reads from the API server.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	subject := subjectOf(request)
-	live := false
-	for {
-		w, err := r.load(ctx, subject, live)
-		if err != nil {
+	for pass := 1; ; pass++ {
+		s, err := r.read(ctx, subjectOf(request), pass > 1)
+		if clash, ok := errors.AsType[*snapshot.NameClashError](err); ok {
+			return reconcile.Result{RequeueAfter: recheck}, r.reportClash(ctx, subjectOf(request), clash)
+		} else if err != nil {
 			return reconcile.Result{}, err
 		}
-		after, err := w.reconcile(ctx)
-		switch {
-		case errors.Is(err, errReload):
-			live = true
-		case stale(err):
-			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
-		default:
-			return reconcile.Result{RequeueAfter: after}, err
+		result := run(ctx, s)
+		if errors.Is(result, outcome.ErrReload) {
+			if pass < maxPasses {
+				continue
+			}
+			result = fmt.Errorf("the objects kept changing through %d passes", maxPasses)
 		}
+		after, err := finish(ctx, s, result)
+		if outcome.Stale(err) {
+			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+		}
+		return reconcile.Result{RequeueAfter: after}, err
 	}
 }
 
-func (w *world) reconcile(ctx context.Context) (time.Duration, error) {
-	if w.handover == nil {
-		return 0, w.createHandover(ctx)
+func (r *reconciler) read(ctx context.Context, id bridgev1.Subject, live bool) (*scope.Scope, error) {
+	read, err := r.reader.Read(ctx, id, live)
+	if err != nil {
+		return nil, err
 	}
-	phase := w.handover.Spec.Phase
-	if phase != bridgev1.PhaseDetaching && !w.wanted() {
-		return w.finish(ctx, w.retire(ctx))
+	w := &write.Writer{Client: r.client, API: r.reader.API, Events: r.events, FromLive: live, Label: read.HandoverName()}
+	// Events get a copy, because they are recorded while the object is being written.
+	if o := read.Subject().Object(); o != nil {
+		w.Regarding = o.DeepCopyObject().(client.Object)
+	} else {
+		w.Regarding = read.Handover.DeepCopy()
 	}
-	if cause := w.cascade(); cause != "" && phase != bridgev1.PhaseDetaching {
-		return w.finish(ctx, w.escapeCascade(ctx, cause))
-	}
-	if err := w.recordRequest(ctx); err != nil {
-		return 0, err
-	}
-	err := w.run(ctx)
-	if next := handover.After(phase, w.handover.Spec.Target); err == nil && next != phase {
-		err = w.enter(ctx, next)
-	}
-	return w.finish(ctx, err)
+	return &scope.Scope{Snapshot: read, Writer: w, Reader: r.reader, Ready: r.ready}, nil
 }
 
-// run does the work of the current phase. It returns nil once that is done.
-func (w *world) run(ctx context.Context) error {
-	var steps []func(context.Context) error
-	switch w.handover.Spec.Phase {
-	case bridgev1.PhaseMachineAPI:
-		steps = append(steps, w.mirror, w.runChecks, w.admit)
-	case bridgev1.PhaseFencing:
-		steps = append(steps, w.syncTwins, w.proveFence, w.stopMachineAPI, w.settleMachineAPI)
-	case bridgev1.PhaseAdopting:
-		steps = append(steps, w.syncTwins, w.ensureDeployment, w.stopClusterAPI, w.buildSet, w.adoptMachines, w.dropOtherSets)
-	case bridgev1.PhaseReleasing:
-		steps = append(steps, w.repair, w.syncTwins, w.releaseMachines, w.releaseSet, w.releaseDeployment)
-	case bridgev1.PhaseClusterAPI:
-		steps = append(steps, w.syncTwins, w.followDeletion, w.repair, w.syncTemplate, w.syncReplicas, w.prune, w.startDetach)
-	case bridgev1.PhasePausing:
-		steps = append(steps, w.syncTwins, w.stopClusterAPI, w.syncReplicas, w.settleClusterAPI)
-	case bridgev1.PhaseReturning:
-		steps = append(steps, w.syncTwins, w.returnMachines, w.dropSets, w.syncReplicas)
-	case bridgev1.PhaseUnfencing:
-		steps = append(steps, w.proveNoFence, w.syncReplicas, w.resumeMachineAPI)
-	case bridgev1.PhaseDetaching:
-		steps = append(steps, w.standAlone, w.dropFront, w.dropMarks)
+// run makes one pass. It returns nil if there is nothing left to do.
+func run(ctx context.Context, s *scope.Scope) error {
+	if s.Handover == nil {
+		return authority.Open(ctx, s)
 	}
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
+	if err := authority.NoticeRestore(ctx, s); err != nil {
+		return err
+	}
+	for _, step := range steps(s.Snapshot) {
+		if err := step(ctx, s); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// finish reports the outcome of a pass, and says when to look again.
-func (w *world) finish(ctx context.Context, outcome error) (time.Duration, error) {
-	if errors.Is(outcome, errReload) || stale(outcome) {
-		return 0, outcome
+// finish reports how a pass ended, and says when to look again.
+func finish(ctx context.Context, s *scope.Scope, result error) (time.Duration, error) {
+	if s.Handover == nil || outcome.Stale(result) {
+		return 0, result
 	}
-	if err := w.report(ctx, outcome); err != nil {
+	if err := status.Report(ctx, s, result); err != nil {
 		return 0, err
 	}
-	var wait *waiting
+	wait, waiting := errors.AsType[*outcome.Wait](result)
 	switch {
-	case errors.As(outcome, &wait):
-		return wait.after, nil
-	case outcome != nil:
-		return 0, outcome
-	case w.handover.Spec.Phase != bridgev1.PhaseMachineAPI:
-		return 0, nil
-	case verdict(w.checks) != metav1.ConditionTrue:
-		return retry, nil
-	default:
+	case waiting:
+		return wait.After, nil
+	case result != nil:
+		return 0, result
+	case len(s.Problems) > 0 || preflight.Verdict(s.Checks) != metav1.ConditionTrue:
+		return outcome.Retry, nil
+	case s.Phase() == bridgev1.PhaseMachineAPI:
 		return recheck, nil
+	default:
+		return 0, nil
 	}
 }
 
-// enter records a new phase, which the next pass carries out.
-func (w *world) enter(ctx context.Context, phase bridgev1.Phase) error {
-	if err := w.patch(ctx, w.handover, func() { w.handover.Spec.Phase = phase }); err != nil {
+// reportClash tells a MachineSet that can have no Handover why.
+func (r *reconciler) reportClash(ctx context.Context, id bridgev1.Subject, clash error) error {
+	set, err := snapshot.Find[mapiv1beta1.MachineSet](ctx, r.client, id.Name)
+	if set == nil || id.Kind != bridgev1.SubjectMachineSet {
 		return err
 	}
-	ctrl.LoggerFrom(ctx).Info("Entered phase", "phase", phase)
-	w.event(corev1.EventTypeNormal, string(phase), "%s", phaseMessages[phase])
-	return errReload
-}
-
-var phaseMessages = map[bridgev1.Phase]string{
-	bridgev1.PhaseMachineAPI: "The Machine API is in control",
-	bridgev1.PhaseFencing:    "Stopping the Machine API",
-	bridgev1.PhaseAdopting:   "Building the Cluster API objects, paused",
-	bridgev1.PhaseReleasing:  "Releasing the Cluster API objects",
-	bridgev1.PhaseClusterAPI: "Cluster API is in control",
-	bridgev1.PhasePausing:    "Stopping Cluster API",
-	bridgev1.PhaseReturning:  "Returning the machines to the Machine API",
-	bridgev1.PhaseUnfencing:  "Letting the Machine API resume",
-	bridgev1.PhaseDetaching:  "Removing the Machine API objects, and keeping the machines",
-}
-
-func (w *world) event(eventType, reason, format string, args ...any) {
-	regarding := w.front()
-	if regarding == nil {
-		regarding = w.handover
-	}
-	w.events.Eventf(regarding, nil, eventType, reason, "Handover", format, args...)
+	w := &write.Writer{Client: r.client}
+	return w.PatchStatus(ctx, set, func() {
+		status.SetSynchronized(set, metav1.Condition{Status: metav1.ConditionFalse, Reason: bridgev1.SyncFailedReason, Message: clash.Error()}, r.reader.Clock.Now())
+	})
 }

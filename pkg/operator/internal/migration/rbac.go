@@ -2,6 +2,8 @@ package migration
 
 import (
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
 )
 
 func rule(group string, resources []string, verbs ...string) rbacv1.PolicyRule {
@@ -36,6 +38,7 @@ func ClusterRules() []rbacv1.PolicyRule {
 		rule("config.openshift.io", []string{"infrastructures"}, "get", "list", "watch"),
 		rule("", []string{"nodes"}, "get", "list", "watch"),
 		rule("apiextensions.k8s.io", []string{"customresourcedefinitions"}, "list"),
+		deletion.NamespaceRule(),
 		// Whoever creates an admission policy must be able to read its parameters.
 		rule("capibridge.openshift.io", []string{"handovers"}, "get"),
 		rule("cluster.x-k8s.io", []string{"machines"}, "get"),

@@ -6,7 +6,6 @@ import (
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,10 +14,10 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
+	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
-
-// ownerIndex finds Machine API Machines by the name of their set.
-const ownerIndex = "capibridge.machineSet"
 
 func watched() []client.Object {
 	return []client.Object{
@@ -29,35 +28,14 @@ func watched() []client.Object {
 	}
 }
 
-// owningSet names the MachineSet that controls an object, or is empty.
-func owningSet(o client.Object) string {
-	if owner := metav1.GetControllerOf(o); owner != nil && owner.Kind == bridgev1.SubjectMachineSet {
-		return owner.Name
-	}
-	return ""
-}
-
-func ownerIndexValues(o client.Object) []string {
-	if set := owningSet(o); set != "" {
-		return []string{set}
-	}
-	return nil
-}
-
 // A request is named after its subject, which exists before its Handover does.
 func requestFor(kind, name string) reconcile.Request {
-	return reconcile.Request{NamespacedName: key(kind + "/" + name)}
+	return reconcile.Request{NamespacedName: client.ObjectKey{Namespace: names.MachineNamespace, Name: kind + "/" + name}}
 }
 
 func subjectOf(request reconcile.Request) bridgev1.Subject {
 	kind, name, _ := strings.Cut(request.Name, "/")
 	return bridgev1.Subject{Kind: kind, Name: name}
-}
-
-var inNamespace = client.InNamespace(names.MachineNamespace)
-
-func key(name string) client.ObjectKey {
-	return client.ObjectKey{Namespace: names.MachineNamespace, Name: name}
 }
 
 func (r *reconciler) requestsFor(ctx context.Context, o client.Object) []reconcile.Request {
@@ -67,28 +45,48 @@ func (r *reconciler) requestsFor(ctx context.Context, o client.Object) []reconci
 	case *mapiv1beta1.MachineSet:
 		return []reconcile.Request{requestFor(bridgev1.SubjectMachineSet, o.Name)}
 	case *mapiv1beta1.Machine:
-		if set := owningSet(o); set != "" {
-			return []reconcile.Request{requestFor(bridgev1.SubjectMachineSet, set)}
-		}
-		return []reconcile.Request{requestFor(bridgev1.SubjectMachine, o.Name)}
+		return r.subjectsOfTwin(ctx, o)
 	case *configv1.Infrastructure, *mapiv1beta1.MachineHealthCheck:
 		return r.everySubject(ctx)
 	}
-	name := o.GetLabels()[names.HandoverLabel]
-	if name == "" {
-		return nil
+	var requests []reconcile.Request
+	for _, name := range snapshot.Claims(o) {
+		// If the read fails, the Handover's own arrival in the cache brings a request.
+		if h, _ := snapshot.Find[bridgev1.Handover](ctx, r.client, name); h != nil {
+			requests = append(requests, r.requestsFor(ctx, h)...)
+		} else if _, deployment := o.(*clusterv1.MachineDeployment); deployment || name == o.GetLabels()[clusterv1.MachineDeploymentNameLabel] {
+			// It may have been restored before its Handover, or without it.
+			requests = append(requests, requestFor(bridgev1.SubjectMachineSet, name))
+		}
 	}
-	h := &bridgev1.Handover{}
-	if err := r.client.Get(ctx, key(name), h); err != nil {
-		// The Handover's own arrival in the cache brings a request.
-		return nil
+	return requests
+}
+
+// subjectsOfTwin returns a Machine's set. One with no owner may stand alone, or belong to any set that selects it.
+func (r *reconciler) subjectsOfTwin(ctx context.Context, twin *mapiv1beta1.Machine) []reconcile.Request {
+	if set := marks.Controller(twin, bridgev1.SubjectMachineSet); set != "" {
+		return []reconcile.Request{requestFor(bridgev1.SubjectMachineSet, set)}
 	}
-	return r.requestsFor(ctx, h)
+	requests := []reconcile.Request{requestFor(bridgev1.SubjectMachine, twin.Name)}
+	var sets mapiv1beta1.MachineSetList
+	if err := r.client.List(ctx, &sets, snapshot.InNamespace, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Listing MachineSets")
+	}
+	for i := range sets.Items {
+		if inventory.Selects(&sets.Items[i], twin) {
+			requests = append(requests, requestFor(bridgev1.SubjectMachineSet, sets.Items[i].Name))
+		}
+	}
+	if set := twin.Labels[names.MAPIMachineSetLabel]; set != "" && len(requests) == 1 {
+		// Its set may not have been restored yet.
+		requests = append(requests, requestFor(bridgev1.SubjectMachineSet, set))
+	}
+	return requests
 }
 
 func (r *reconciler) everySubject(ctx context.Context) []reconcile.Request {
 	var handovers bridgev1.HandoverList
-	if err := r.client.List(ctx, &handovers, inNamespace); err != nil {
+	if err := r.client.List(ctx, &handovers, snapshot.InNamespace); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Listing Handovers")
 	}
 	var requests []reconcile.Request

@@ -8,6 +8,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 // The label of what the operator installs.
@@ -29,10 +30,23 @@ func cascadeGuards() []policy {
 	)
 	crds := rules(apiextensionsv1.GroupName, []string{"customresourcedefinitions"}, remove)
 	crds[0].Scope = new(admissionv1.ClusterScope)
+	namespaces := rules("", []string{"namespaces"}, remove)
+	namespaces[0].Scope = new(admissionv1.ClusterScope)
+	machineParam := &admissionv1.ParamKind{APIVersion: clusterv1.GroupVersion.String(), Kind: "Machine"}
 	return []policy{{
+		name:  "surroundings",
+		rules: slices.Concat(namespaces, crds),
+		param: machineParam,
+		when:  target + " in ['" + names.MachineNamespace + "', 'machines." + mapiGroup + "', 'machinesets." + mapiGroup + "']",
+		refusals: []refusal{{
+			when: "request.kind.kind == 'Namespace' || " + label("params", names.HandoverLabel) + " != ''",
+			message: say("deleting ", target, " would take the objects of running machines with it, such as ", "params.metadata.name",
+				": first delete the MachineDeployments, or run oc capi detach to do without the Machine API's kinds"),
+		}},
+	}, {
 		name:  "cluster",
 		rules: clusterKinds,
-		param: &admissionv1.ParamKind{APIVersion: clusterv1.GroupVersion.String(), Kind: "Machine"},
+		param: machineParam,
 		when:  notMoving,
 		refusals: []refusal{{
 			when: "params.spec.clusterName == " + target,
@@ -59,6 +73,15 @@ func cascadeGuards() []policy {
 			when: "true",
 			message: say("capibridge is still installed, and deleting ", target, " would delete its objects with no further check: "+
 				"first run oc capi rollback --all, then set spec.managementState to Removed in capibridge/cluster, with the operator running"),
+		}},
+	}, {
+		// Core deletes a set's Machines itself. The garbage collector does so only when their owner was lost or restored.
+		name:  "lost-owners",
+		rules: rules(capiGroup, []string{"machines"}, remove),
+		when:  byGarbageCollector + " && " + label("oldObject", names.HandoverLabel) + " != ''",
+		refusals: []refusal{{
+			when:    "!has(oldObject.metadata.deletionTimestamp)",
+			message: say("Machine ", target, " has only lost its owner, which capibridge will make again"),
 		}},
 	}, {
 		name:  "orphans",

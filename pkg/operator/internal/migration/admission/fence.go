@@ -19,6 +19,8 @@ func fences() []policy {
 	drained := func(object string) string {
 		return object + ".?status.?conditions.orValue([]).exists(c, c.type == 'Drained' && c.status == 'True')"
 	}
+	// A restored twin has no owner. Its set must be able to adopt it, or it would make another.
+	lostItsSet := "size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && " + label("oldObject", names.HandoverLabel) + " == ''"
 	twinMessage := `"Machine " + request.name + ` + strconv.Quote(" is controlled by Cluster API, and ")
 
 	return []policy{{
@@ -41,7 +43,7 @@ func fences() []policy {
 		rules: rules(mapiGroup, []string{"machines", "machines/status"}, update, remove),
 		when:  byMAPI + " && " + hasFinalizer("oldObject", names.Finalizer),
 		refusals: []refusal{{
-			when:    "request.operation == 'DELETE' || " + addsFinalizer + " || " + changed("metadata.?ownerReferences"),
+			when:    "request.operation == 'DELETE' || " + addsFinalizer + " || " + changed("metadata.?ownerReferences") + " && !(" + lostItsSet + ")",
 			message: twinMessage + " + " + strconv.Quote(FenceMessage),
 		}, {
 			// The Machine API skips a twin's drain and would report it done,

@@ -21,7 +21,7 @@ const (
 
 // guards refuse what people might type, and say what to type instead.
 func guards() []policy {
-	return slices.Concat(frontGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards())
+	return slices.Concat(machineAPIGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards(), copyGuards())
 }
 
 // say joins strings and CEL expressions, in turn, into a message.
@@ -39,13 +39,17 @@ func say(parts ...string) string {
 	return message
 }
 
-func frontGuards() []policy {
+func machineAPIGuards() []policy {
+	// A set that was never restored has nothing behind its fence.
+	const guardsNothing = "oldObject.?status.?machines.orValue(1) == 0 && " +
+		"oldObject.?status.?conditions.orValue([]).exists(c, c.reason == '" + bridgev1.MachineSetMissingReason + "')"
+	labelChanged := func(key string) string { return label("object", key) + " != " + label("oldObject", key) }
 	return []policy{{
 		name:  "handovers",
 		rules: rules(bridgev1.GroupVersion.Group, []string{"handovers"}, update, remove),
 		when:  "!(" + byOperator + ")",
 		refusals: []refusal{{
-			when:    isDelete + " ? oldObject.spec.phase != 'MachineAPI' : " + changed("spec"),
+			when:    isDelete + " ? oldObject.spec.phase != 'MachineAPI' && !(" + guardsNothing + ") : " + changed("spec"),
 			message: say("Handover ", target, " holds the fence, and only capibridge changes it: use oc capi migrate, oc capi rollback or oc capi detach"),
 		}},
 	}, {
@@ -63,9 +67,8 @@ func frontGuards() []policy {
 		rules: rules(mapiGroup, []string{"machines"}, update),
 		when:  "!(" + byOperator + ") && " + hasFinalizer("oldObject", names.Finalizer),
 		refusals: []refusal{{
-			when: label("object", names.MAPIMachineSetLabel) + " != " + label("oldObject", names.MAPIMachineSetLabel) +
-				" || " + changed("spec.?providerID"),
-			message: say("Machine ", target, " is controlled by Cluster API, which would ignore a change of its set or provider ID: run oc capi rollback first"),
+			when:    labelChanged(names.MAPIMachineSetLabel) + " || " + labelChanged(names.MAPIClusterLabel) + " || " + changed("spec.?providerID"),
+			message: say("Machine ", target, " is controlled by Cluster API, which would ignore a change of its set, cluster or provider ID: run oc capi rollback first"),
 		}, {
 			when: "has(oldObject.metadata.deletionTimestamp) && !(" + strconv.Quote(names.MAPIExcludeDrainAnnotation) + " in object.metadata.?annotations.orValue({})) && " +
 				strconv.Quote(names.MAPIExcludeDrainAnnotation) + " in oldObject.metadata.?annotations.orValue({})",
@@ -147,7 +150,7 @@ func machineGuards() []policy {
 		when:  "!(" + byOperator + ") && !(" + byCore + ")",
 		refusals: []refusal{{
 			when: "!has(oldObject.metadata.deletionTimestamp) && " + ownedBy("oldObject", "Machine", "true") + " && " + notMoving +
-				" && !request.userInfo.username.endsWith(':generic-garbage-collector')",
+				" && !" + byGarbageCollector,
 			message: say("deleting NutanixMachine ", target, " would lose a VM undrained: delete its Machine, with oc delete machine.cluster.x-k8s.io"+inNamespace),
 		}},
 	}}

@@ -12,10 +12,6 @@ import (
 
 // pasteGuards refuse lines that belong to another object.
 func pasteGuards() []policy {
-	// brings is true if a request sets a text, or changes it. An object stored earlier can still be edited and deleted.
-	brings := func(value func(object string) string) string {
-		return "(" + value("object") + " != '' && (oldObject == null || " + value("object") + " != " + value("oldObject") + "))"
-	}
 	field := func(path string) func(string) string {
 		return func(object string) string { return object + "." + path + ".orValue('')" }
 	}

@@ -39,7 +39,8 @@ var (
 )
 
 const (
-	inNamespace = " -n " + names.MachineNamespace
+	inNamespace        = " -n " + names.MachineNamespace
+	byGarbageCollector = "request.userInfo.username.endsWith(':generic-garbage-collector')"
 	// fenced mirrors Phase.Fenced.
 	fenced = `!(params.spec.phase in ['MachineAPI', 'Unfencing'])`
 )
@@ -147,6 +148,11 @@ func annotation(object, key string) string {
 
 func ownedBy(object, kind, test string) string {
 	return object + ".metadata.?ownerReferences.orValue([]).exists(o, o.kind == '" + kind + "' && " + test + ")"
+}
+
+// brings is true if a request sets a text, or changes it. An object stored earlier can still be edited and deleted.
+func brings(value func(object string) string) string {
+	return "(" + value("object") + " != '' && (oldObject == null || " + value("object") + " != " + value("oldObject") + "))"
 }
 
 func changed(path string) string {

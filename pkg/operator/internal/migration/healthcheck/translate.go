@@ -35,7 +35,32 @@ type coverage struct {
 	// cluster is that of the Cluster API Machines, and empty if there are none.
 	cluster string
 	// onClusterAPI counts those that core will check, and elsewhere the other machines.
-	onClusterAPI, elsewhere, unhealthyElsewhere int
+	onClusterAPI, elsewhere int
+	// healthyElsewhere has the provider IDs of those others that are healthy.
+	healthyElsewhere []string
+	// selector is the check's, in the keys that Cluster API's Machines carry.
+	selector *metav1.LabelSelector
+}
+
+// mirroredSelector puts in each key under which the Machines carry a label of their twins'.
+// A key that no twin has stays, because a pool's Machines may have it themselves.
+func mirroredSelector(selector *metav1.LabelSelector, machines []clusterv1.Machine) *metav1.LabelSelector {
+	carried := func(key string) string {
+		mirrored := handover.MirroredLabel(key)
+		if mirrored != key && slices.ContainsFunc(machines, func(m clusterv1.Machine) bool { return metav1.HasLabel(m.ObjectMeta, mirrored) }) {
+			return mirrored
+		}
+		return key
+	}
+	out := &metav1.LabelSelector{MatchLabels: map[string]string{}}
+	for key, value := range selector.MatchLabels {
+		out.MatchLabels[carried(key)] = value
+	}
+	for _, requirement := range selector.MatchExpressions {
+		requirement.Key = carried(requirement.Key)
+		out.MatchExpressions = append(out.MatchExpressions, *requirement.DeepCopy())
+	}
+	return out
 }
 
 func (r *reconciler) coverageOf(ctx context.Context, check *mapiv1beta1.MachineHealthCheck) (*coverage, error) {
@@ -43,15 +68,21 @@ func (r *reconciler) coverageOf(ctx context.Context, check *mapiv1beta1.MachineH
 	if err != nil {
 		return nil, reconcile.TerminalError(err)
 	}
-	selected := []client.ListOption{inNamespace, client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy}
 	var machines clusterv1.MachineList
-	if err := r.client.List(ctx, &machines, selected...); err != nil {
+	if err := r.client.List(ctx, &machines, inNamespace, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	covered := &coverage{}
+	covered := &coverage{selector: mirroredSelector(&check.Spec.Selector, machines.Items)}
+	mirrored, err := metav1.LabelSelectorAsSelector(covered.selector)
+	if err != nil {
+		return nil, reconcile.TerminalError(err)
+	}
 	checkedByCore := map[string]bool{}
 	for i := range machines.Items {
 		m := &machines.Items[i]
+		if !mirrored.Matches(labels.Set(m.Labels)) {
+			continue
+		}
 		covered.cluster = m.Spec.ClusterName
 		if !annotations.HasPaused(m) && !annotations.HasSkipRemediation(m) {
 			covered.onClusterAPI++
@@ -62,7 +93,7 @@ func (r *reconciler) coverageOf(ctx context.Context, check *mapiv1beta1.MachineH
 		return covered, nil
 	}
 	var others mapiv1beta1.MachineList
-	if err := r.client.List(ctx, &others, selected...); err != nil {
+	if err := r.client.List(ctx, &others, inNamespace, client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	for i := range others.Items {
@@ -72,11 +103,12 @@ func (r *reconciler) coverageOf(ctx context.Context, check *mapiv1beta1.MachineH
 				return nil, err
 			}
 			covered.elsewhere++
-			if !healthy {
-				covered.unhealthyElsewhere++
+			if healthy {
+				covered.healthyElsewhere = append(covered.healthyElsewhere, ptr.Deref(m.Spec.ProviderID, ""))
 			}
 		}
 	}
+	slices.Sort(covered.healthyElsewhere)
 	return covered, nil
 }
 
@@ -105,7 +137,7 @@ func translate(from *mapiv1beta1.MachineHealthCheck, covered *coverage, to *clus
 		delete(to.Annotations, clusterv1.PausedAnnotation)
 	}
 
-	to.Spec = clusterv1.MachineHealthCheckSpec{ClusterName: covered.cluster, Selector: *from.Spec.Selector.DeepCopy()}
+	to.Spec = clusterv1.MachineHealthCheckSpec{ClusterName: covered.cluster, Selector: *covered.selector}
 	// Core refuses an empty selector, which to the Machine API means every machine.
 	to.Spec.Selector.MatchLabels = labels.Merge(to.Spec.Selector.MatchLabels, labels.Set{clusterv1.ClusterNameLabel: covered.cluster})
 
@@ -119,12 +151,17 @@ func translate(from *mapiv1beta1.MachineHealthCheck, covered *coverage, to *clus
 			clusterv1.UnhealthyNodeCondition{Type: c.Type, Status: c.Status, TimeoutSeconds: seconds(c.Timeout.Duration)})
 	}
 
-	limit := intstr.FromInt32(handover.Budget(from.Spec.MaxUnhealthy, covered.onClusterAPI+covered.elsewhere, covered.unhealthyElsewhere))
+	limit := intstr.FromInt32(handover.Budget(from.Spec.MaxUnhealthy, covered.onClusterAPI+covered.elsewhere, covered.elsewhere-len(covered.healthyElsewhere)))
 	if own := from.Spec.MaxUnhealthy; covered.elsewhere == 0 && own != nil && strings.HasSuffix(own.StrVal, "%") {
 		// Core can work a percentage out for itself, also while the operator is down.
 		limit = *own
 	}
 	to.Spec.Remediation.TriggerIf.UnhealthyLessThanOrEqualTo = &limit
+	// Core lowers the limit for each of these that fails later, also while the operator is down.
+	delete(to.Annotations, names.HealthyElsewhereAnnotation)
+	if len(covered.healthyElsewhere) > 0 {
+		to.Annotations[names.HealthyElsewhereAnnotation] = strings.Join(covered.healthyElsewhere, ",")
+	}
 }
 
 // seconds rounds up, so that nothing is remediated sooner than it would have been.

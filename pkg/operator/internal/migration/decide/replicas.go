@@ -1,0 +1,88 @@
+package decide
+
+import (
+	"fmt"
+	"strconv"
+
+	"k8s.io/utils/ptr"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
+)
+
+// Counts is what the two APIs say about a set's replicas.
+type Counts struct {
+	MAPI, CAPI int32
+	// Synced is the count that they last agreed on, or nil if a manifest has replaced that record.
+	Synced *int32
+	// Generation is the MachineSet's.
+	Generation int64
+	// Pending is how the MachineSet stood when Synced was recorded, if it may not have been given that count yet.
+	Pending *Pending
+	// Recreated means that the MachineSet is newer than the MachineDeployment, and untouched. Its count is from a backup.
+	Recreated bool
+}
+
+// Pending is the value of the pending-replicas annotation.
+type Pending struct {
+	Replicas   int32
+	Generation int64
+}
+
+const pendingFormat = "%d at generation %d"
+
+func (p Pending) String() string { return fmt.Sprintf(pendingFormat, p.Replicas, p.Generation) }
+
+// CountsOf reads the counts of a set that has a MachineDeployment.
+func CountsOf(s *snapshot.Snapshot) Counts {
+	c := Counts{CAPI: ptr.Deref(s.Deployment.Spec.Replicas, 1)}
+	if synced, err := strconv.ParseInt(s.Deployment.Annotations[names.SyncedReplicasAnnotation], 10, 32); err == nil {
+		c.Synced = new(int32(synced))
+	}
+	if s.MAPISet == nil {
+		c.MAPI = c.CAPI
+		return c
+	}
+	c.MAPI, c.Generation = ptr.Deref(s.MAPISet.Spec.Replicas, 1), s.MAPISet.Generation
+	c.Recreated = c.Generation == 1 && s.Deployment.CreationTimestamp.Before(&s.MAPISet.CreationTimestamp)
+	var pending Pending
+	if _, err := fmt.Sscanf(s.Deployment.Annotations[names.PendingReplicasAnnotation], pendingFormat, &pending.Replicas, &pending.Generation); err == nil {
+		c.Pending = &pending
+	}
+	return c
+}
+
+// Agree returns the count that both APIs should have. On each side the last value
+// asked for stands. If both were scaled at once, winner is the API whose count that is.
+func (c Counts) Agree() (want int32, winner bridgev1.Authority) {
+	if c.Synced == nil || c.MAPI == c.CAPI {
+		return c.CAPI, ""
+	}
+	// Our write and an admin's return to the old count would have been two generations.
+	unwritten := c.Pending != nil && c.Generation <= c.Pending.Generation+1
+	switch {
+	case c.MAPI == *c.Synced, unwritten && c.MAPI == c.Pending.Replicas:
+		return c.CAPI, ""
+	case c.CAPI != *c.Synced, c.Recreated:
+		return c.CAPI, bridgev1.AuthorityClusterAPI
+	case unwritten:
+		return c.MAPI, bridgev1.AuthorityMachineAPI
+	default:
+		return c.MAPI, ""
+	}
+}
+
+// Replicas is the count that a set with a MachineDeployment should have.
+func Replicas(s *snapshot.Snapshot) int {
+	want, _ := CountsOf(s).Agree()
+	return int(want)
+}
+
+// Shortfall is how many machines a set lacks. It is negative if the set has too many.
+func Shortfall(s *snapshot.Snapshot) int {
+	if s.Deployment == nil {
+		return 0
+	}
+	return Replicas(s) - len(s.Living())
+}

@@ -1,0 +1,109 @@
+// Package preflight finds out whether an unmigrated subject could move, and holds a request until it can.
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
+)
+
+// The names of the bridge's own checks. The provider's come with its answer.
+const (
+	componentsCheck   = "Components"
+	conversionCheck   = "Conversion"
+	machinesCheck     = "Machines"
+	secretsCheck      = "Secrets"
+	healthChecksCheck = "HealthChecks"
+	prismCheck        = "Prism"
+)
+
+// Temporary is an error whose cause should go with no help, so that a request waits instead of failing.
+type Temporary interface {
+	error
+	Temporary() bool
+}
+
+// Run makes every check.
+func Run(ctx context.Context, s *scope.Scope) error {
+	s.Checks = components(s.Ready(ctx))
+	desired, findings := conversion(s.Snapshot)
+	s.Checks = slices.Concat(s.Checks, findings, machines(s.Snapshot))
+	var checks mapiv1beta1.MachineHealthCheckList
+	if err := s.Client.List(ctx, &checks, snapshot.InNamespace); err != nil {
+		return fmt.Errorf("listing MachineHealthChecks: %w", err)
+	}
+	s.Checks = append(s.Checks, healthChecks(s.Snapshot, checks.Items)...)
+	if desired == nil {
+		return nil
+	}
+	for _, ask := range []func(context.Context, *scope.Scope, *convert.Set) ([]bridgev1.Check, error){secrets, prism} {
+		findings, err := ask(ctx, s, desired)
+		if err != nil {
+			return err
+		}
+		s.Checks = append(s.Checks, findings...)
+	}
+	return setsync.Prune(ctx, s)
+}
+
+// Admit lets a requested migration start. Machines that have not settled do not
+// hold it, because the fence has to go up before they ever might.
+func Admit(_ context.Context, s *scope.Scope) error {
+	if s.Handover.Spec.Target != bridgev1.AuthorityClusterAPI {
+		return nil
+	}
+	others := slices.DeleteFunc(slices.Clone(s.Checks), func(c bridgev1.Check) bool { return c.Name == machinesCheck })
+	return cmp.Or(outcome.WaitForEach(bridgev1.BlockedReason, Findings(s.Checks, bridgev1.CheckFailed)),
+		outcome.WaitForEach(bridgev1.ChecksPendingReason, Findings(others, bridgev1.CheckPending)))
+}
+
+// Findings returns the messages of the checks that have a result.
+func Findings(checks []bridgev1.Check, result bridgev1.CheckResult) (messages []string) {
+	for _, c := range checks {
+		if c.Result == result {
+			messages = append(messages, c.Message)
+		}
+	}
+	return messages
+}
+
+// Verdict is false if a check has failed, and unknown if one is pending.
+func Verdict(checks []bridgev1.Check) metav1.ConditionStatus {
+	switch {
+	case len(Findings(checks, bridgev1.CheckFailed)) > 0:
+		return metav1.ConditionFalse
+	case len(Findings(checks, bridgev1.CheckPending)) > 0:
+		return metav1.ConditionUnknown
+	default:
+		return metav1.ConditionTrue
+	}
+}
+
+// report collects the findings of one check.
+type report struct {
+	name     string
+	findings []bridgev1.Check
+}
+
+func (r *report) add(result bridgev1.CheckResult, message, fix string) {
+	r.findings = append(r.findings, bridgev1.Check{Name: r.name, Result: result, Message: message, Fix: fix})
+}
+
+// orPassed returns the findings, or a pass if there are none.
+func (r *report) orPassed(message string) []bridgev1.Check {
+	if len(r.findings) == 0 {
+		r.add(bridgev1.CheckPassed, message, "")
+	}
+	return r.findings
+}

@@ -1,0 +1,61 @@
+package setsync
+
+import (
+	"context"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
+)
+
+// setReplicas scales a MachineDeployment, and records the count as agreed in the same write.
+func setReplicas(deployment *clusterv1.MachineDeployment, replicas int32, pending *decide.Pending) {
+	deployment.Spec.Replicas = &replicas
+	marks.Annotate(deployment, names.SyncedReplicasAnnotation, strconv.Itoa(int(replicas)))
+	delete(deployment.Annotations, names.PendingReplicasAnnotation)
+	if pending != nil {
+		deployment.Annotations[names.PendingReplicasAnnotation] = pending.String()
+	}
+}
+
+// SyncReplicas carries a scaling from either API to the other. It follows the
+// machines' sync, so core finds the marks in place when it sees a lower count.
+//
+// The MachineDeployment is written first, with a note of what the MachineSet had. So
+// whichever write fails, the next pass can tell the bridge's own change from an admin's.
+func SyncReplicas(ctx context.Context, s *scope.Scope) error {
+	if s.Deployment == nil {
+		return nil
+	}
+	counts := decide.CountsOf(s.Snapshot)
+	want, winner := counts.Agree()
+	var pending *decide.Pending
+	if want != counts.MAPI {
+		pending = &decide.Pending{Replicas: counts.MAPI, Generation: counts.Generation}
+	}
+	if err := s.Patch(ctx, s.Deployment, func() { setReplicas(s.Deployment, want, pending) }); err != nil {
+		return err
+	}
+	switch winner {
+	case bridgev1.AuthorityClusterAPI:
+		s.Event(corev1.EventTypeWarning, "ReplicasOverruled", "Scaled to %d here and to %d on the MachineDeployment at once: Cluster API wins", counts.MAPI, want)
+	case bridgev1.AuthorityMachineAPI:
+		s.Event(corev1.EventTypeWarning, "ReplicasOverruled", "Scaled to %d on the MachineDeployment and to %d here at once: the Machine API wins", counts.CAPI, want)
+	}
+	if counts.CAPI != want {
+		s.Event(corev1.EventTypeNormal, "Scaled", "Scaled MachineDeployment %s from %d to %d", s.Deployment.Name, counts.CAPI, want)
+	}
+	if pending == nil {
+		return nil
+	}
+	if err := s.Patch(ctx, s.MAPISet, func() { s.MAPISet.Spec.Replicas = &want }); err != nil {
+		return err
+	}
+	return s.PatchUnconditionally(ctx, s.Deployment, func() { delete(s.Deployment.Annotations, names.PendingReplicasAnnotation) })
+}

@@ -1,0 +1,137 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	configv1 "github.com/openshift/api/config/v1"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
+	"github.com/capibridge/capibridge/pkg/internal/marks"
+)
+
+// Reader takes snapshots. Its Cache must have the indexes of AddIndexes.
+type Reader struct {
+	Cache, API   client.Reader
+	Clock        clock.PassiveClock
+	RestoreGrace time.Duration
+}
+
+// NameClashError means that a subject's Handover would have the name of another's.
+type NameClashError struct{ Other bridgev1.Subject }
+
+func (e *NameClashError) Error() string {
+	return fmt.Sprintf("its name in Cluster API is that of %s %s, so it cannot be migrated: use another name", e.Other.Kind, e.Other.Name)
+}
+
+// From returns the API server if live is set, and otherwise the cache.
+func (r *Reader) From(live bool) client.Reader {
+	if live {
+		return r.API
+	}
+	return r.Cache
+}
+
+// Read fails if any read does, so that nothing unknown is taken for absent.
+func (r *Reader) Read(ctx context.Context, id bridgev1.Subject, live bool) (_ *Snapshot, err error) {
+	s := &Snapshot{ID: id, Live: live, Now: r.Clock.Now(), RestoreGrace: r.RestoreGrace, Infrastructure: &configv1.Infrastructure{}}
+	if err := r.Cache.Get(ctx, client.ObjectKey{Name: "cluster"}, s.Infrastructure); err != nil {
+		return nil, fmt.Errorf("reading the Infrastructure: %w", err)
+	}
+	if s.Handover, err = Find[bridgev1.Handover](ctx, r.From(live), s.HandoverName()); err != nil {
+		return nil, err
+	}
+	if s.Handover != nil && s.Handover.Spec.Subject != id {
+		return nil, &NameClashError{s.Handover.Spec.Subject}
+	}
+	// Replicas are read before the machines, so that whatever was marked for deletion before a scale-down is seen with it.
+	if id.Kind == bridgev1.SubjectMachineSet {
+		if err := r.readSets(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	if s.Inventory, err = r.takeInventory(ctx, s); err != nil {
+		return nil, err
+	}
+	// These come last, so that a deletion is never seen without its cause.
+	if s.Cluster, err = Find[clusterv1.Cluster](ctx, r.From(live), s.Infrastructure.Status.InfrastructureName); err != nil {
+		return nil, err
+	}
+	// No deletion is passed on from the cache.
+	toPassOn := func(m *inventory.Machine) bool {
+		return m.TwinDeleting() && m.OnClusterAPI() && (m.CAPI == nil || !marks.Deleting(m.CAPI))
+	}
+	if live && (slices.ContainsFunc(s.CAPIObjects(), func(o client.Object) bool { return marks.Deleting(o) }) || slices.ContainsFunc(s.Machines, toPassOn)) {
+		if s.Terminating, err = deletion.ReadTerminating(ctx, r.API, r.API, names.MachineNamespace); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (r *Reader) readSets(ctx context.Context, s *Snapshot) (err error) {
+	from := r.From(s.Live)
+	if s.MAPISet, err = Find[mapiv1beta1.MachineSet](ctx, from, s.ID.Name); err != nil {
+		return err
+	}
+	if s.MAPISet != nil && marks.Deleting(s.MAPISet) {
+		s.MAPISet, s.MAPISetDeleting = nil, true
+	}
+	if s.MAPISet != nil {
+		s.Desired, s.ConversionErr = convert.MachineSet(s.MAPISet, s.Options())
+	}
+	deployment, err := Find[clusterv1.MachineDeployment](ctx, from, s.CAPIName())
+	if deployment == nil {
+		return err
+	}
+	if s.NameTaken = !s.owns(deployment); s.NameTaken {
+		return nil
+	}
+	s.Deployment = deployment
+	s.Template, err = Find[infrav1.NutanixMachineTemplate](ctx, from, deployment.Spec.Template.Spec.InfrastructureRef.Name)
+	return err
+}
+
+// owns says whether the MachineDeployment of the subject's name is the bridge's.
+func (s *Snapshot) owns(deployment *clusterv1.MachineDeployment) bool {
+	// Behind the fence it is, even if a manifest has replaced all its labels.
+	moved := s.Handover != nil && s.Phase().Fenced() && s.Handover.Spec.Template != ""
+	return moved || deployment.Labels[names.HandoverLabel] == s.HandoverName() || deployment.Spec.Template.Labels[names.HandoverLabel] == s.HandoverName()
+}
+
+// InNamespace limits a list to the Machine API's namespace.
+var InNamespace = client.InNamespace(names.MachineNamespace)
+
+// Object is a pointer to an API type.
+type Object[T any] interface {
+	*T
+	client.Object
+}
+
+// Find reads an object of the Machine API's namespace, or returns nil.
+func Find[T any, P Object[T]](ctx context.Context, reader client.Reader, name string) (P, error) {
+	return find[T, P](ctx, reader, client.ObjectKey{Namespace: names.MachineNamespace, Name: name})
+}
+
+func find[T any, P Object[T]](ctx context.Context, reader client.Reader, key client.ObjectKey) (P, error) {
+	o := P(new(T))
+	if err := reader.Get(ctx, key, o); apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading %s %s: %w", reflect.TypeFor[T]().Name(), key.Name, err)
+	}
+	return o, nil
+}
