@@ -13,6 +13,8 @@ import (
 
 const hostnamePath = "/etc/hostname"
 
+var errNotIgnition = errors.New("it is not a valid Ignition config: check ignition and storage.files")
+
 // object is JSON whose members pass through unread, so that fields of any
 // Ignition version survive.
 type object map[string]json.RawMessage
@@ -58,17 +60,29 @@ func customize(data []byte, hostname string, windows bool) (userData, metaData [
 func withHostname(config object, hostname string) ([]byte, error) {
 	var header struct {
 		Version string `json:"version"`
+		Config  struct {
+			Replace object `json:"replace"`
+		} `json:"config"`
+	}
+	if json.Unmarshal(config["ignition"], &header) != nil {
+		return nil, errNotIgnition
+	}
+	version2 := strings.HasPrefix(header.Version, "2.")
+	if source := header.Config.Replace["source"]; source != nil && string(source) != "null" {
+		var err error
+		if config, err = mergingInstead(config, header.Config.Replace, version2); err != nil {
+			return nil, err
+		}
 	}
 	var storage object
 	var files []json.RawMessage
-	if json.Unmarshal(config["ignition"], &header) != nil ||
-		config["storage"] != nil && json.Unmarshal(config["storage"], &storage) != nil ||
+	if config["storage"] != nil && json.Unmarshal(config["storage"], &storage) != nil ||
 		storage["files"] != nil && json.Unmarshal(storage["files"], &files) != nil {
-		return nil, errors.New("it is not a valid Ignition config: check ignition and storage.files")
+		return nil, errNotIgnition
 	}
 
 	file := ignitionFile{Path: hostnamePath, Mode: 0o644, Overwrite: true}
-	if strings.HasPrefix(header.Version, "2.") {
+	if version2 {
 		file.Filesystem, file.Overwrite = "root", false
 	}
 	file.Contents.Source = "data:text/plain;charset=utf-8;base64," + base64.StdEncoding.EncodeToString([]byte(hostname))
@@ -93,6 +107,26 @@ func withHostname(config object, hostname string) ([]byte, error) {
 		return nil, err
 	}
 	return json.Marshal(config)
+}
+
+// mergingInstead returns an empty config that merges what the given one is replaced by.
+// Ignition drops all of a replaced config, and would drop the hostname with it. Only the
+// settings for fetching are kept, such as certificate authorities and the proxy.
+func mergingInstead(config, replacement object, version2 bool) (object, error) {
+	var settings object
+	err := json.Unmarshal(config["ignition"], &settings)
+	if err != nil {
+		return nil, errNotIgnition
+	}
+	key := "merge"
+	if version2 {
+		key = "append"
+	}
+	if settings["config"], err = json.Marshal(map[string][]object{key: {replacement}}); err != nil {
+		return nil, err
+	}
+	header, err := json.Marshal(settings)
+	return object{"ignition": header}, err
 }
 
 // withoutJinja renders the template that kubeadm's bootstrap provider writes, if

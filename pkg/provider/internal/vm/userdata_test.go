@@ -23,6 +23,18 @@ func TestIgnitionGainsAHostnameAndLosesNothing(t *testing.T) {
 			`{"ignition":{"version":"3.4.0"},"storage":{"files":[{"path":"/etc/hostname","contents":{"source":"data:,old"}}]}}`,
 			`{"ignition":{"version":"3.4.0"},"storage":{"files":[` + hostnameFile + `]}}`,
 		},
+		"replaced, with what fetches the replacement": {
+			`{"ignition":{"version":"3.4.0","proxy":{"httpProxy":"p"},"config":{"replace":{"source":"s","httpHeaders":[{"name":"a"}]},"merge":[{"source":"ignored"}]}},"passwd":{"users":[{"name":"ignored"}]}}`,
+			`{"ignition":{"version":"3.4.0","proxy":{"httpProxy":"p"},"config":{"merge":[{"source":"s","httpHeaders":[{"name":"a"}]}]}},"storage":{"files":[` + hostnameFile + `]}}`,
+		},
+		"an empty replace, as Go's types write it": {
+			`{"ignition":{"version":"3.2.0","config":{"replace":{"source":null,"verification":{}},"merge":[{"source":"s"}]}}}`,
+			`{"ignition":{"version":"3.2.0","config":{"replace":{"source":null,"verification":{}},"merge":[{"source":"s"}]}},"storage":{"files":[` + hostnameFile + `]}}`,
+		},
+		"version 2, replaced": {
+			`{"ignition":{"version":"2.2.0","config":{"replace":{"source":"s"}}}}`,
+			`{"ignition":{"version":"2.2.0","config":{"append":[{"source":"s"}]}},"storage":{"files":[{"filesystem":"root","path":"/etc/hostname","mode":420,"contents":{"source":"data:text/plain;charset=utf-8;base64,d29ya2VyLTE="}}]}}`,
+		},
 		"version 2": {
 			`{"ignition":{"version":"2.2.0"}}`,
 			`{"ignition":{"version":"2.2.0"},"storage":{"files":[{"filesystem":"root","path":"/etc/hostname","mode":420,"contents":{"source":"data:text/plain;charset=utf-8;base64,d29ya2VyLTE="}}]}}`,
