@@ -17,6 +17,8 @@ const (
 	creatingMessage = "Prism Central is creating the VM"
 	// sentPrecision is how far Intent.Sent may lag, which spares a write for each throttled try.
 	sentPrecision = 30 * time.Second
+	// retryPowerOnPermission is long, because finding that the permission is still missing wastes a VM.
+	retryPowerOnPermission = 24 * time.Hour
 )
 
 // Create takes the next step towards a running VM. It returns nil once the
@@ -253,6 +255,7 @@ func (m *Machine) powerOn(ctx context.Context, vm prism.VM) error {
 	})
 	if errors.Is(err, prism.ErrForbidden) && m.Intent.API == prism.V4 && viaV3 {
 		// v3 needs no such permission for a VM that it creates itself.
+		m.Account.AvoidV4(retryPowerOnPermission)
 		if err := m.recordFailure(ctx, err.Error()); err != nil {
 			return err
 		}

@@ -27,8 +27,8 @@ type Account struct {
 	v3     *v3.Client
 	v4     *v4.Client
 
-	// v4Denied means that the account lacks a permission that only v4 may need.
-	v4Denied atomic.Bool
+	// avoidV4Until is set when the account lacks a permission that only v4 may need.
+	avoidV4Until atomic.Pointer[time.Time]
 
 	detected   lookup[prism.API]
 	clusters   lookup[[]prism.Cluster]
@@ -72,7 +72,7 @@ func (a *Account) API(ctx context.Context) (prism.API, error) {
 	case prism.V4:
 		return a.v4, nil
 	}
-	if a.v4Denied.Load() {
+	if until := a.avoidV4Until.Load(); until != nil && a.Now().Before(*until) {
 		return a.v3, nil
 	}
 	return a.detected.get(a.clock, redetect, func() (prism.API, error) {
@@ -97,8 +97,17 @@ func (a *Account) API(ctx context.Context) (prism.API, error) {
 	})
 }
 
+// AvoidV4 has the account speak v3 for at least so long, unless v4 is forced or v3 goes away.
+func (a *Account) AvoidV4(d time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if until, was := a.Now().Add(d), a.avoidV4Until.Load(); was == nil || was.Before(until) {
+		a.avoidV4Until.Store(&until)
+	}
+}
+
 // Call runs f with the current dialect. If that turns out not to be served,
-// the next call detects it afresh. If v4 denies the call, later ones use v3:
+// the next call detects it afresh. If v4 denies the call, later ones use v3 for a while:
 // the role that OpenShift documents was drawn up for v3, and cannot power on a VM.
 func Call[T any](ctx context.Context, a *Account, f func(prism.API) (T, error)) (T, error) {
 	api, err := a.API(ctx)
@@ -109,11 +118,11 @@ func Call[T any](ctx context.Context, a *Account, f func(prism.API) (T, error)) 
 	result, err := f(api)
 	switch {
 	case errors.Is(err, prism.ErrNotServed):
-		a.v4Denied.Store(false)
+		a.avoidV4Until.Store(nil)
 		a.detected.expire()
 	case errors.Is(err, prism.ErrForbidden) && a.forced == "" && api.Version() == prism.V4:
 		if _, v3Err := a.v3.Clusters(ctx); v3Err == nil {
-			a.v4Denied.Store(true)
+			a.AvoidV4(redetect)
 			err = &prism.Error{Class: prism.ErrConflict, Message: "changing to API v3 after " + err.Error()}
 		}
 	}

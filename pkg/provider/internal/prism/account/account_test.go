@@ -63,6 +63,18 @@ func TestAnUpgradeIsNoticed(t *testing.T) {
 	g.Expect(a.API(t.Context())).To(speaks(prism.V4))
 }
 
+func TestADenialOnV4IsLookedAtAgain(t *testing.T) {
+	g := NewWithT(t)
+	sim, now, get := setUp(prismsim.Both)
+	a := get(admin)
+	sim.Inject(prismsim.Fault{Op: prismsim.ListClusters, Status: 403})
+	g.Expect(a.RecentClusters(t.Context(), 0)).Error().To(HaveOccurred())
+	now.Step(redetect - time.Second)
+	g.Expect(a.API(t.Context())).To(speaks(prism.V3))
+	now.Step(time.Second)
+	g.Expect(a.API(t.Context())).To(speaks(prism.V4))
+}
+
 func TestWhatAccountsShare(t *testing.T) {
 	g := NewWithT(t)
 	sim, now, get := setUp(prismsim.Both)
