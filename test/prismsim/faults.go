@@ -189,3 +189,11 @@ func (s *Sim) SetClusterAvailable(uuid string, available bool) {
 	defer s.enter()()
 	s.clusters.get(uuid).Disconnected = !available
 }
+
+// UnregisterCluster takes an Element out of Prism Central's lists, and hides its
+// VMs as a disconnection does. AddCluster with the same UUID registers it again.
+func (s *Sim) UnregisterCluster(uuid string) {
+	defer s.enter()()
+	s.clusters.remove(uuid)
+	s.unregistered = append(s.unregistered, uuid)
+}

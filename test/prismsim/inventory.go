@@ -225,6 +225,8 @@ func (s *Sim) clusterName(uuid string) string {
 }
 
 func (s *Sim) disconnected(clusterUUID string) bool {
-	c := s.clusters.get(clusterUUID)
-	return c != nil && c.Disconnected
+	if c := s.clusters.get(clusterUUID); c != nil {
+		return c.Disconnected
+	}
+	return slices.Contains(s.unregistered, clusterUUID)
 }

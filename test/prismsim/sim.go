@@ -111,6 +111,7 @@ type Sim struct {
 	vms          table[vm]
 	tasks        table[task]
 	categoryKeys []string
+	unregistered []string
 	lastAddress  map[string]int
 
 	identifiers map[string]*identifier

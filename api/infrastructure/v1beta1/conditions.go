@@ -46,7 +46,8 @@ const (
 
 // Reasons why a NutanixMachine is not Ready. None is final: each clears once its cause is gone.
 const (
-	// WaitingForClusterReason: the owning Machine, its Cluster or the NutanixCluster is not there yet.
+	// WaitingForClusterReason: the owning Machine, its Cluster or the NutanixCluster is not there
+	// yet, or waits for another controller.
 	WaitingForClusterReason = "WaitingForCluster"
 	// WaitingForBootstrapDataReason: the user-data Secret is not there yet.
 	WaitingForBootstrapDataReason = "WaitingForBootstrapData"
@@ -60,6 +61,9 @@ const (
 	SurplusReason = "Surplus"
 	// CheckFailedReason: the provider cannot read what it must check before it adopts or deletes a VM.
 	CheckFailedReason = "CheckFailed"
+	// VMExistsReason: a VM may have been made for this machine before a restore. It
+	// cannot safely be adopted, and no other is created.
+	VMExistsReason = "VMExists"
 	// VMCreatingReason: Prism Central is creating the VM.
 	VMCreatingReason = "VMCreating"
 	// VMCreateFailedReason: Prism Central failed to create or start the VM. The provider will try again.

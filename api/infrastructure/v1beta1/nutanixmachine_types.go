@@ -174,6 +174,10 @@ type NutanixMachineStatus struct {
 	// +optional
 	Zone string `json:"zone,omitempty"`
 
+	// zoneUUID is the UUID of that Prism Element.
+	// +optional
+	ZoneUUID string `json:"zoneUUID,omitempty"`
+
 	// instanceType is the hypervisor, such as AHV.
 	// +optional
 	InstanceType string `json:"instanceType,omitempty"`

@@ -43,6 +43,8 @@ type API interface {
 	VM(ctx context.Context, uuid string) (VM, error)
 	// VMs lists up to BatchSize VMs. It may return others as well.
 	VMs(ctx context.Context, refs []VMRef) ([]VM, error)
+	// VMsByPrefix lists the VMs whose names start with prefix. It may return others as well.
+	VMsByPrefix(ctx context.Context, prefix string) ([]VM, error)
 
 	// These take a VM just read with VM, and return a task's ID.
 	PowerOn(ctx context.Context, vm VM) (string, error)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
 )
@@ -38,21 +39,34 @@ func (m *Machine) named(ctx context.Context) ([]prism.VM, error) {
 	return slices.DeleteFunc(vms, func(vm prism.VM) bool { return vm.Name != m.Name }), err
 }
 
-// elementReachable fails while Prism Central has lost touch with the VM's
-// Element, or with any if we never saw the VM. It cannot then know whether the VM exists.
+// elementReachable fails while Prism Central cannot know whether the VM exists: it does not
+// list the VM's Element, or has lost touch with it, or with any if we never saw the VM.
 func (m *Machine) elementReachable(ctx context.Context, reason string) error {
 	clusters, err := m.Account.RecentClusters(ctx, probeSlot)
 	if err != nil {
 		return err
 	}
-	anywhere := m.Zone == "" && m.Intent == nil
+	element, anywhere := m.Element, !m.Seen
+	if m.Intent != nil {
+		element, anywhere = infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierUUID, UUID: m.Intent.Element}, false
+	}
+	isElement := func(c prism.Cluster) bool { return identifies(element, c.UUID, c.Name) }
 	for _, c := range clusters {
-		if c.Disconnected && !c.Central && (anywhere || c.Name == m.Zone || m.Intent != nil && c.UUID == m.Intent.Element) {
+		if c.Disconnected && !c.Central && (anywhere || isElement(c)) {
 			m.Memory.absence = absence{}
-			return Waiting(reason, recheckAccess, "Prism Central has lost touch with Prism Element %s, and cannot tell whether the VM exists", c.Name)
+			return lostTouch(reason, c)
 		}
 	}
+	if element.String() != "" && !slices.ContainsFunc(clusters, isElement) {
+		m.Memory.absence = absence{}
+		return Waiting(reason, recheckAccess, "Prism Central does not list Prism Element %s, and cannot tell whether the VM exists; "+
+			"register the Element again or, if it is gone for good, delete the Machine and remove the finalizer %s", element, infrav1.NutanixMachineFinalizer)
+	}
 	return nil
+}
+
+func lostTouch(reason string, element prism.Cluster) error {
+	return Waiting(reason, recheckAccess, "Prism Central has lost touch with Prism Element %s, and cannot tell whether the VM exists", element.Name)
 }
 
 // confirmAbsent records a miss. It returns nil once there have been enough to

@@ -198,6 +198,10 @@ func (m *Machine) unansweredMessage() string {
 
 // notMade handles an intent that has no running task, and no VM in sight.
 func (m *Machine) notMade(ctx context.Context, result createResult) error {
+	// After a restore, the intent may be older than the one that made the VM.
+	if err := m.recoverFrom(ctx, result.namesakes); err != nil || m.UUID != "" {
+		return err
+	}
 	api, err := m.Account.API(ctx)
 	if err != nil {
 		return err
@@ -228,8 +232,16 @@ func (m *Machine) abandon(reason, message string) error {
 	return m.fail(reason, message)
 }
 
-// discard removes the VM of a failed attempt. That VM never ran, and never had a provider ID.
+// discard removes the VM of a failed attempt, unless a Node shows that the VM has run
+// after all, as it may have if the intent was restored from a backup.
 func (m *Machine) discard(ctx context.Context, uuid string) error {
+	if m.Memory.taskKind == 0 {
+		if ran, err := m.Host.HasNode(ctx, strings.ToLower(uuid)); err != nil {
+			return err
+		} else if ran {
+			return m.settleOn(ctx, uuid)
+		}
+	}
 	gone, err := m.destroy(ctx, uuid, nil)
 	var wait *Wait
 	switch {
@@ -295,11 +307,19 @@ func (m *Machine) awaitPower(ctx context.Context) error {
 }
 
 func (m *Machine) finish(ctx context.Context, vm prism.VM) error {
-	if err := m.save(ctx, Record{UUID: strings.ToLower(vm.UUID)}); err != nil {
+	if err := m.settleOn(ctx, vm.UUID); err != nil {
+		return err
+	}
+	m.Host.Event(false, "VMCreated", fmt.Sprintf("Created VM %s with UUID %s", m.Name, m.UUID))
+	return nil
+}
+
+// settleOn records the machine's VM, after which none is ever created.
+func (m *Machine) settleOn(ctx context.Context, uuid string) error {
+	if err := m.save(ctx, Record{UUID: strings.ToLower(uuid)}); err != nil {
 		return err
 	}
 	*m.Memory = Memory{addresslessSince: m.Account.Now()}
 	m.Account.ReleaseGPUs(m.Owner)
-	m.Host.Event(false, "VMCreated", fmt.Sprintf("Created VM %s with UUID %s", m.Name, m.UUID))
 	return nil
 }

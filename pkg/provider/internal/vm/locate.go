@@ -21,14 +21,12 @@ type createResult struct {
 	task *prism.Task
 	// vm is the intent's VM, if Prism shows it.
 	vm *prism.VM
+	// namesakes have the machine's name. They are listed only if vm is not found by its UUID.
+	namesakes []prism.VM
 }
 
 func (result createResult) running() bool {
 	return result.task != nil && result.task.State == prism.TaskRunning
-}
-
-func (m *Machine) description(token string) string {
-	return "Created by capibridge for NutanixMachine " + m.Owner + ". Request " + token + "."
 }
 
 // made reports whether the intent made this VM. A name alone never proves that, nor
@@ -38,7 +36,7 @@ func (m *Machine) made(vm prism.VM) bool {
 	if vm.Name == m.Name {
 		return strings.Contains(vm.Description, "Request "+i.Token+".")
 	}
-	return (strings.EqualFold(vm.UUID, i.VM) || strings.EqualFold(vm.UUID, i.Token)) && vm.Description == m.description(i.Token)
+	return (strings.EqualFold(vm.UUID, i.VM) || strings.EqualFold(vm.UUID, i.Token)) && strings.HasPrefix(vm.Description, m.requestMark(i.Token))
 }
 
 // locate finds out what has come of the intent.
@@ -73,8 +71,8 @@ func (m *Machine) locate(ctx context.Context) (createResult, error) {
 			return result, err
 		}
 	}
-	namesakes, err := m.named(ctx)
-	for _, vm := range namesakes {
+	result.namesakes, err = m.named(ctx)
+	for _, vm := range result.namesakes {
 		if m.made(vm) {
 			result.vm, m.Memory.absence = &vm, absence{}
 		}

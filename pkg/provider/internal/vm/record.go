@@ -43,6 +43,10 @@ type Host interface {
 	Request(ctx context.Context) (Request, error)
 	// Save stores the record. It must fail if the stored one has changed since it was read.
 	Save(ctx context.Context, record Record) error
+	// MayAdopt is asked before a VM that was found by its description is recorded.
+	MayAdopt(ctx context.Context, uuid string) error
+	// HasNode says whether a Node runs on a VM.
+	HasNode(ctx context.Context, uuid string) (bool, error)
 	// MayDelete is asked just before each step of a deletion that writes to Prism.
 	MayDelete(ctx context.Context, uuid string) error
 	// Event tells the user of a step.
@@ -52,10 +56,12 @@ type Host interface {
 // Machine is one machine for the length of one reconcile.
 type Machine struct {
 	Record
-	// Name is the VM's name, and Owner names the NutanixMachine.
-	Name, Owner string
-	// Zone is the name of the Element that the VM was last seen on, if any.
-	Zone    string
+	Origin
+	// Name is the VM's name.
+	Name string
+	// Element is where the VM was last seen, if Seen is true, and otherwise where it should be.
+	Element infrav1.NutanixResourceIdentifier
+	Seen    bool
 	Account *account.Account
 	Host    Host
 	Memory  *Memory
@@ -63,6 +69,8 @@ type Machine struct {
 
 // Memory is what is kept of a machine between reconciles. Losing it costs only time.
 type Memory struct {
+	// searched means that Prism has no VM that was made for this machine, which has no record.
+	searched bool
 	// unsent means that every request under the current intent is known to have had no effect.
 	unsent bool
 	// refusal is Prism's reason for refusing the current intent's request.

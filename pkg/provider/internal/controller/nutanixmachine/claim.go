@@ -89,9 +89,43 @@ func (s *scope) checkClaim(ctx context.Context) error {
 		return nil // Seeing the VM confirms it, and until then a mistyped ID can be corrected.
 	}
 	// Core waits for this before it drains, which must not depend on Prism.
+	return s.confirm(ctx)
+}
+
+func (s *scope) confirm(ctx context.Context) error {
 	next := s.nutanixMachine.DeepCopy()
-	next.Status.VMUUID = uuid
+	next.Status.VMUUID = s.vm.UUID
 	return s.patchStatus(ctx, next)
+}
+
+// confirmByNode takes a Node's word for the VM while Prism cannot be asked. Otherwise a health
+// check would take a machine that was restored with no status for one that never joined.
+func (s *scope) confirmByNode(ctx context.Context) error {
+	awaitsConfirmation := s.vm.UUID != "" && s.memory.accepted == s.vm.UUID && s.nutanixMachine.Status.VMUUID == ""
+	if !awaitsConfirmation {
+		return nil
+	}
+	joined, err := s.HasNode(ctx, s.vm.UUID)
+	if err != nil || !joined {
+		return err
+	}
+	return s.confirm(ctx)
+}
+
+// HasNode implements vm.Host.
+func (s *scope) HasNode(ctx context.Context, uuid string) (bool, error) {
+	node, err := s.nodeOf(ctx, uuid, s.vm.Name)
+	return node != nil, err
+}
+
+// MayAdopt implements vm.Host.
+func (s *scope) MayAdopt(ctx context.Context, uuid string) error {
+	rightful, err := s.rightfulHolder(ctx, uuid)
+	if err != nil || rightful == "" {
+		return err
+	}
+	return vm.Waiting(infrav1.VMExistsReason, recheckBlocked,
+		"VM %s (%s) was made for this machine, and now belongs to %s; delete this Machine, which leaves that VM alone", s.vm.Name, uuid, rightful)
 }
 
 // rightfulHolder describes whatever has a better claim to a VM than this machine, or is empty.
@@ -112,6 +146,9 @@ func (s *scope) rightfulHolder(ctx context.Context, uuid string) (string, error)
 	holders := claims.holders[uuid]
 	if slices.ContainsFunc(holders, func(h holder) bool { return h.machineAPI && s.isOwnTwin(h.ObjectMeta) }) {
 		return "", nil
+	}
+	if i := slices.IndexFunc(holders, s.awaitsHandover); i >= 0 {
+		return "", vm.Waiting(infrav1.WaitingForClusterReason, recheckTwin, "%s has the VM, and has not been handed over; check that the operator is running", holders[i])
 	}
 	if i := slices.IndexFunc(holders, s.yieldsTo); i >= 0 {
 		return holders[i].String(), nil
@@ -134,8 +171,21 @@ const (
 
 // isOwnTwin says whether a Machine of the Machine API is this machine's, and has been handed over.
 func (s *scope) isOwnTwin(twin metav1.ObjectMeta) bool {
-	return s.machine != nil && twin.Namespace == s.machine.Namespace && convert.Name(twin.Name) == s.machine.Name &&
-		slices.Contains(twin.Finalizers, names.Finalizer)
+	return s.isNamedAsTwin(twin) && slices.Contains(twin.Finalizers, names.Finalizer)
+}
+
+func (s *scope) isNamedAsTwin(twin metav1.ObjectMeta) bool {
+	return s.machine != nil && twin.Namespace == s.machine.Namespace && convert.Name(twin.Name) == s.machine.Name
+}
+
+// awaitsHandover says whether a holder is this machine's twin, back from a backup without
+// the bridge's finalizer. The claim is then neither accepted nor refused, since the bridge will settle it.
+func (s *scope) awaitsHandover(other holder) bool {
+	if !other.machineAPI || !s.isNamedAsTwin(other.ObjectMeta) {
+		return false
+	}
+	living := s.machine.DeletionTimestamp.IsZero() && s.nutanixMachine.DeletionTimestamp.IsZero()
+	return living && metav1.HasLabel(s.machine.ObjectMeta, names.HandoverLabel)
 }
 
 // yieldsTo says whether another holder of the VM has the better claim. Of two that

@@ -33,8 +33,9 @@ const (
 	coreGrace = 5 * time.Second
 	// afterConflict gives the cache time to catch up.
 	afterConflict = 100 * time.Millisecond
-	// These cover what no watch reports: a set's other Machines, Nodes and CRDs.
+	// These cover what no watch reports: a set's other Machines, twins, Nodes and CRDs.
 	recheckSurplus = 10 * time.Second
+	recheckTwin    = 5 * time.Second
 	recheckUnread  = 3 * time.Second
 	recheckBlocked = 30 * time.Second
 )
@@ -132,6 +133,11 @@ func (s *scope) run(ctx context.Context) (ctrl.Result, error) {
 		after = wait.After
 		ctrl.LoggerFrom(ctx).V(3).Info("Waiting", "reason", wait.Reason, "message", wait.Message, "for", after)
 	}
+	if wait != nil && wait.AboutAccess() {
+		if err := s.confirmByNode(ctx); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
 	if deleting && wait.Reason == "" {
 		// The write would carry only the new generation, and wake core.
 		return ctrl.Result{RequeueAfter: after}, nil
@@ -206,8 +212,29 @@ func (s *scope) connect(ctx context.Context) (err error) {
 	if s.nutanixCluster, err = s.Config.NutanixCluster(ctx, s.cluster); err != nil {
 		return err
 	}
-	s.vm.Account, err = s.Config.Account(ctx, s.nutanixCluster, s.nutanixMachine.Spec.CredentialsSecret)
+	if s.vm.Account, err = s.Config.Account(ctx, s.nutanixCluster, s.nutanixMachine.Spec.CredentialsSecret); err != nil {
+		return err
+	}
+	s.vm.Cluster, s.vm.Endpoint = s.cluster.Name, s.nutanixCluster.Spec.ControlPlaneEndpoint.Host
+	s.vm.Element, s.vm.Seen, err = s.element(ctx)
 	return err
+}
+
+// element returns the Element that the VM was last seen on, or else the one that it was meant for, if that is known.
+func (s *scope) element(ctx context.Context) (_ infrav1.NutanixResourceIdentifier, seen bool, _ error) {
+	switch status := s.nutanixMachine.Status; {
+	case status.ZoneUUID != "":
+		return infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierUUID, UUID: status.ZoneUUID}, true, nil
+	case status.Zone != "":
+		return infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierName, Name: status.Zone}, true, nil
+	case s.machine == nil || s.machine.Spec.FailureDomain == "":
+		return s.nutanixMachine.Spec.Cluster, false, nil
+	}
+	placement, err := s.Config.Placement(ctx, s.nutanixCluster, s.machine.Spec.FailureDomain)
+	if vm.Explain(err) != nil {
+		err = nil // Only a new VM needs its failure domain.
+	}
+	return placement.PrismElementCluster, false, err
 }
 
 func (s *scope) create(ctx context.Context) error {
@@ -217,15 +244,34 @@ func (s *scope) create(ctx context.Context) error {
 	if !s.machine.DeletionTimestamp.IsZero() {
 		return vm.Waiting("", account.IdleSlot, "the Machine is being deleted")
 	}
+	defer func() { s.memory.accepted = s.vm.UUID }()
 	if s.vm.Intent == nil {
+		// A machine that has a VM must find it, even if it could not get one now.
+		if err := s.vm.Recover(ctx); err != nil || s.vm.UUID != "" {
+			return err
+		}
+		if err := s.requireInfrastructure(); err != nil {
+			return err
+		}
 		if err := s.admit(ctx); err != nil {
 			return err
 		}
 	}
 	s.memory.created = true
-	err := s.vm.Create(ctx)
-	s.memory.accepted = s.vm.UUID
-	return err
+	return s.vm.Create(ctx)
+}
+
+// requireInfrastructure waits for whatever else manages the NutanixCluster. The provider's own are provisioned at once.
+func (s *scope) requireInfrastructure() error {
+	if annotations.IsExternallyManaged(s.nutanixCluster) && !isProvisioned(s.nutanixCluster.Status.Initialization) {
+		return vm.Waiting(infrav1.WaitingForClusterReason, account.IdleSlot,
+			"NutanixCluster %s is managed by something else, which has not set status.initialization.provisioned", s.nutanixCluster.Name)
+	}
+	return nil
+}
+
+func isProvisioned(status infrav1.InitializationStatus) bool {
+	return ptr.Deref(status.Provisioned, false)
 }
 
 func (s *scope) observe(ctx context.Context) (err error) {

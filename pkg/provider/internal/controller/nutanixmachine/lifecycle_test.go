@@ -32,7 +32,7 @@ func TestCreateReportAndDelete(t *testing.T) {
 		m.Status.Conditions = nil
 		f.Expect(m.Status).To(Equal(infrav1.NutanixMachineStatus{
 			Initialization: infrav1.InitializationStatus{Provisioned: ptr.To(true)},
-			VMUUID:         vm.UUID, Region: "pc1", Zone: "pe1", InstanceType: "AHV", PowerState: "ON", InstanceState: "COMPLETE",
+			VMUUID:         vm.UUID, Region: "pc1", Zone: "pe1", ZoneUUID: f.element.UUID, InstanceType: "AHV", PowerState: "ON", InstanceState: "COMPLETE",
 			Addresses: []clusterv1.MachineAddress{{Type: "InternalIP", Address: vm.Addresses[0]}, {Type: "InternalDNS", Address: "a"}, {Type: "Hostname", Address: "a"}},
 		}))
 		f.Expect(took).To(ConsistOf(BeNumerically("~", 4500*time.Millisecond, 600*time.Millisecond)), "Prism itself takes 4 s")

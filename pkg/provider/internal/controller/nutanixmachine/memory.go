@@ -22,8 +22,10 @@ type memory struct {
 	created bool
 	// accepted is the UUID of a VM that was found to be this machine's.
 	accepted string
-	outage   vm.Outage
-	vm       vm.Memory
+	// saved is the last record that this process stored, which outlives a rollback of the object.
+	saved  vm.Record
+	outage vm.Outage
+	vm     vm.Memory
 }
 
 type memories struct {

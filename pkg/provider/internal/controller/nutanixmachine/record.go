@@ -18,7 +18,7 @@ import (
 // readRecord works out which VM is this machine's, or may be.
 func (s *scope) readRecord(ctx context.Context) error {
 	o := s.nutanixMachine
-	s.vm = vm.Machine{Name: vmName(o), Owner: o.Namespace + "/" + o.Name, Zone: o.Status.Zone, Host: s, Memory: &s.memory.vm}
+	s.vm = vm.Machine{Name: vmName(o), Origin: vm.Origin{Owner: o.Namespace + "/" + o.Name}, Host: s, Memory: &s.memory.vm}
 
 	// Replacing an object with its manifest loses spec.providerID, and must not cost a second VM.
 	onMachine, err := s.machinesProviderID(ctx)
@@ -27,10 +27,10 @@ func (s *scope) readRecord(ctx context.Context) error {
 	}
 	refusal, refused := o.Annotations[infrav1.RefusedClaimAnnotation]
 	if refused {
-		onMachine = ""
+		onMachine, s.memory.saved = "", vm.Record{}
 	}
 	own := vm.ParseProviderID(o.Spec.ProviderID)
-	s.vm.UUID = cmp.Or(own, o.Status.VMUUID, vm.ParseProviderID(onMachine))
+	s.vm.UUID = cmp.Or(own, o.Status.VMUUID, vm.ParseProviderID(onMachine), s.memory.saved.UUID)
 	// A changed provider ID would orphan one VM and put another at risk.
 	if was := o.Status.VMUUID; was != "" && s.vm.UUID != was {
 		return vm.Invalid("spec.providerID", "it cannot change; set it back to %s%s", infrav1.ProviderIDPrefix, was)
@@ -49,6 +49,9 @@ func (s *scope) readRecord(ctx context.Context) error {
 				return vm.Invalid("annotation "+infrav1.CreateIntentAnnotation, "it was copied from machine %s; remove it", name)
 			}
 		}
+		return nil
+	}
+	if s.vm.Intent = s.memory.saved.Intent; s.vm.Intent != nil {
 		return nil
 	}
 	if refused && o.DeletionTimestamp.IsZero() {
@@ -76,6 +79,14 @@ func (s *scope) keepRecord(ctx context.Context) error {
 
 // Save implements vm.Host.
 func (s *scope) Save(ctx context.Context, record vm.Record) error {
+	if err := s.storeRecord(ctx, record); err != nil {
+		return err
+	}
+	s.memory.saved = record
+	return nil
+}
+
+func (s *scope) storeRecord(ctx context.Context, record vm.Record) error {
 	old, ok := s.nutanixMachine.Annotations[infrav1.CreateIntentAnnotation]
 	if !ok {
 		return s.replaceRecord(ctx, record)
@@ -122,6 +133,7 @@ func (s *scope) replaceRecord(ctx context.Context, record vm.Record) error {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, infrav1.CreateIntentAnnotation, string(text))
 	} else if vm.ParseProviderID(next.Spec.ProviderID) == "" {
 		next.Spec.ProviderID = infrav1.ProviderIDPrefix + record.UUID
+		delete(next.Annotations, infrav1.CreateIntentAnnotation)
 	}
 	return s.patch(ctx, next)
 }

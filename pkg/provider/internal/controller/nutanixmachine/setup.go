@@ -34,16 +34,21 @@ func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(nutanixMachineOf), changed).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.all), builder.WithPredicates(config.ClusterChanged())).
 		Watches(&clusterv1.MachineSet{}, handler.EnqueueRequestsFromMapFunc(r.surplus), specChanged).
-		Watches(&infrav1.NutanixCluster{}, handler.EnqueueRequestsFromMapFunc(r.notReady), specChanged).
+		Watches(&infrav1.NutanixCluster{}, handler.EnqueueRequestsFromMapFunc(r.notReady), changed).
 		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.notReady), specChanged).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
 	return r.Config.Watch(b, r.notReady).Complete(r)
 }
 
-// needsReconcile leaves out changes of status, apart from a Machine's progress in deleting.
+// needsReconcile leaves out changes of status, apart from a Machine's progress in deleting and a NutanixCluster's in provisioning.
 func needsReconcile(before, after client.Object) bool {
 	if is, ok := after.(*clusterv1.Machine); ok {
 		if was := before.(*clusterv1.Machine); deletion.Step(is) != deletion.Step(was) || deletion.DrainFinished(is) != deletion.DrainFinished(was) {
+			return true
+		}
+	}
+	if is, ok := after.(*infrav1.NutanixCluster); ok {
+		if was := before.(*infrav1.NutanixCluster); isProvisioned(is.Status.Initialization) != isProvisioned(was.Status.Initialization) {
 			return true
 		}
 	}

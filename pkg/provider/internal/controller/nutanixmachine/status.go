@@ -54,6 +54,7 @@ func (s *scope) report(ctx context.Context, wait *vm.Wait) error {
 		status.Initialization.Provisioned = ptr.To(true)
 		status.VMUUID, status.Addresses = s.vm.UUID, seen.MachineAddresses
 		status.Region, status.Zone = cmp.Or(seen.Region, status.Region), cmp.Or(seen.Zone, status.Zone)
+		status.ZoneUUID = cmp.Or(seen.Element, status.ZoneUUID)
 		status.InstanceType = cmp.Or(seen.Hypervisor, status.InstanceType)
 		status.PowerState, status.InstanceState = seen.PowerState, seen.State
 	}
@@ -67,10 +68,13 @@ func (s *scope) report(ctx context.Context, wait *vm.Wait) error {
 	case wait != nil && wait.Reason == "":
 	case wait != nil && wait.AboutAccess():
 		available.Status, available.Reason, available.Message = metav1.ConditionFalse, wait.Reason, wait.Message
+		if own := next.Spec.CredentialsSecret; own != nil {
+			available.Message = "with the credentials in Secret " + own.Name + ": " + wait.Message
+		}
 		s.setCondition(next, available)
 		// Cluster API counts a Machine that is not ready as one it can spare, and
 		// losing sight of Prism says nothing about a VM.
-		if status.VMUUID == "" || !next.DeletionTimestamp.IsZero() {
+		if !isProvisioned(status.Initialization) || !next.DeletionTimestamp.IsZero() {
 			s.setCondition(next, ready)
 		}
 	default:
@@ -85,7 +89,21 @@ func (s *scope) report(ctx context.Context, wait *vm.Wait) error {
 		return err
 	}
 	s.announce(ctx, before)
+	s.announceOwnCredentials(before)
 	return nil
+}
+
+// announceOwnCredentials warns of what neither the NutanixCluster nor the Ready condition shows.
+func (s *scope) announceOwnCredentials(before *infrav1.NutanixMachine) {
+	conditions := s.nutanixMachine.Status.Conditions
+	if s.nutanixMachine.Spec.CredentialsSecret == nil || !meta.IsStatusConditionTrue(conditions, infrav1.ReadyCondition) {
+		return
+	}
+	was := meta.FindStatusCondition(before.Status.Conditions, infrav1.PrismCentralAvailableCondition)
+	is := meta.FindStatusCondition(conditions, infrav1.PrismCentralAvailableCondition)
+	if is != nil && is.Status == metav1.ConditionFalse && (was == nil || was.Reason != is.Reason) {
+		s.Event(true, is.Reason, is.Message)
+	}
 }
 
 // announce tells of a change in the Ready condition's reason.

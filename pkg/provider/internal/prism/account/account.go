@@ -41,6 +41,9 @@ type Account struct {
 	categories expiringMap[prism.Category, *lookup[*prism.Category]]
 	gpus       expiringMap[string, *lookup[[]prism.GPUStock]]
 	claims     map[string]claim
+	byPrefix   expiringMap[string, *lookup[[]prism.VM]]
+	// answered says whether Namesakes has already answered for a name.
+	answered expiringMap[string, *atomic.Bool]
 
 	// claiming is held from counting GPUs to claiming them.
 	claiming sync.Mutex

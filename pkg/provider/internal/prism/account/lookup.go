@@ -1,9 +1,13 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -138,4 +142,28 @@ func (a *Account) category(key, value string) *lookup[*prism.Category] {
 		return &lookup[*prism.Category]{}, nil
 	})
 	return l
+}
+
+// Namesakes returns the VMs that have exactly this name. The machines of one set, whose
+// names differ only after the last hyphen, share a list. A name that is asked for again
+// gets a new list, since its VM may have been created meanwhile.
+func (a *Account) Namesakes(ctx context.Context, name string) ([]prism.VM, error) {
+	prefix := cmp.Or(name[:strings.LastIndex(name, "-")+1], name)
+	a.mu.Lock()
+	list, _ := a.byPrefix.get(a.Now(), prefix, func() (*lookup[[]prism.VM], error) { return &lookup[[]prism.VM]{}, nil })
+	answered, _ := a.answered.get(a.Now(), name, func() (*atomic.Bool, error) { return &atomic.Bool{}, nil })
+	a.mu.Unlock()
+
+	life := hitLife
+	if answered.Load() {
+		life = 0
+	}
+	vms, err := list.get(a.clock, life, func() ([]prism.VM, error) {
+		return Call(ctx, a, func(api prism.API) ([]prism.VM, error) { return api.VMsByPrefix(ctx, prefix) })
+	})
+	if err != nil {
+		return nil, err
+	}
+	answered.Store(true)
+	return slices.DeleteFunc(slices.Clone(vms), func(vm prism.VM) bool { return vm.Name != name }), nil
 }

@@ -94,7 +94,15 @@ func (c *Client) VMs(ctx context.Context, refs []prism.VMRef) ([]prism.VM, error
 	if len(terms) == 0 {
 		return nil, nil
 	}
-	items, err := list[vm](ctx, c, "list VMs", "/vms", "vm", strings.Join(terms, ","))
+	return c.convertVMs(list[vm](ctx, c, "list VMs", "/vms", "vm", strings.Join(terms, ",")))
+}
+
+// VMsByPrefix implements prism.API.
+func (c *Client) VMsByPrefix(ctx context.Context, prefix string) ([]prism.VM, error) {
+	return c.convertVMs(list[vm](ctx, c, "list VMs", "/vms", "vm", "vm_name=="+namePattern(prefix)+".*"))
+}
+
+func (c *Client) convertVMs(items []vm, err error) ([]prism.VM, error) {
 	out := make([]prism.VM, len(items))
 	for i, item := range items {
 		out[i] = c.convertVM(item)

@@ -114,9 +114,9 @@ func explain(body []byte) (string, bool) {
 }
 
 // equals is an OData comparison.
-func equals(field, value string) string {
-	return field + " eq '" + strings.ReplaceAll(value, "'", "''") + "'"
-}
+func equals(field, value string) string { return field + " eq " + literal(value) }
+
+func literal(value string) string { return "'" + strings.ReplaceAll(value, "'", "''") + "'" }
 
 func list[T interface{ id() string }](ctx context.Context, c *Client, operation, path, filter string) ([]T, error) {
 	query := "&$limit=" + strconv.Itoa(pageSize)

@@ -98,7 +98,15 @@ func (c *Client) VMs(ctx context.Context, refs []prism.VMRef) ([]prism.VM, error
 			terms[i] = equals("name", ref.Name)
 		}
 	}
-	items, err := list[vm](ctx, c, "list VMs", vmsPath, strings.Join(terms, " or "))
+	return convertVMs(list[vm](ctx, c, "list VMs", vmsPath, strings.Join(terms, " or ")))
+}
+
+// VMsByPrefix implements prism.API.
+func (c *Client) VMsByPrefix(ctx context.Context, prefix string) ([]prism.VM, error) {
+	return convertVMs(list[vm](ctx, c, "list VMs", vmsPath, "startswith(name, "+literal(prefix)+")"))
+}
+
+func convertVMs(items []vm, err error) ([]prism.VM, error) {
 	out := make([]prism.VM, len(items))
 	for i, item := range items {
 		out[i] = item.convert()
