@@ -83,7 +83,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 			Client: c, Live: mgr.GetAPIReader(), Namespace: o.operand.Namespace, Config: reader, Recorder: recorder, Clock: now,
 			Provisioned: observed.ObserveProvisioning, Kept: observed.ObserveKeptVM,
 		},
-		&nutanixcluster.Reconciler{Client: c, Config: reader, Recorder: recorder, Clock: now},
+		&nutanixcluster.Reconciler{Client: c, Live: mgr.GetAPIReader(), Config: reader, Recorder: recorder, Clock: now},
 		&nutanixpreflight.Reconciler{Client: c, Config: reader, Clock: now},
 		&nutanixtemplate.Reconciler{Client: c},
 	} {

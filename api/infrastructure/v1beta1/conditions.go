@@ -3,7 +3,8 @@ package v1beta1
 // Condition types.
 const (
 	// ReadyCondition is true on a NutanixMachine whose VM is on and has an
-	// address, and on a NutanixCluster whose Prism Central is available.
+	// address. On a NutanixCluster it is true whatever Prism Central does, because
+	// Cluster API's health checks stop while it is not.
 	ReadyCondition = "Ready"
 	// PausedCondition is true once the provider has stopped acting on an object.
 	PausedCondition = "Paused"

@@ -197,9 +197,10 @@ type NutanixImageSource struct {
 	URL string `json:"url"`
 }
 
-// NutanixClusterStatus says whether Prism Central can be used.
+// NutanixClusterStatus says whether Prism Central can be used, and whether it has VMs that nothing accounts for.
 type NutanixClusterStatus struct {
-	// conditions are Ready, PrismCentralAvailable and Paused.
+	// conditions are Ready, PrismCentralAvailable, VMsClaimed and Paused. Ready does
+	// not depend on Prism Central, so that health checks go on in an outage.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -221,6 +222,29 @@ type NutanixClusterStatus struct {
 	// prismAPI is the API in use: v3 or v4.
 	// +optional
 	PrismAPI PrismAPI `json:"prismAPI,omitempty"`
+
+	// unclaimedVMs are the first 20, by name, of the VMs that have the cluster's
+	// category and that no Machine or Node accounts for. The provider never deletes
+	// them. While VMsClaimed is Unknown, this is what was last known.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	UnclaimedVMs []UnclaimedVM `json:"unclaimedVMs,omitempty"`
+
+	// unclaimedVMCount is how many such VMs there are in all.
+	// +optional
+	UnclaimedVMCount int32 `json:"unclaimedVMCount,omitempty"`
+}
+
+// UnclaimedVM is a VM that no Machine or Node accounts for.
+type UnclaimedVM struct {
+	// name is the VM's name in Prism Central.
+	// +required
+	Name string `json:"name"`
+
+	// uuid is the VM's UUID.
+	// +required
+	UUID string `json:"uuid"`
 }
 
 // NutanixCluster connects a Cluster API Cluster to Prism Central.

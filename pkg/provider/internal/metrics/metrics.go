@@ -26,6 +26,8 @@ var (
 		"NutanixMachines that are not paused, by the reason of their Ready condition.", []string{"reason"}, nil)
 	stuckDesc = prometheus.NewDesc("capibridge_machines_stuck",
 		"NutanixMachines that are not paused, and have not been ready for over 15 minutes.", []string{"reason"}, nil)
+	unclaimedDesc = prometheus.NewDesc("capibridge_unclaimed_vms",
+		"VMs with a cluster's category that no Machine or Node accounts for. It is absent, and never 0, while that is not known.", []string{"nutanixcluster"}, nil)
 	rejectedDesc = prometheus.NewDesc("capibridge_prism_credentials_rejected",
 		"NutanixClusters and NutanixMachines whose credentials Prism Central rejects.", nil, nil)
 )
@@ -91,6 +93,7 @@ func (m *Metrics) Describe(out chan<- *prometheus.Desc) {
 	out <- machinesDesc
 	out <- stuckDesc
 	out <- rejectedDesc
+	out <- unclaimedDesc
 }
 
 // Collect implements prometheus.Collector. The gauges are absent until the cache has synced.
@@ -110,6 +113,9 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	var rejected float64
 	for _, c := range clusters.Items {
 		rejected += countRejected(c.Status.Conditions)
+		if count := c.Status.UnclaimedVMCount; count > 0 || meta.IsStatusConditionTrue(c.Status.Conditions, infrav1.VMsClaimedCondition) {
+			out <- prometheus.MustNewConstMetric(unclaimedDesc, prometheus.GaugeValue, float64(count), c.Namespace+"/"+c.Name)
+		}
 	}
 	all, stuck := map[string]float64{}, map[string]float64{}
 	for i := range machines.Items {

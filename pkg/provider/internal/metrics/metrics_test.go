@@ -48,3 +48,23 @@ func TestMetrics(t *testing.T) {
 	))
 	g.Expect(testutil.CollectAndLint(m)).To(BeEmpty())
 }
+
+func TestAnUnknownNumberOfUnclaimedVMsIsNotZero(t *testing.T) {
+	g := NewWithT(t)
+	cluster := func(name string, claimed metav1.ConditionStatus, count int32) *infrav1.NutanixCluster {
+		return &infrav1.NutanixCluster{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name}, Status: infrav1.NutanixClusterStatus{
+			Conditions: []metav1.Condition{{Type: infrav1.VMsClaimedCondition, Status: claimed}}, UnclaimedVMCount: count,
+		}}
+	}
+	scheme := runtime.NewScheme()
+	g.Expect(infrav1.AddToScheme(scheme)).To(Succeed())
+	m := New(fake.NewClientBuilder().WithScheme(scheme).WithObjects(
+		cluster("none", "True", 0), cluster("some", "False", 30), cluster("unknown", "Unknown", 0), cluster("last-known", "Unknown", 2),
+	).Build(), clocktesting.NewFakeClock(time.Now()))
+	text, err := testutil.CollectAndFormat(m, expfmt.TypeTextPlain, "capibridge_unclaimed_vms")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(strings.Split(strings.TrimSpace(string(text)), "\n")[2:]).To(ConsistOf(
+		`capibridge_unclaimed_vms{nutanixcluster="ns/none"} 0`, `capibridge_unclaimed_vms{nutanixcluster="ns/some"} 30`,
+		`capibridge_unclaimed_vms{nutanixcluster="ns/last-known"} 2`,
+	))
+}

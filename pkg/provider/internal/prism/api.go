@@ -45,6 +45,8 @@ type API interface {
 	VMs(ctx context.Context, refs []VMRef) ([]VM, error)
 	// VMsByPrefix lists the VMs whose names start with prefix. It may return others as well.
 	VMsByPrefix(ctx context.Context, prefix string) ([]VM, error)
+	// VMPage returns one page of all VMs, given its number from 0 and how many VMs came before it.
+	VMPage(ctx context.Context, page, offset int) (VMPage, error)
 
 	// These take a VM just read with VM, and return a task's ID.
 	PowerOn(ctx context.Context, vm VM) (string, error)

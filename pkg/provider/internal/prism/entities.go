@@ -1,6 +1,9 @@
 package prism
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Cluster is a Prism Element, or Prism Central itself.
 type Cluster struct {
@@ -87,8 +90,21 @@ type VM struct {
 	Message      string
 	Addresses    []string
 	VolumeGroups []string
+	// Categories have only a UUID in v4, and only a key and value in v3.
+	Categories []Category
 	// ETag guards a write in v4. Lists do not give one.
 	ETag string
+}
+
+// HasCategory says whether the VM has a category that was looked up in the same dialect.
+func (vm VM) HasCategory(c Category) bool {
+	return slices.Contains(vm.Categories, Category{UUID: c.UUID}) || slices.Contains(vm.Categories, Category{Key: c.Key, Value: c.Value})
+}
+
+// VMPage is some of the Total VMs that an account can see.
+type VMPage struct {
+	VMs   []VM
+	Total int
 }
 
 // Boot is a VM's firmware. The zero value leaves the choice to Prism.

@@ -19,6 +19,11 @@ const (
 	ownershipValue     = "owned"
 )
 
+// OwnershipCategory returns the category of a cluster's VMs, or nil if it does not exist.
+func OwnershipCategory(ctx context.Context, acct *account.Account, clusterID string) (*prism.Category, error) {
+	return acct.Category(ctx, ownershipKeyPrefix+clusterID, ownershipValue)
+}
+
 // Request is everything that decides what a VM will be.
 type Request struct {
 	// Name is the VM's name and hostname.

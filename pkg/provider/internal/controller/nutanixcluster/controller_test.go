@@ -2,10 +2,12 @@ package nutanixcluster
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,12 +60,19 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) start(more ...client.Object) {
 	scheme := runtime.NewScheme()
-	for _, add := range []func(*runtime.Scheme) error{corev1.AddToScheme, clusterv1.AddToScheme, infrav1.AddToScheme} {
+	for _, add := range []func(*runtime.Scheme) error{corev1.AddToScheme, clusterv1.AddToScheme, infrav1.AddToScheme, mapiv1beta1.AddToScheme} {
 		f.Expect(add(scheme)).To(Succeed())
 	}
 	c := fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(f.cluster).WithObjects(append(more, f.cluster, f.secret, f.trust)...).Build()
+	f.r = &Reconciler{Client: c}
+	f.restart()
+}
+
+// restart loses everything that the provider holds in memory.
+func (f *fixture) restart() {
+	c := f.r.Client
 	pool := account.NewPool(account.Options{Clock: f.clock, UserAgent: "capibridge-test"})
-	f.r = &Reconciler{Client: c, Config: config.NewReader(c, c, pool), Recorder: &events.FakeRecorder{}, Clock: f.clock}
+	f.r = &Reconciler{Client: c, Live: c, Config: config.NewReader(c, c, pool), Recorder: &events.FakeRecorder{}, Clock: f.clock}
 }
 
 // available reconciles, and returns the PrismCentralAvailable condition.
@@ -165,6 +174,46 @@ func TestOnlyALastingOutageIsReported(t *testing.T) {
 	restore()
 	f.clock.Step(time.Minute)
 	f.Expect(f.available().Reason).To(Equal(infrav1.AvailableReason))
+}
+
+// Core's health checks judge no machine while the NutanixCluster is not Ready.
+func TestTheClusterIsReadyWhateverPrismDoes(t *testing.T) {
+	for reason, trouble := range map[string]func(*fixture){
+		infrav1.NotConfiguredReason:         func(f *fixture) { f.cluster.Spec.PrismCentral = nil },
+		infrav1.CredentialsMissingReason:    func(f *fixture) { f.secret.Name = "other" },
+		infrav1.CredentialsRejectedReason:   func(f *fixture) { f.replaceInLogin(prismsim.Password, "stale") },
+		infrav1.CertificateNotTrustedReason: func(f *fixture) { f.trust.Data = nil },
+		infrav1.PermissionDeniedReason:      func(f *fixture) { f.prism.Inject(prismsim.Fault{Status: 403, Times: prismsim.Always}) },
+		infrav1.UnreachableReason:           func(f *fixture) { f.prism.Inject(prismsim.Fault{Status: 503, Times: prismsim.Always}) },
+	} {
+		t.Run(reason, func(t *testing.T) {
+			f := newFixture(t)
+			trouble(f)
+			f.cluster.Status.Conditions = []metav1.Condition{{Type: infrav1.ReadyCondition, Status: metav1.ConditionFalse, Reason: reason}}
+			f.start()
+			for range 2 {
+				f.available()
+				f.Expect(meta.IsStatusConditionTrue(f.cluster.Status.Conditions, infrav1.ReadyCondition)).To(BeTrue())
+				f.clock.Step(time.Minute)
+			}
+			f.Expect(f.available().Reason).To(Equal(reason))
+		})
+	}
+}
+
+func TestTheClusterIsReadyBeforePrismAnswers(t *testing.T) {
+	f := newFixture(t)
+	f.start()
+	var readyWhenAsked atomic.Bool
+	key := client.ObjectKeyFromObject(f.cluster)
+	f.prism.Chaos(func(prismsim.Request) prismsim.Fault {
+		var stored infrav1.NutanixCluster
+		err := f.r.Client.Get(t.Context(), key, &stored)
+		readyWhenAsked.Store(err == nil && meta.IsStatusConditionTrue(stored.Status.Conditions, infrav1.ReadyCondition))
+		return prismsim.Fault{}
+	})
+	f.available()
+	f.Expect(readyWhenAsked.Load()).To(BeTrue())
 }
 
 func TestFailureDomainsThatExistAreOffered(t *testing.T) {

@@ -7,48 +7,48 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
 )
 
-// probe sets the conditions from one read of Prism Central, and returns when to try again.
-func (r *Reconciler) probe(ctx context.Context, object *infrav1.NutanixCluster) (time.Duration, error) {
-	err := r.reach(ctx, object)
+// probe sets the conditions that depend on Prism Central, and returns when to look again.
+func (r *Reconciler) probe(ctx context.Context, object *infrav1.NutanixCluster, cluster *clusterv1.Cluster) (time.Duration, error) {
+	acct, err := r.reach(ctx, object)
 	wait := vm.Explain(err)
 	if wait == nil && err != nil {
 		return 0, err
 	}
-	now := r.Clock.Now()
-	available := metav1.Condition{Type: infrav1.PrismCentralAvailableCondition, Status: metav1.ConditionTrue, Reason: infrav1.AvailableReason}
-	ready := metav1.Condition{Type: infrav1.ReadyCondition, Status: metav1.ConditionTrue, Reason: infrav1.ReadyReason}
-	after := r.Config.UntilIdlePoll()
-	if wait = r.outages.Debounce(client.ObjectKeyFromObject(object).String(), now, wait); wait != nil {
-		if after = wait.After; wait.Reason == "" {
-			return after, nil
+	if wait = r.outages.Debounce(client.ObjectKeyFromObject(object).String(), r.Clock.Now(), wait); wait != nil {
+		if wait.Reason != "" {
+			r.setCondition(object, metav1.Condition{Type: infrav1.PrismCentralAvailableCondition, Status: metav1.ConditionFalse, Reason: wait.Reason, Message: wait.Message})
+			r.withdrawClaims(object)
 		}
-		available.Status, available.Reason, available.Message = metav1.ConditionFalse, wait.Reason, wait.Message
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, wait.Reason, wait.Message
+		return wait.After, nil
 	}
-	r.setCondition(object, available)
-	r.setCondition(object, ready)
-	return after, nil
+	r.setCondition(object, metav1.Condition{Type: infrav1.PrismCentralAvailableCondition, Status: metav1.ConditionTrue, Reason: infrav1.AvailableReason})
+	if cluster != nil {
+		r.reportUnclaimed(ctx, object, cluster, acct)
+	}
+	return r.Config.UntilIdlePoll(), nil
 }
 
-func (r *Reconciler) reach(ctx context.Context, object *infrav1.NutanixCluster) error {
+func (r *Reconciler) reach(ctx context.Context, object *infrav1.NutanixCluster) (*account.Account, error) {
 	acct, err := r.Config.Account(ctx, object, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if _, err := acct.RecentClusters(ctx, probeLife); err != nil {
-		return err
+		return nil, err
 	}
 	api, err := acct.API(ctx)
 	if err == nil {
 		object.Status.PrismAPI = infrav1.PrismAPI(api.Version())
 	}
-	return err
+	return acct, err
 }
 
 func (r *Reconciler) setCondition(on *infrav1.NutanixCluster, c metav1.Condition) {
@@ -57,6 +57,10 @@ func (r *Reconciler) setCondition(on *infrav1.NutanixCluster, c metav1.Condition
 }
 
 func (r *Reconciler) announce(before, after *infrav1.NutanixCluster) {
+	if after.Status.UnclaimedVMCount > before.Status.UnclaimedVMCount {
+		r.Recorder.Eventf(after, nil, corev1.EventTypeWarning, infrav1.UnclaimedVMsReason, "Search",
+			"No Machine or Node accounts for %d of the cluster's VMs; see status.unclaimedVMs", after.Status.UnclaimedVMCount)
+	}
 	was := meta.FindStatusCondition(before.Status.Conditions, infrav1.PrismCentralAvailableCondition)
 	is := meta.FindStatusCondition(after.Status.Conditions, infrav1.PrismCentralAvailableCondition)
 	switch {

@@ -96,6 +96,9 @@ type entity struct {
 	Metadata struct {
 		UUID    string `json:"uuid"`
 		Created string `json:"creation_time"`
+		// Categories has one value for each key, and CategoryValues has them all.
+		Categories     map[string]string   `json:"categories"`
+		CategoryValues map[string][]string `json:"categories_mapping"`
 	} `json:"metadata"`
 }
 
@@ -110,21 +113,24 @@ type listRequest struct {
 
 func list[T interface{ id() string }](ctx context.Context, c *Client, operation, path, kind, filter string) ([]T, error) {
 	return rest.Collect(operation, T.id, func(_, offset int) ([]T, int, error) {
-		var reply struct {
-			Metadata *struct {
-				Total int `json:"total_matches"`
-			} `json:"metadata"`
-			Entities []T `json:"entities"`
-		}
-		request := listRequest{Kind: kind, Filter: filter, Length: pageSize, Offset: offset}
-		if err := c.call(ctx, operation, http.MethodPost, path+"/list", request, &reply); err != nil {
-			return nil, 0, err
-		}
-		if reply.Metadata == nil {
-			return nil, 0, rest.Malformed(operation, "metadata")
-		}
-		return reply.Entities, reply.Metadata.Total, nil
+		return listPage[T](ctx, c, operation, path, listRequest{Kind: kind, Filter: filter, Length: pageSize, Offset: offset})
 	})
+}
+
+func listPage[T any](ctx context.Context, c *Client, operation, path string, request listRequest) (_ []T, total int, _ error) {
+	var reply struct {
+		Metadata *struct {
+			Total int `json:"total_matches"`
+		} `json:"metadata"`
+		Entities []T `json:"entities"`
+	}
+	if err := c.call(ctx, operation, http.MethodPost, path+"/list", request, &reply); err != nil {
+		return nil, 0, err
+	}
+	if reply.Metadata == nil {
+		return nil, 0, rest.Malformed(operation, "metadata")
+	}
+	return reply.Entities, reply.Metadata.Total, nil
 }
 
 // taskIDs is a string in the reply to a write, and an array elsewhere.

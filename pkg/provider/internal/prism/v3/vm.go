@@ -55,6 +55,16 @@ func (c *Client) convertVM(in vm) prism.VM {
 	if len(in.Status.Messages) > 0 {
 		out.Message = c.http.Clean(join(in.Status.Messages))
 	}
+	for key, value := range in.Metadata.Categories {
+		if len(in.Metadata.CategoryValues[key]) == 0 {
+			out.Categories = append(out.Categories, prism.Category{Key: key, Value: value})
+		}
+	}
+	for key, values := range in.Metadata.CategoryValues {
+		for _, value := range values {
+			out.Categories = append(out.Categories, prism.Category{Key: key, Value: value})
+		}
+	}
 	for _, nic := range r.NICs {
 		for _, endpoint := range nic.Endpoints {
 			out.Addresses = append(out.Addresses, endpoint.IP)
@@ -100,6 +110,13 @@ func (c *Client) VMs(ctx context.Context, refs []prism.VMRef) ([]prism.VM, error
 // VMsByPrefix implements prism.API.
 func (c *Client) VMsByPrefix(ctx context.Context, prefix string) ([]prism.VM, error) {
 	return c.convertVMs(list[vm](ctx, c, "list VMs", "/vms", "vm", "vm_name=="+namePattern(prefix)+".*"))
+}
+
+// VMPage implements prism.API.
+func (c *Client) VMPage(ctx context.Context, _, offset int) (prism.VMPage, error) {
+	items, total, err := listPage[vm](ctx, c, "list all VMs", "/vms", listRequest{Kind: "vm", Length: pageSize, Offset: offset})
+	vms, err := c.convertVMs(items, err)
+	return prism.VMPage{VMs: vms, Total: total}, err
 }
 
 func (c *Client) convertVMs(items []vm, err error) ([]prism.VM, error) {

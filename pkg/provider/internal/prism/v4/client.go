@@ -119,26 +119,27 @@ func equals(field, value string) string { return field + " eq " + literal(value)
 func literal(value string) string { return "'" + strings.ReplaceAll(value, "'", "''") + "'" }
 
 func list[T interface{ id() string }](ctx context.Context, c *Client, operation, path, filter string) ([]T, error) {
-	query := "&$limit=" + strconv.Itoa(pageSize)
+	return rest.Collect(operation, T.id, func(page, _ int) ([]T, int, error) { return listPage[T](ctx, c, operation, path, filter, page) })
+}
+
+func listPage[T any](ctx context.Context, c *Client, operation, path, filter string, page int) (_ []T, total int, _ error) {
+	query := "?$page=" + strconv.Itoa(page) + "&$limit=" + strconv.Itoa(pageSize)
 	if filter != "" {
 		query += "&$filter=" + strings.ReplaceAll(url.QueryEscape(filter), "+", "%20")
 	}
-	return rest.Collect(operation, T.id, func(page, _ int) ([]T, int, error) {
-		var reply struct {
-			Data     []T `json:"data"`
-			Metadata *struct {
-				Total int `json:"totalAvailableResults"`
-			} `json:"metadata"`
-		}
-		req := rest.Request{Operation: operation, Method: http.MethodGet, Path: path + "?$page=" + strconv.Itoa(page) + query, Result: &reply}
-		if _, err := c.call(ctx, req); err != nil {
-			return nil, 0, err
-		}
-		if reply.Metadata == nil {
-			return nil, 0, rest.Malformed(operation, "metadata")
-		}
-		return reply.Data, reply.Metadata.Total, nil
-	})
+	var reply struct {
+		Data     []T `json:"data"`
+		Metadata *struct {
+			Total int `json:"totalAvailableResults"`
+		} `json:"metadata"`
+	}
+	if _, err := c.call(ctx, rest.Request{Operation: operation, Method: http.MethodGet, Path: path + query, Result: &reply}); err != nil {
+		return nil, 0, err
+	}
+	if reply.Metadata == nil {
+		return nil, 0, rest.Malformed(operation, "metadata")
+	}
+	return reply.Data, reply.Metadata.Total, nil
 }
 
 // write makes a call and returns the ID in its reply, which is usually a task's.

@@ -33,10 +33,11 @@ func (n networkInfo) addresses() []address {
 
 type vm struct {
 	named
-	Description string `json:"description"`
-	BIOSUUID    string `json:"biosUuid"`
-	Cluster     entity `json:"cluster"`
-	PowerState  string `json:"powerState"`
+	Description string   `json:"description"`
+	BIOSUUID    string   `json:"biosUuid"`
+	Cluster     entity   `json:"cluster"`
+	PowerState  string   `json:"powerState"`
+	Categories  []entity `json:"categories"`
 	NICs        []struct {
 		Old networkInfo `json:"networkInfo"`
 		New networkInfo `json:"nicNetworkInfo"`
@@ -52,6 +53,9 @@ func (in vm) convert() prism.VM {
 	out := prism.VM{
 		UUID: in.ID, BIOSUUID: in.BIOSUUID, Name: in.Name, Description: in.Description, Element: in.Cluster.ID,
 		Hypervisor: "AHV", PowerState: in.PowerState, State: prism.StateComplete,
+	}
+	for _, category := range in.Categories {
+		out.Categories = append(out.Categories, prism.Category{UUID: category.ID})
 	}
 	for _, nic := range in.NICs {
 		for _, a := range append(nic.New.addresses(), nic.Old.addresses()...) {
@@ -104,6 +108,13 @@ func (c *Client) VMs(ctx context.Context, refs []prism.VMRef) ([]prism.VM, error
 // VMsByPrefix implements prism.API.
 func (c *Client) VMsByPrefix(ctx context.Context, prefix string) ([]prism.VM, error) {
 	return convertVMs(list[vm](ctx, c, "list VMs", vmsPath, "startswith(name, "+literal(prefix)+")"))
+}
+
+// VMPage implements prism.API.
+func (c *Client) VMPage(ctx context.Context, page, _ int) (prism.VMPage, error) {
+	items, total, err := listPage[vm](ctx, c, "list all VMs", vmsPath, "", page)
+	vms, err := convertVMs(items, err)
+	return prism.VMPage{VMs: vms, Total: total}, err
 }
 
 func convertVMs(items []vm, err error) ([]prism.VM, error) {
