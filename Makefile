@@ -18,5 +18,6 @@ generate: generate-api ## Regenerate code, CRDs and manifests.
 .PHONY: generate-api
 generate-api:
 	go tool controller-gen object paths=./api/... crd output:crd:dir=config/crd
+	go run ./api/internal/quantity/gen config/crd/*.yaml
 
 include $(wildcard hack/make/*.mk)

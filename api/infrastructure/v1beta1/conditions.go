@@ -15,6 +15,9 @@ const (
 	// accounts for every VM that has the cluster's category. It is Unknown, with
 	// CheckFailedReason, while the provider cannot tell.
 	VMsClaimedCondition = "VMsClaimed"
+	// SpecValidCondition is true on a NutanixMachineTemplate whose sizes and disk
+	// addresses can be used. Otherwise its reason is InvalidSpecReason.
+	SpecValidCondition = "SpecValid"
 )
 
 // Reasons for a true condition.
@@ -22,6 +25,7 @@ const (
 	ReadyReason     = "Ready"
 	AvailableReason = "Available"
 	ClaimedReason   = "Claimed"
+	ValidReason     = "Valid"
 )
 
 // UnclaimedVMsReason is why VMsClaimed is false. The provider never deletes such a VM.

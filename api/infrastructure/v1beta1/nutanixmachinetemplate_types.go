@@ -36,7 +36,15 @@ type TemplateMetadata struct {
 
 // NutanixMachineTemplateStatus lets an autoscaler scale a set up from zero.
 type NutanixMachineTemplateStatus struct {
+	// conditions has SpecValid, which covers what can be checked without Prism Central.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
 	// capacity is the cpu, memory and nvidia.com/gpu of a Node made from this template.
+	// It is unset while SpecValid is false.
 	// +optional
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
 }
@@ -50,6 +58,7 @@ type NutanixMachineTemplateStatus struct {
 // +kubebuilder:printcolumn:name="Memory",type=string,JSONPath=`.spec.template.spec.memorySize`
 // +kubebuilder:printcolumn:name="Disk",type=string,JSONPath=`.spec.template.spec.systemDiskSize`
 // +kubebuilder:printcolumn:name="Image",type=string,JSONPath=`.spec.template.spec.image.name`
+// +kubebuilder:printcolumn:name="Valid",type=string,JSONPath=`.status.conditions[?(@.type=="SpecValid")].status`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type NutanixMachineTemplate struct {
 	metav1.TypeMeta   `json:",inline"`

@@ -19,6 +19,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
+	"github.com/capibridge/capibridge/api/internal/quantity"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/test/reference"
 )
@@ -72,6 +73,7 @@ func TestValidation(t *testing.T) {
 		image + "cluster: {type: uuid, name: a}": "uuid is required",
 		image + "cluster: {type: uuid, uuid: xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx}": "cluster.uuid",
 		image + "subnet: [{type: name, name: a}, {type: name, name: a}]":            "the same subnet twice",
+		image + "dataDisks: [{diskSize: '1e-999999999'}]":                           "dataDisks[0].diskSize",
 		image + "bootType: SecureBoot":                                              "bootType",
 	} {
 		got := faults(t, ours, []byte(base+rest))
@@ -102,7 +104,8 @@ func noStricter(t *testing.T, path string, a, b *apiextensionsv1.JSONSchemaProps
 		}
 	}
 	complain(a.Type != b.Type || a.XIntOrString != b.XIntOrString, "the type differs")
-	complain(a.Pattern != "" && a.Pattern != b.Pattern && b.Format != "uuid", "the pattern differs")
+	boundedSize := a.XIntOrString && a.Pattern == quantity.Pattern
+	complain(a.Pattern != "" && a.Pattern != b.Pattern && b.Format != "uuid" && !boundedSize, "the pattern differs")
 	complain(a.Format != "" && a.Format != b.Format, "the format differs")
 	complain(len(a.XValidations) > len(b.XValidations), "it has more rules")
 	complain(a.Minimum != nil && (b.Minimum == nil || *a.Minimum > *b.Minimum), "the minimum is higher")

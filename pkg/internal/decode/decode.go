@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -60,6 +61,8 @@ func (d *decoding) value(raw []byte, v reflect.Value, path *field.Path) {
 			d.mismatch(raw, path, "a size such as 16Gi or 16384Mi")
 		}
 		return
+	case metav1.ObjectMetaAccessor:
+		// A kind's own decoding is lenient, because it is for what is already stored.
 	case json.Unmarshaler:
 		if err := target.UnmarshalJSON(raw); err != nil {
 			d.invalid.add(path, "%v", err)

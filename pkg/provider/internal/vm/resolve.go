@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
-	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
 )
@@ -67,7 +66,7 @@ func (r *resolver) resolve(ctx context.Context) (prism.VMSpec, error) {
 	spec := r.req.Spec
 	out := prism.VMSpec{
 		Name: r.req.Name, Sockets: spec.VCPUSockets, CoresPerSocket: spec.VCPUsPerSocket, Boot: boots[spec.BootType],
-		MemoryMiB: r.mebibytes("spec.memorySize", spec.MemorySize, vmspec.MinMemoryGiB),
+		MemoryMiB: r.memory(spec),
 		Disks:     r.layOutDisks(spec),
 	}
 	r.warnings = specWarnings(spec)

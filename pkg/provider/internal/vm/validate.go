@@ -35,11 +35,25 @@ func (p *problems) result() error {
 	return nil
 }
 
+// Validate reports what is wrong with a spec's sizes and disk addresses. It needs no Prism.
+func Validate(spec *infrav1.NutanixMachineSpec) error {
+	var p problems
+	p.memory(spec)
+	p.layOutDisks(spec)
+	return p.result()
+}
+
+func (p *problems) memory(spec *infrav1.NutanixMachineSpec) int64 {
+	return p.mebibytes("spec.memorySize", spec.MemorySize, vmspec.MinMemoryGiB)
+}
+
 var largestSize = resource.MustParse("1Ei")
 
 // mebibytes rounds a size down, as the Machine API does.
 func (p *problems) mebibytes(field string, size resource.Quantity, minimumGiB int64) int64 {
 	switch {
+	case size.IsZero():
+		p.add(field, "it is 0, or cannot be read; give a size of at least %dGi", minimumGiB)
 	case size.Cmp(largestSize) > 0:
 		p.add(field, "%s is too large", &size)
 	case size.Value() < minimumGiB<<30:

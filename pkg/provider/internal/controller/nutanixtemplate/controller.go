@@ -1,5 +1,5 @@
 // Package nutanixtemplate publishes the capacity of each NutanixMachineTemplate,
-// which an autoscaler needs to scale a set up from zero.
+// which an autoscaler needs to scale a set up from zero, and whether its spec is valid.
 package nutanixtemplate
 
 import (
@@ -7,11 +7,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
 )
 
 // gpuResource is what CAPX reports too. A template does not say whose GPUs it wants.
@@ -32,7 +35,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	next := before.DeepCopy()
-	next.Status.Capacity = capacity(&next.Spec.Template.Spec)
+	valid := metav1.Condition{Type: infrav1.SpecValidCondition, Status: metav1.ConditionTrue, Reason: infrav1.ValidReason, ObservedGeneration: next.Generation}
+	if err := vm.Validate(&next.Spec.Template.Spec); err != nil {
+		valid.Status, valid.Reason, valid.Message = metav1.ConditionFalse, infrav1.InvalidSpecReason, err.Error()
+		next.Status.Capacity = nil
+	} else {
+		next.Status.Capacity = capacity(&next.Spec.Template.Spec)
+	}
+	meta.SetStatusCondition(&next.Status.Conditions, valid)
 	if equality.Semantic.DeepEqual(before.Status, next.Status) {
 		return ctrl.Result{}, nil
 	}
