@@ -27,6 +27,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/operand"
 	"github.com/capibridge/capibridge/pkg/internal/version"
 	"github.com/capibridge/capibridge/pkg/provider/internal/config"
+	"github.com/capibridge/capibridge/pkg/provider/internal/controller/inuse"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixcluster"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixmachine"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixpreflight"
@@ -44,6 +45,8 @@ type Options struct {
 	operand                operand.Options
 	prismRequestsPerSecond float64
 	prismEndpointSecret    string
+	watchFilter            string
+	protectInUse           bool
 }
 
 // AddFlags binds the options to flags.
@@ -51,6 +54,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.operand.AddFlags(flags)
 	flags.Float64Var(&o.prismRequestsPerSecond, "prism-requests-per-second", 25, "The limit on requests by each Prism account. The smallest Prism Central allows 30.")
 	flags.StringVar(&o.prismEndpointSecret, "prism-endpoint-secret", "", "The Secret whose key endpoint has the only address and port that credentials are sent to, unless their own Secret has that key.")
+	flags.StringVar(&o.watchFilter, "watch-filter", "", "Act only on objects whose label "+clusterv1.WatchLabel+" has this value. The default is all objects.")
+	flags.BoolVar(&o.protectInUse, "protect-in-use", false, "Keep a finalizer on each NutanixCluster, credentials Secret and trust bundle while a NutanixMachine needs it.")
 }
 
 // Run runs the provider until the context ends.
@@ -76,17 +81,22 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 	c, recorder := mgr.GetClient(), mgr.GetEventRecorder(name)
 	reader := config.NewReader(c, mgr.GetAPIReader(), accounts)
 	reader.EndpointSecret = o.prismEndpointSecret
-	for _, controller := range []interface {
+	filter := config.WatchFilter(o.watchFilter)
+	controllers := []interface {
 		Setup(context.Context, ctrl.Manager) error
 	}{
 		&nutanixmachine.Reconciler{
 			Client: c, Live: mgr.GetAPIReader(), Namespace: o.operand.Namespace, Config: reader, Recorder: recorder, Clock: now,
-			Provisioned: observed.ObserveProvisioning, Kept: observed.ObserveKeptVM,
+			Provisioned: observed.ObserveProvisioning, Kept: observed.ObserveKeptVM, Filter: filter,
 		},
-		&nutanixcluster.Reconciler{Client: c, Live: mgr.GetAPIReader(), Config: reader, Recorder: recorder, Clock: now},
-		&nutanixpreflight.Reconciler{Client: c, Config: reader, Clock: now},
-		&nutanixtemplate.Reconciler{Client: c},
-	} {
+		&nutanixcluster.Reconciler{Client: c, Live: mgr.GetAPIReader(), Config: reader, Recorder: recorder, Clock: now, Filter: filter},
+		&nutanixpreflight.Reconciler{Client: c, Config: reader, Clock: now, Filter: filter},
+		&nutanixtemplate.Reconciler{Client: c, Filter: filter},
+	}
+	if o.protectInUse {
+		controllers = append(controllers, &inuse.Reconciler{Client: c, Filter: filter})
+	}
+	for _, controller := range controllers {
 		if err := controller.Setup(ctx, mgr); err != nil {
 			return fmt.Errorf("setting up controllers: %w", err)
 		}

@@ -6,6 +6,10 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
+// InUseFinalizer holds a NutanixCluster, a credentials Secret or a trust bundle while a
+// NutanixMachine needs it. The provider sets it only when run with --protect-in-use.
+const InUseFinalizer = "infrastructure.cluster.x-k8s.io/nutanix-in-use"
+
 // NutanixClusterSpec says how to reach Prism Central, and where VMs can go.
 // +kubebuilder:validation:XValidation:rule="!has(self.failureDomains) || !has(self.controlPlaneFailureDomains)",message="set only one of failureDomains and controlPlaneFailureDomains"
 type NutanixClusterSpec struct {

@@ -35,6 +35,11 @@ func Rules() []rbacv1.PolicyRule {
 	}
 }
 
+// ProtectInUseRules are needed beside Rules with --protect-in-use, to set finalizers.
+func ProtectInUseRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"}, Verbs: []string{"patch"}}}
+}
+
 // LeaderElectionRules are needed in the namespace given by --leader-elect-namespace.
 func LeaderElectionRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{

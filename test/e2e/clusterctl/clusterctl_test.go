@@ -3,6 +3,8 @@ package clusterctl
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +31,7 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 	permanent := newManagement(t, e2e.Options{SharePrismWith: temporary.Sandbox})
 	prism := temporary.Prism
 	machines := map[string]map[string]string{}
+	var manifest string
 	step := func(name string, run func(*testing.T, *WithT)) {
 		if !t.Run(name, func(t *testing.T) { run(t, NewWithT(t)) }) {
 			t.FailNow()
@@ -87,7 +90,8 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 
 		variables["NUTANIX_PORT"], variables["NUTANIX_TRUST_BUNDLE_B64"] = temporary.PrismServer.Port, encode(temporary.PrismServer.CAPEM)
 		temporary.connect(t, generatedNamespace, generated, permanent)
-		temporary.Apply(t, generate())
+		manifest = generate()
+		temporary.Apply(t, manifest)
 		temporary.waitForMachines(t, generatedNamespace, 5, clusterv1.MachinePhaseProvisioned)
 		g.Expect(temporary.vms(generated)).To(HaveEach(HaveField("Settings.Categories", HaveKey("kubernetes-io-cluster-"+generated))))
 		g.Expect(string(temporary.vm(t, generated+"-worker").UserData)).To(ContainSubstring("/config/worker"))
@@ -133,7 +137,10 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 		g.Expect(slices.Collect(maps.Values(grown))).To(ContainElements(slices.Collect(maps.Values(machines[generatedNamespace]))))
 		g.Expect(permanent.vms(generated)).To(HaveLen(5))
 
-		permanent.OC(t, "delete", "cluster", generated, "-n", generatedNamespace)
+		// The Secrets and the NutanixCluster come first in the manifest, and must outlast the VMs.
+		file := filepath.Join(t.TempDir(), "cluster.yaml")
+		g.Expect(os.WriteFile(file, []byte(manifest), 0o600)).To(Succeed())
+		permanent.OC(t, "delete", "-f", file, "--ignore-not-found", "--timeout=90s")
 		g.Expect(prism.VMs()).To(Equal(kept))
 	})
 }

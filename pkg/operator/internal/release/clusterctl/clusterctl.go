@@ -105,7 +105,7 @@ func permissions() []client.Object {
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}}
 	return append([]client.Object{
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}},
-		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}, Rules: slices.Concat(providerrbac.Rules(), providerrbac.ClusterRules())},
+		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}, Rules: slices.Concat(providerrbac.Rules(), providerrbac.ProtectInUseRules(), providerrbac.ClusterRules())},
 		&rbacv1.ClusterRoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Name: role}, Subjects: subjects,
 			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
@@ -127,6 +127,6 @@ func deployment() *appsv1.Deployment {
 	c.Name, c.VolumeMounts = "manager", nil // clusterctl overrides the image of the container with this name.
 	c.Env = []corev1.EnvVar{{Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}}}
 	c.Args = slices.DeleteFunc(components.ServerArgs(), func(arg string) bool { return arg == "--metrics-cert-dir="+components.CertDir })
-	c.Args = append(c.Args, "--leader-elect", "--leader-elect-namespace=$(POD_NAMESPACE)")
+	c.Args = append(c.Args, "--protect-in-use", "--leader-elect", "--leader-elect-namespace=$(POD_NAMESPACE)")
 	return d
 }

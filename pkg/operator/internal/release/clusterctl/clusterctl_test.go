@@ -30,3 +30,10 @@ func TestTheDocsListEveryVariableOfTheTemplate(t *testing.T) {
 		}
 	}
 }
+
+// Only OpenShift mounts a bundle, so here the provider trusts what the image has where Go looks first.
+func TestTheImageHasCertificateAuthorities(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(deployment().Spec.Template.Spec.Containers[0].Env).NotTo(ContainElement(HaveField("Name", HavePrefix("SSL_CERT_"))))
+	g.Expect(os.ReadFile("../../../../../Dockerfile")).To(MatchRegexp(`(?m)^COPY --from=build \S+ /etc/ssl/certs/ca-certificates\.crt$`))
+}

@@ -44,6 +44,8 @@ type Reconciler struct {
 	Config   *config.Reader
 	Recorder events.EventRecorder
 	Clock    clock.PassiveClock
+	// Filter limits the objects that are reconciled.
+	Filter config.WatchFilter
 
 	outages  vm.Outages
 	mu       sync.Mutex
@@ -53,7 +55,7 @@ type Reconciler struct {
 // Setup adds the controller to a manager.
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).
-		For(&infrav1.NutanixCluster{}, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+		For(&infrav1.NutanixCluster{}, builder.WithPredicates(config.OrWatchLabelChanged(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.inSameNamespace), builder.WithPredicates(config.ClusterChanged())).
 		Watches(&infrav1.NutanixFailureDomain{}, handler.EnqueueRequestsFromMapFunc(r.inSameNamespace)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
@@ -79,7 +81,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.forget(req.NamespacedName)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if annotations.IsExternallyManaged(object) {
+	if annotations.IsExternallyManaged(object) || !r.Filter.Selects(object) {
 		return ctrl.Result{}, nil
 	}
 	after, err := r.reconcile(ctx, object)

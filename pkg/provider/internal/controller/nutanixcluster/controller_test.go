@@ -224,6 +224,17 @@ func TestFailureDomainsThatExistAreOffered(t *testing.T) {
 	f.Expect(f.cluster.Status.FailureDomains).To(ConsistOf(clusterv1.FailureDomain{Name: "east", ControlPlane: ptr.To(true)}))
 }
 
+func TestAWatchFilterLeavesOtherClustersAlone(t *testing.T) {
+	f := newFixture(t)
+	f.cluster.Labels = map[string]string{clusterv1.WatchLabel: "green"}
+	f.start()
+	f.r.Filter = "blue"
+	f.available()
+	f.Expect(f.cluster.Status).To(BeZero())
+	f.r.Filter = "green"
+	f.Expect(f.available().Reason).To(Equal(infrav1.AvailableReason))
+}
+
 func TestAPausedClusterIsLeftAlone(t *testing.T) {
 	f := newFixture(t)
 	f.start(&clusterv1.Cluster{ObjectMeta: named("owner"), Spec: clusterv1.ClusterSpec{

@@ -83,3 +83,17 @@ func TestNoVMIsMadeBeforeAnExternallyManagedClusterIsProvisioned(t *testing.T) {
 	edit(f, "demo", func(c *infrav1.NutanixCluster) { c.Status.Initialization.Provisioned = new(true) })
 	f.awaitVM("a")
 }
+
+func TestAWatchFilterLeavesOtherMachinesAlone(t *testing.T) {
+	f := newFixture(t, prismsim.Both)
+	f.reconciler.Filter = "blue"
+	for _, value := range []string{"blue", "green", "unlabelled"} {
+		f.add(value)
+		if value != "unlabelled" {
+			edit(f, value, func(m *infrav1.NutanixMachine) { m.Labels = map[string]string{clusterv1.WatchLabel: value} })
+		}
+	}
+	f.run(10 * time.Minute)
+	f.Expect(f.vmNames()).To(ConsistOf("blue"))
+	f.Expect(f.machine("green").Status).To(BeZero())
+}

@@ -54,6 +54,8 @@ type Reconciler struct {
 	Kept func()
 	// Namespace is the one that the provider watches, or empty for all.
 	Namespace string
+	// Filter limits the objects that are reconciled.
+	Filter config.WatchFilter
 
 	memories   memories
 	admissions admissions
@@ -83,6 +85,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			r.admissions.forget(req.NamespacedName)
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	if !r.Filter.Selects(cached) {
+		return ctrl.Result{}, nil
 	}
 	s := &scope{Reconciler: r}
 	s.memory, s.nutanixMachine = r.memories.recall(cached)

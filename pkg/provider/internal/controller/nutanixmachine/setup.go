@@ -26,7 +26,8 @@ const workers = 16
 
 // Setup adds the controller to a manager.
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
-	changed := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return needsReconcile(e.ObjectOld, e.ObjectNew) }})
+	updated := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return needsReconcile(e.ObjectOld, e.ObjectNew) }}
+	changed := builder.WithPredicates(config.OrWatchLabelChanged(updated))
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	nutanixMachineOf := util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind(infrav1.NutanixMachineKind))
 	b := ctrl.NewControllerManagedBy(mgr).

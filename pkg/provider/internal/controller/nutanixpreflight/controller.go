@@ -31,13 +31,15 @@ type Reconciler struct {
 	Client client.Client
 	Config *config.Reader
 	Clock  clock.PassiveClock
+	// Filter limits the objects that are reconciled.
+	Filter config.WatchFilter
 
 	outages vm.Outages
 }
 
 // Setup adds the controller to a manager.
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
-	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	specChanged := builder.WithPredicates(config.OrWatchLabelChanged(predicate.GenerationChangedPredicate{}))
 	b := ctrl.NewControllerManagedBy(mgr).
 		For(&infrav1.NutanixPreflight{}, specChanged).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
@@ -68,6 +70,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Client.Get(ctx, req.NamespacedName, before); err != nil {
 		r.outages.Forget(req.String())
 		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	if !r.Filter.Selects(before) {
+		return ctrl.Result{}, nil
 	}
 	checks, err := r.check(ctx, before)
 	wait := vm.Explain(err)

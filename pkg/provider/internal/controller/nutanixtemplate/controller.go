@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/provider/internal/config"
 	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
 )
 
@@ -21,7 +22,11 @@ import (
 const gpuResource corev1.ResourceName = "nvidia.com/gpu"
 
 // Reconciler reconciles NutanixMachineTemplates.
-type Reconciler struct{ Client client.Client }
+type Reconciler struct {
+	Client client.Client
+	// Filter limits the objects that are reconciled.
+	Filter config.WatchFilter
+}
 
 // Setup adds the controller to a manager.
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
@@ -31,7 +36,7 @@ func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	before := &infrav1.NutanixMachineTemplate{}
-	if err := r.Client.Get(ctx, req.NamespacedName, before); err != nil {
+	if err := r.Client.Get(ctx, req.NamespacedName, before); err != nil || !r.Filter.Selects(before) {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	next := before.DeepCopy()
