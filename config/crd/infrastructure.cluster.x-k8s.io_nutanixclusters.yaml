@@ -314,10 +314,13 @@ spec:
             - message: set only one of failureDomains and controlPlaneFailureDomains
               rule: '!has(self.failureDomains) || !has(self.controlPlaneFailureDomains)'
           status:
-            description: NutanixClusterStatus says whether Prism Central can be used.
+            description: NutanixClusterStatus says whether Prism Central can be used,
+              and whether it has VMs that nothing accounts for.
             properties:
               conditions:
-                description: conditions are Ready, PrismCentralAvailable and Paused.
+                description: |-
+                  conditions are Ready, PrismCentralAvailable, VMsClaimed and Paused. Ready does
+                  not depend on Prism Central, so that health checks go on in an outage.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -424,6 +427,32 @@ spec:
                 - v3
                 - v4
                 type: string
+              unclaimedVMCount:
+                description: unclaimedVMCount is how many such VMs there are in all.
+                format: int32
+                type: integer
+              unclaimedVMs:
+                description: |-
+                  unclaimedVMs are the first 20, by name, of the VMs that have the cluster's
+                  category and that no Machine or Node accounts for. The provider never deletes
+                  them. While VMsClaimed is Unknown, this is what was last known.
+                items:
+                  description: UnclaimedVM is a VM that no Machine or Node accounts
+                    for.
+                  properties:
+                    name:
+                      description: name is the VM's name in Prism Central.
+                      type: string
+                    uuid:
+                      description: uuid is the VM's UUID.
+                      type: string
+                  required:
+                  - name
+                  - uuid
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         type: object
     served: true

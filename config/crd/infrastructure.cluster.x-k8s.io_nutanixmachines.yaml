@@ -272,7 +272,7 @@ spec:
                       - type: string
                       description: diskSize is at least 1Gi. It is rounded down to
                         a whole MiB.
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                       x-kubernetes-int-or-string: true
                     storageConfig:
                       description: storageConfig says where the disk is stored.
@@ -401,7 +401,7 @@ spec:
                 - type: string
                 description: memorySize is at least 2Gi. It is rounded down to a whole
                   MiB.
-                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                 x-kubernetes-int-or-string: true
               project:
                 description: project is the Prism Central project that the VM belongs
@@ -481,7 +481,7 @@ spec:
                 - type: string
                 description: systemDiskSize is at least 20Gi. It is rounded down to
                   a whole MiB.
-                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                 x-kubernetes-int-or-string: true
               vcpuSockets:
                 description: vcpuSockets is the number of CPU sockets.
@@ -626,6 +626,9 @@ spec:
                 type: string
               zone:
                 description: zone is the name of the Prism Element that runs the VM.
+                type: string
+              zoneUUID:
+                description: zoneUUID is the UUID of that Prism Element.
                 type: string
             type: object
         type: object

@@ -52,6 +52,16 @@ spec:
       for: 1m
       labels:
         severity: warning
+    - alert: CAPIBridgeUnclaimedVMs
+      annotations:
+        description: '{{ $value }} VMs have the cluster''s category, and nothing will
+          repair or delete them. Run: oc describe nutanixclusters -n openshift-machine-api'
+        runbook_url: https://github.com/capibridge/capibridge/blob/main/docs/runbooks/CAPIBridgeUnclaimedVMs.md
+        summary: The cluster has VMs that no Machine or Node accounts for.
+      expr: max by (namespace) (capibridge_unclaimed_vms) > 0
+      for: 15m
+      labels:
+        severity: warning
     - alert: CAPIBridgeCredentialsRejected
       annotations:
         description: No VM can be created or deleted with them. Correct the Secret,
