@@ -137,6 +137,8 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 		g.Expect(slices.Collect(maps.Values(grown))).To(ContainElements(slices.Collect(maps.Values(machines[generatedNamespace]))))
 		g.Expect(permanent.vms(generated)).To(HaveLen(5))
 
+		// These Nodes are in the provider's own cluster, so their VMs would wait for a drain.
+		permanent.OC(t, "annotate", "machines", "--all", "-n", generatedNamespace, clusterv1.ExcludeNodeDrainingAnnotation+"=")
 		// The Secrets and the NutanixCluster come first in the manifest, and must outlast the VMs.
 		file := filepath.Join(t.TempDir(), "cluster.yaml")
 		g.Expect(os.WriteFile(file, []byte(manifest), 0o600)).To(Succeed())

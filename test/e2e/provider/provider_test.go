@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -79,6 +80,9 @@ func TestProvider(t *testing.T) {
 		scale(t, 4)
 		awaitMachine(t, c, infrav1.CredentialsRejectedReason)
 		g.Expect(c.Metrics(t, e2e.Provider)).To(MatchRegexp(`(?m)^capibridge_prism_credentials_rejected [1-9]`))
+		var cluster clusterv1.Cluster
+		g.Expect(c.Client.Get(t.Context(), client.ObjectKey{Namespace: ns, Name: c.Name}, &cluster)).To(Succeed())
+		g.Expect(meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ClusterInfrastructureReadyCondition)).To(BeTrue(), "health checks need it")
 
 		c.Prism.AddAPIKey(apiKey)
 		setCredentials(t, c, `[{"type":"api_key","data":{"prismCentral":{"apiKey":"`+apiKey+`"}}}]`)

@@ -136,7 +136,7 @@ func (s *scope) rightfulHolder(ctx context.Context, uuid string) (string, error)
 		return "", readFailed("the Machine API's Machines", err)
 	}
 	if s.isOwnTwin(twin.ObjectMeta) && vm.ParseProviderID(ptr.Deref(twin.Spec.ProviderID, "")) == uuid {
-		return "", nil
+		return s.confirmedRival(ctx, uuid)
 	}
 
 	claims, err := s.survey(ctx)
@@ -145,7 +145,7 @@ func (s *scope) rightfulHolder(ctx context.Context, uuid string) (string, error)
 	}
 	holders := claims.holders[uuid]
 	if slices.ContainsFunc(holders, func(h holder) bool { return h.machineAPI && s.isOwnTwin(h.ObjectMeta) }) {
-		return "", nil
+		return s.confirmedRival(ctx, uuid)
 	}
 	if i := slices.IndexFunc(holders, s.awaitsHandover); i >= 0 {
 		return "", vm.Waiting(infrav1.WaitingForClusterReason, recheckTwin, "%s has the VM, and has not been handed over; check that the operator is running", holders[i])
@@ -162,6 +162,22 @@ func (s *scope) rightfulHolder(ctx context.Context, uuid string) (string, error)
 		return "the control-plane Node " + node.Name, nil
 	}
 	return "", err
+}
+
+// confirmedRival describes another NutanixMachine whose claim to a VM has been accepted,
+// or is empty. It outranks a twin, which can be copied, finalizer and all.
+func (s *scope) confirmedRival(ctx context.Context, uuid string) (string, error) {
+	var all infrav1.NutanixMachineList
+	if err := s.Client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return "", readFailed("NutanixMachines", err)
+	}
+	for i := range all.Items {
+		other := &all.Items[i]
+		if rival := (holder{ObjectMeta: other.ObjectMeta}); other.Status.VMUUID == uuid && other.UID != s.nutanixMachine.UID && !s.isCopy(rival) {
+			return rival.String(), nil
+		}
+	}
+	return "", nil
 }
 
 const (
@@ -192,7 +208,7 @@ func (s *scope) awaitsHandover(other holder) bool {
 // are not confirmed, as after a restore, one that the provider has had comes first, and then the older.
 func (s *scope) yieldsTo(other holder) bool {
 	switch {
-	case other.UID == s.nutanixMachine.UID:
+	case other.UID == s.nutanixMachine.UID, s.isCopy(other):
 		return false
 	case other.machineAPI || other.confirmed:
 		return true

@@ -140,6 +140,43 @@ func TestAHandedOverTwinVouchesForItsMachine(t *testing.T) {
 	f.Expect(f.awaitVM("a").UUID).To(Equal(vm.UUID))
 }
 
+func TestACopyThatKeepsItsOwnerNeitherTakesNorKeepsTheVM(t *testing.T) {
+	for _, first := range []string{"a", "copy"} {
+		t.Run(first+" is deleted first", func(t *testing.T) {
+			f := newFixture(t, prismsim.Both)
+			vm := f.adopt("a")
+			f.addMAPIMachine("a", vm, names.Finalizer)
+			f.awaitVM("a")
+			copied := f.machine("a").DeepCopy()
+			copied.Name, copied.UID, copied.Status = "copy", "copy", infrav1.NutanixMachineStatus{}
+			copied.Labels = map[string]string{clusterv1.ClusterNameLabel: "demo"}
+			f.store.put(copied)
+			f.wake()
+			f.Expect(f.await("copy", infrav1.WaitingForClusterReason, time.Minute)).To(ContainSubstring("no Machine"))
+			f.Expect(f.machine("copy").Status.VMUUID).To(BeEmpty())
+
+			if first == "copy" {
+				f.deleteNutanixMachine("copy")
+				f.awaitGone("copy")
+				f.Expect(f.prism.Writes()).To(BeEmpty())
+			}
+			f.delete("a")
+			f.awaitGone("a")
+			f.Expect(f.prism.VMs()).To(BeEmpty())
+		})
+	}
+}
+
+func TestACopiedTwinVouchesForNothing(t *testing.T) {
+	f := newFixture(t, prismsim.Both)
+	vm := f.adopt("a")
+	f.addMAPIMachine("a", vm, names.Finalizer)
+	f.awaitVM("a")
+	f.addMAPIMachine("copy", vm, names.Finalizer)
+	f.add("copy", func(s *spec) { s.ProviderID = "nutanix://" + vm.UUID })
+	f.Expect(f.await("copy", infrav1.InvalidSpecReason, time.Minute)).To(ContainSubstring("belongs to NutanixMachine machines/a"))
+}
+
 func TestNothingIsAdoptedOrRefusedOnAFailedRead(t *testing.T) {
 	f := newFixture(t, prismsim.Both)
 	f.store.unreadable = map[reflect.Type]error{reflect.TypeFor[*mapiv1beta1.Machine](): apierrors.NewTimeoutError("slow", 1)}

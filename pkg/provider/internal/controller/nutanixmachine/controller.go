@@ -176,14 +176,18 @@ func (s *scope) clusterName() string {
 	return s.nutanixMachine.Labels[clusterv1.ClusterNameLabel]
 }
 
+// ownerOf returns the Machine that owns a NutanixMachine and refers to it, or nil. A copy keeps the owner of its original.
 func ownerOf(ctx context.Context, from client.Reader, object metav1.Object) (*clusterv1.Machine, error) {
 	for _, ref := range object.GetOwnerReferences() {
 		if ref.Kind != "Machine" || !strings.HasPrefix(ref.APIVersion, clusterv1.GroupVersion.Group+"/") {
 			continue
 		}
 		machine := &clusterv1.Machine{}
-		if err := from.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: ref.Name}, machine); err != nil || machine.UID != ref.UID {
+		if err := from.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: ref.Name}, machine); err != nil {
 			return nil, client.IgnoreNotFound(err)
+		}
+		if machine.UID != ref.UID || machine.Spec.InfrastructureRef.Name != object.GetName() {
+			return nil, nil
 		}
 		return machine, nil
 	}

@@ -161,6 +161,7 @@ type spec = infrav1.NutanixMachineSpec
 func (f *fixture) add(name string, changes ...func(*spec)) {
 	f.store.put(&clusterv1.Machine{ObjectMeta: named(name), Spec: clusterv1.MachineSpec{
 		ClusterName: "demo", Bootstrap: clusterv1.Bootstrap{DataSecretName: ptr.To("user-data")},
+		InfrastructureRef: clusterv1.ContractVersionedObjectReference{Kind: infrav1.NutanixMachineKind, Name: name},
 	}})
 	m := &infrav1.NutanixMachine{ObjectMeta: named(name), Spec: spec{
 		VCPUSockets: 2, VCPUsPerSocket: 2, MemorySize: resource.MustParse("8Gi"), SystemDiskSize: resource.MustParse("120Gi"),

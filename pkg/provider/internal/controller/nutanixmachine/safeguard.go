@@ -93,7 +93,7 @@ func (s *scope) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
 func (s *scope) keepIfShared(ctx context.Context, holders []holder) error {
 	for _, other := range holders {
 		isOwnTwin := other.machineAPI && s.isOwnTwin(other.ObjectMeta)
-		if other.UID == s.nutanixMachine.UID || isOwnTwin {
+		if other.UID == s.nutanixMachine.UID || isOwnTwin || s.isCopy(other) {
 			continue
 		}
 		living := other.DeletionTimestamp.IsZero()
@@ -113,6 +113,12 @@ func (s *scope) keepIfShared(ctx context.Context, holders []holder) error {
 		}
 	}
 	return nil
+}
+
+// isCopy says whether another NutanixMachine names this one's Machine as its owner.
+func (s *scope) isCopy(other holder) bool {
+	return s.machine != nil && !other.machineAPI && other.UID != s.nutanixMachine.UID &&
+		slices.ContainsFunc(other.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == s.machine.UID })
 }
 
 // liveCluster returns the Cluster, unless its loss is what brought the deletion about.
@@ -140,8 +146,7 @@ func (s *scope) liveCluster(ctx context.Context, uuid string) (*clusterv1.Cluste
 
 // requireDrain returns nil if the VM has no Node, or that Node's drain is finished or waived.
 func (s *scope) requireDrain(ctx context.Context, uuid string, machine *clusterv1.Machine, cluster *clusterv1.Cluster) error {
-	tornDown := !hasExternalControlPlane(cluster) && !cluster.DeletionTimestamp.IsZero()
-	if tornDown || deletion.DrainWaived(machine, s.Clock.Now()) {
+	if deletion.DrainWaived(machine, s.Clock.Now()) {
 		return nil
 	}
 	linked := machine.Status.NodeRef.Name
@@ -149,8 +154,9 @@ func (s *scope) requireDrain(ctx context.Context, uuid string, machine *clusterv
 	if err != nil {
 		return err
 	}
-	if node == nil && !hasExternalControlPlane(cluster) && deletion.DrainExpected(machine) {
-		// It is in a workload cluster, where only core can see it.
+	// Only core can see a workload cluster's Nodes, and it drains none when the whole cluster is deleted.
+	workloadLives := !hasExternalControlPlane(cluster) && cluster.DeletionTimestamp.IsZero()
+	if node == nil && workloadLives && deletion.DrainExpected(machine) {
 		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: linked}}
 	}
 	if node == nil {

@@ -1,6 +1,7 @@
 package nutanixmachine
 
 import (
+	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
@@ -347,4 +348,19 @@ func TestNothingIsCreatedForAnInvalidMachine(t *testing.T) {
 	f.run(time.Minute)
 	f.Expect(f.ready("a").Message).To(HavePrefix("spec.subnet[0]"))
 	f.Expect(f.prism.Writes()).To(BeEmpty())
+}
+
+func TestAStoredSizeThatCannotBeReadMakesNoVM(t *testing.T) {
+	f := newFixture(t, prismsim.Both)
+	var stored infrav1.NutanixMachine
+	f.Expect(json.Unmarshal([]byte(`{"spec":{"dataDisks":[{"diskSize":"1e-999999999"}]}}`), &stored)).To(Succeed())
+	for _, name := range []string{"fixed", "deleted"} {
+		f.add(name, func(s *spec) { s.DataDisks = stored.Spec.DataDisks })
+		f.Expect(f.await(name, infrav1.InvalidSpecReason, 0)).To(HavePrefix("spec.dataDisks[0].diskSize: it is 0, or cannot be read"))
+	}
+	f.delete("deleted")
+	f.awaitGone("deleted")
+	f.Expect(f.prism.Writes()).To(BeEmpty())
+	edit(f, "fixed", func(m *infrav1.NutanixMachine) { m.Spec.DataDisks[0].DiskSize = resource.MustParse("1Gi") })
+	f.awaitVM("fixed")
 }

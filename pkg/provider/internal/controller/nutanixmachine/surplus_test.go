@@ -23,7 +23,7 @@ func (f *fixture) addSet(replicas int32, machines ...string) {
 func (f *fixture) addToSet(name string) {
 	f.add(name)
 	edit(f, name, func(m *clusterv1.Machine) {
-		m.CreationTimestamp, m.Spec.InfrastructureRef.Name = metav1.NewTime(f.clock.Now()), name
+		m.CreationTimestamp = metav1.NewTime(f.clock.Now())
 		m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(&clusterv1.MachineSet{ObjectMeta: named("set")}, clusterv1.GroupVersion.WithKind("MachineSet"))}
 	})
 }
