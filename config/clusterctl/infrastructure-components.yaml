@@ -2092,6 +2092,14 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - ""
+  resourceNames:
+  - openshift-machine-api
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews

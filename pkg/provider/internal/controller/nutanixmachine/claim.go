@@ -139,7 +139,7 @@ func (s *scope) rightfulHolder(ctx context.Context, uuid string) (string, error)
 		return s.confirmedRival(ctx, uuid)
 	}
 
-	claims, err := s.survey(ctx)
+	claims, err := s.survey(ctx, s.nutanixMachine.Namespace)
 	if err != nil {
 		return "", err
 	}

@@ -45,7 +45,7 @@ func (s *scope) MayDelete(ctx context.Context, uuid string) error {
 	if err != nil {
 		return err
 	}
-	claims, err := s.survey(ctx)
+	claims, err := s.survey(ctx, s.nutanixMachine.Namespace)
 	if err != nil {
 		return err
 	}
@@ -64,9 +64,9 @@ func (s *scope) MayDelete(ctx context.Context, uuid string) error {
 		return err
 	}
 	// A VM that was never finished is no loss.
-	if claims.terminatingCRD != "" && s.vm.UUID != "" {
-		return blocked("the CRD %s is being deleted, so nobody asked for this VM to go; "+
-			"remove the finalizer %s to keep the VM, or drain its Node and delete it in Prism Central", claims.terminatingCRD, infrav1.NutanixMachineFinalizer)
+	if holds := claims.terminating.Holds(); holds != "" && s.vm.UUID != "" {
+		return blocked("%s is being deleted, so nobody asked for this VM to go; "+
+			"remove the finalizer %s to keep the VM, or drain its Node and delete it in Prism Central", holds, infrav1.NutanixMachineFinalizer)
 	}
 	return s.requireDrain(ctx, uuid, machine, cluster)
 }

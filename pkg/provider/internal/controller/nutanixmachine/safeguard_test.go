@@ -178,3 +178,22 @@ func TestAHeldDeletionFinishesAsItsMessageSays(t *testing.T) {
 	f.awaitGone("a")
 	f.Expect(f.prism.VMs()).To(BeEmpty())
 }
+
+func TestOnlyTheMachineAPIsNamespaceHoldsItsVMsWhileItIsDeleted(t *testing.T) {
+	f := newFixture(t, prismsim.Both)
+	held := f.adopt("held")
+	edit(f, "held", func(m *infrav1.NutanixMachine) { m.Namespace = names.MachineNamespace })
+	f.adopt("workload")
+	f.awaitVM("held")
+	f.awaitVM("workload")
+	for _, name := range []string{names.MachineNamespace, namespace} {
+		terminating := &corev1.Namespace{ObjectMeta: named(name)}
+		f.terminate(&terminating.ObjectMeta)
+		f.store.put(terminating)
+	}
+	f.delete("held")
+	f.delete("workload")
+	f.run(10 * time.Minute)
+	f.Expect(f.ready("held").Message).To(HavePrefix("the namespace " + names.MachineNamespace + " is being deleted"))
+	f.Expect(f.prism.VMs()).To(ConsistOf(held))
+}

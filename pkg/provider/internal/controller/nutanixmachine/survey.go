@@ -25,8 +25,10 @@ import (
 type survey struct {
 	number uint64
 	// holders are keyed by the VM's UUID.
-	holders        map[string][]holder
-	terminatingCRD string
+	holders map[string][]holder
+	// terminating is what is being deleted around the machines of namespace.
+	terminating deletion.Terminating
+	namespace   string
 }
 
 // holder is a NutanixMachine, or a Machine of the Machine API, that names a VM.
@@ -51,14 +53,14 @@ type surveys struct {
 	last  *survey
 }
 
-func (r *Reconciler) survey(ctx context.Context) (*survey, error) {
+func (r *Reconciler) survey(ctx context.Context, namespace string) (*survey, error) {
 	begunBefore := r.surveys.begun.Load()
 	r.surveys.mu.Lock()
 	defer r.surveys.mu.Unlock()
-	if last := r.surveys.last; last != nil && last.number > begunBefore {
+	if last := r.surveys.last; last != nil && last.number > begunBefore && last.namespace == namespace {
 		return last, nil
 	}
-	s := &survey{number: r.surveys.begun.Add(1), holders: map[string][]holder{}}
+	s := &survey{number: r.surveys.begun.Add(1), namespace: namespace, holders: map[string][]holder{}}
 
 	var nutanixMachines infrav1.NutanixMachineList
 	if err := r.Live.List(ctx, &nutanixMachines, client.InNamespace(r.Namespace)); err != nil {
@@ -77,8 +79,8 @@ func (r *Reconciler) survey(ctx context.Context) (*survey, error) {
 		s.add(vm.ParseProviderID(ptr.Deref(m.Spec.ProviderID, "")), holder{ObjectMeta: m.ObjectMeta, machineAPI: true})
 	}
 	var err error
-	if s.terminatingCRD, err = deletion.TerminatingCRD(ctx, r.Live); err != nil {
-		return nil, readFailed("CRDs", err)
+	if s.terminating, err = deletion.ReadTerminating(ctx, r.Live, r.Live, namespace); err != nil {
+		return nil, readFailed("CRDs and the namespace", err)
 	}
 	r.surveys.last = s
 	return s, nil
