@@ -163,7 +163,7 @@ func (r *Reader) Parse(path string, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, named(path, err)
 	}
-	if err := r.used.countValues(text); err != nil {
+	if err := r.used.checkText(text); err != nil {
 		return nil, named(path, err)
 	}
 	values, err := r.parse(text)

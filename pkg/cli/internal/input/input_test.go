@@ -137,14 +137,16 @@ func TestEachLimitIsNamed(t *testing.T) {
 	}
 	megabyte := strings.Repeat("x", 1<<20)
 	for _, test := range []struct{ text, want string }{
-		{"a: [" + strings.Repeat("a,", 1_000_000) + "]", "over a million keys and list items"},
-		{strings.Repeat("- ", 1_000_001), "over a million keys and list items"},
-		{strings.Repeat("---\n", 10_001), "over 10,000 objects"},
-		{strings.Repeat("1 ", 10_001), "over 10,000 objects"},
-		{"[" + strings.Repeat("{},", 10_000) + "{}]", "over 10,000 objects"},
+		{"a: [" + strings.Repeat("a,", 300_000) + "]", "over 300,000 keys and list items"},
+		{strings.Repeat("- ", 300_001), "over 300,000 keys and list items"},
+		{strings.Repeat("---\n", 5001), "over 5,000 objects"},
+		{strings.Repeat("1 ", 5001), "over 5,000 objects"},
+		{"[" + strings.Repeat("{},", 5000) + "{}]", "over 5,000 objects"},
 		{strings.Repeat(`{"a": "`+megabyte+`"}`, 16), "over 16 MiB"},
 		{"a: &a " + megabyte + "\nb: [*a, *a, *a]", "over 3 MiB"},
 		{"a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101), "over 100 levels deep"},
+		{strings.Repeat("#\n", 1_000_001), "over a million comments"},
+		{"%TAG !a! b\n---\nc: !a!d e", "%TAG directive"},
 		{keys.String(), "over 1000 keys"},
 		{"? " + strings.Repeat("k", 1025), "over 1024 bytes"},
 		{"a: &a [" + strings.Repeat("b,", 2000) + "]\n" + strings.Repeat("---\na: *a\n", 600), "aliases expand"},
@@ -158,9 +160,9 @@ func TestEachLimitIsNamed(t *testing.T) {
 
 func TestTheLimitsAreOnAllFilesTogether(t *testing.T) {
 	g, reader := NewWithT(t), new(input.Reader)
-	half := []byte("[" + strings.Repeat("{},", 5000) + "{}]")
-	g.Expect(reader.Parse("a.json", half)).To(HaveLen(5001))
-	g.Expect(reader.Parse("b.json", half)).Error().To(MatchError(HavePrefix("b.json:1: the input has over 10,000 objects")))
+	half := []byte("[" + strings.Repeat("{},", 2500) + "{}]")
+	g.Expect(reader.Parse("a.json", half)).To(HaveLen(2501))
+	g.Expect(reader.Parse("b.json", half)).Error().To(MatchError(HavePrefix("b.json:1: the input has over 5,000 objects")))
 }
 
 type endless struct{}

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -34,15 +35,18 @@ func Text(path string) ([]byte, error) {
 	return []byte(text), nil
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // decodeText reads UTF-8, or UTF-16 with a byte-order mark.
 func decodeText(data []byte) (string, error) {
-	text, _, err := transform.String(xunicode.BOMOverride(xunicode.UTF8.NewDecoder()), string(data))
-	if err != nil {
+	// Text can be three times as long as its bytes, so it has the same limit again.
+	var decoded strings.Builder
+	decoded.Grow(len(data))
+	source := transform.NewReader(bytes.NewReader(data), xunicode.BOMOverride(xunicode.UTF8.NewDecoder()))
+	if n, err := io.Copy(&decoded, io.LimitReader(source, MaxBytes+1)); err != nil {
 		return "", err
+	} else if n > MaxBytes {
+		return "", fmt.Errorf("read as text, %w", ErrTooLarge)
 	}
-	text = lineEnds.Replace(text)
+	text := strings.ReplaceAll(strings.ReplaceAll(decoded.String(), "\r\n", "\n"), "\r", "\n")
 
 	// The decoder puts U+FFFD in place of what it cannot read, and the YAML parser names no line for a control character.
 	valid := utf8.Valid(data)
