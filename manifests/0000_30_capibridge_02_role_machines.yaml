@@ -220,6 +220,22 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - prometheusrules
+  verbs:
+  - create
+- apiGroups:
+  - monitoring.coreos.com
+  resourceNames:
+  - capibridge-operator-down
+  resources:
+  - prometheusrules
+  verbs:
+  - delete
+  - get
+  - update
+- apiGroups:
   - rbac.authorization.k8s.io
   resources:
   - rolebindings

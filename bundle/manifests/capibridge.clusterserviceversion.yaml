@@ -42,7 +42,7 @@ spec:
   description: |-
     Moves the workers of an OpenShift cluster on Nutanix from the Machine API to Cluster API, with no VM touched. `oc scale machineset`, the autoscaler and health checks keep working.
 
-    Technology Preview, and not a Red Hat or Nutanix product. Install it in the namespace `openshift-capibridge`. Before you uninstall it, run `oc capi rollback --all` and set `managementState` to `Removed`.
+    Technology Preview, and not a Red Hat or Nutanix product. Install it in the namespace `openshift-capibridge`. Uninstall it with `oc capi uninstall`, which first gives the machines back to the Machine API.
   displayName: capibridge
   install:
     spec:
@@ -473,6 +473,22 @@ spec:
           resources:
           - machinesets/finalizers
           verbs:
+          - update
+        - apiGroups:
+          - monitoring.coreos.com
+          resources:
+          - prometheusrules
+          verbs:
+          - create
+        - apiGroups:
+          - monitoring.coreos.com
+          resourceNames:
+          - capibridge-operator-down
+          resources:
+          - prometheusrules
+          verbs:
+          - delete
+          - get
           - update
         - apiGroups:
           - rbac.authorization.k8s.io

@@ -60,7 +60,7 @@ properties:
     description: |-
       Moves the workers of an OpenShift cluster on Nutanix from the Machine API to Cluster API, with no VM touched. `oc scale machineset`, the autoscaler and health checks keep working.
 
-      Technology Preview, and not a Red Hat or Nutanix product. Install it in the namespace `openshift-capibridge`. Before you uninstall it, run `oc capi rollback --all` and set `managementState` to `Removed`.
+      Technology Preview, and not a Red Hat or Nutanix product. Install it in the namespace `openshift-capibridge`. Uninstall it with `oc capi uninstall`, which first gives the machines back to the Machine API.
     displayName: capibridge
     installModes:
     - supported: false

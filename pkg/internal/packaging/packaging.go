@@ -1,4 +1,4 @@
-// Package packaging gives the CLI the operator's own manifests.
+// Package packaging gives the CLI the operator's own manifests, and the names by which an installation is known.
 package packaging
 
 import (

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/pkg/internal/packaging"
 	"github.com/capibridge/capibridge/pkg/internal/summary"
 )
 
@@ -138,7 +139,7 @@ func (s *scope) conflicting() metav1.Condition {
 		return condition(bridgev1.ConflictingCondition, true, s.conflict.reason, s.conflict.message)
 	case s.olmCopy:
 		return condition(bridgev1.ConflictingCondition, true, "InstalledTwice",
-			"OLM has installed a second copy of the operator, deployment/"+OLMDeployment+", which stands by: delete its Subscription and ClusterServiceVersion")
+			"OLM has installed a second copy of the operator, deployment/"+packaging.OLMDeployment+", which stands by: delete its Subscription and ClusterServiceVersion")
 	}
 	return condition(bridgev1.ConflictingCondition, false, asExpected, "")
 }

@@ -11,12 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/packaging"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 // findConflicts looks for someone else's Cluster API, and for a second copy of the operator.
 func (r *reconciler) findConflicts(ctx context.Context, s *scope, inv *inventory) error {
-	err := r.client.Get(ctx, client.ObjectKey{Namespace: names.OperatorNamespace, Name: OLMDeployment}, &appsv1.Deployment{})
+	err := r.client.Get(ctx, client.ObjectKey{Namespace: names.OperatorNamespace, Name: packaging.OLMDeployment}, &appsv1.Deployment{})
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}

@@ -22,12 +22,9 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/platform"
+	"github.com/capibridge/capibridge/pkg/operator/internal/alerting"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
-
-// OLMDeployment is the operator's Deployment when OLM installs it. It differs
-// from the payload's, so that the two never fight over one object.
-const OLMDeployment = names.OperatorServiceAccount + "-olm"
 
 // Machines is the controllers that act on machines. They need the components.
 type Machines interface {
@@ -127,7 +124,7 @@ func (r *reconciler) sync(ctx context.Context, s *scope, inv *inventory) error {
 		return nil
 	}
 	if s.config.Spec.ManagementState != bridgev1.Unmanaged {
-		err = r.install(ctx, s, inv, settings)
+		err = errors.Join(r.install(ctx, s, inv, settings), alerting.InstallOperatorDown(ctx, r.client))
 	}
 	// Once installed, machines are looked after even while an operand is down or an upgrade waits.
 	if inv.Version != "" && !s.awaitingCRDs {

@@ -18,6 +18,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/summary"
+	"github.com/capibridge/capibridge/pkg/operator/internal/alerting"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
@@ -34,6 +35,9 @@ func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err 
 	// A handover may have begun while the bridge was stopping.
 	r.Machines.Stop()
 	if s.removalRefusal, err = r.inUse(ctx); s.removalRefusal != "" || err != nil {
+		return err
+	}
+	if err := alerting.RemoveOperatorDown(ctx, r.client); err != nil {
 		return err
 	}
 	if len(inv.Objects) == 0 {

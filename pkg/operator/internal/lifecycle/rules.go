@@ -8,6 +8,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/operator/internal/alerting"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
@@ -66,5 +67,5 @@ func Grants() components.Grants {
 			rule(kind.Group, kind.Resource, verbs, components.Names(kind.Kind)...),
 		})
 	}
-	return g.Add(components.OperandGrants())
+	return g.Add(components.OperandGrants()).Add(alerting.Grants())
 }

@@ -17,14 +17,13 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
-	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 const (
-	packageName = "capibridge"
+	packageName = packaging.OLMPackage
 	channel     = "tech-preview"
-	repository  = "https://github.com/capibridge/capibridge"
+	repository  = packaging.Repository
 	summary     = "Moves the workers of an OpenShift cluster on Nutanix from the Machine API to Cluster API, with no VM touched."
 
 	// The policies need ValidatingAdmissionPolicy, and the bundle needs an OLM that accepts NetworkPolicies.
@@ -100,7 +99,7 @@ func clusterServiceVersion(o BundleOptions, w components.Workload) *olmv1alpha1.
 			DisplayName: "capibridge",
 			Description: summary + " `oc scale machineset`, the autoscaler and health checks keep working.\n\n" +
 				"Technology Preview, and not a Red Hat or Nutanix product. Install it in the namespace `" + names.OperatorNamespace +
-				"`. Before you uninstall it, run `oc capi rollback --all` and set `managementState` to `Removed`.",
+				"`. Uninstall it with `oc capi uninstall`, which first gives the machines back to the Machine API.",
 			Version:        olmversion.OperatorVersion{Version: o.Version},
 			Maturity:       "alpha",
 			MinKubeVersion: minKubeVersion,
@@ -125,11 +124,11 @@ func clusterServiceVersion(o BundleOptions, w components.Workload) *olmv1alpha1.
 
 func strategy(w components.Workload) olmv1alpha1.StrategyDetailsDeployment {
 	spec := w.Deployment().Spec
-	spec.Selector.MatchLabels["app.kubernetes.io/instance"] = lifecycle.OLMDeployment
+	spec.Selector.MatchLabels["app.kubernetes.io/instance"] = packaging.OLMDeployment
 	spec.Template.Labels = spec.Selector.MatchLabels
 	g := grants()
 	return olmv1alpha1.StrategyDetailsDeployment{
-		DeploymentSpecs: []olmv1alpha1.StrategyDeploymentSpec{{Name: lifecycle.OLMDeployment, Spec: spec}},
+		DeploymentSpecs: []olmv1alpha1.StrategyDeploymentSpec{{Name: packaging.OLMDeployment, Spec: spec}},
 		Permissions:     []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: g.OperatorNamespace}},
 		// A bundle cannot grant anything in one namespace other than its own.
 		ClusterPermissions: []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: compactRules(slices.Concat(g.Cluster, g.MachineNamespace))}},

@@ -42,8 +42,8 @@ func payload() Files {
 
 func annotateForPayload(object client.Object) {
 	annotations := map[string]string{
-		"include.release.openshift.io/self-managed-high-availability": "true",
-		"include.release.openshift.io/single-node-developer":          "true",
+		packaging.PayloadAnnotation:                          "true",
+		"include.release.openshift.io/single-node-developer": "true",
 		// Without this capability there is no openshift-machine-api to put a Role in.
 		"capability.openshift.io/name": "MachineAPI",
 	}

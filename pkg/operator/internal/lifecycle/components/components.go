@@ -18,16 +18,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/packaging"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/admission"
 )
 
 const (
 	// ManagedByLabel, with the value ManagedBy, is on everything that the operator installs.
-	ManagedByLabel = "app.kubernetes.io/managed-by"
+	ManagedByLabel = packaging.ManagedByLabel
 	// ManagedBy is the value of ManagedByLabel.
-	ManagedBy = "capibridge-operator"
+	ManagedBy = packaging.ManagedBy
 	// NameLabel selects a workload's pods.
-	NameLabel = "app.kubernetes.io/name"
+	NameLabel = packaging.NameLabel
 
 	// TrustedCA names the ConfigMap, in both namespaces, that OpenShift fills
 	// with the cluster's trusted certificate authorities.
