@@ -1,13 +1,11 @@
 package handover
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -75,18 +73,4 @@ func IsControlPlane(machine *mapiv1beta1.Machine) bool {
 func hasControlPlaneRole(labels map[string]string) bool {
 	roles := []string{"master", "control-plane"}
 	return slices.Contains(roles, labels[names.MAPIRoleLabel]) || slices.Contains(roles, labels[names.MAPITypeLabel])
-}
-
-// IsMember says whether a Cluster API Machine is one of a subject's. The operator
-// lists them by the handover label. A pool or a detached subject has none, and is
-// known by core's labels, which a Machine keeps even once it has lost its owner.
-func IsMember(subject bridgev1.Subject, machine *clusterv1.Machine) bool {
-	switch name := convert.Name(subject.Name); {
-	case machine.Labels[names.HandoverLabel] == Name(subject):
-		return true
-	case subject.Kind == bridgev1.SubjectMachine:
-		return machine.Name == name
-	default:
-		return cmp.Or(machine.Labels[clusterv1.MachineDeploymentNameLabel], machine.Labels[clusterv1.MachineSetNameLabel]) == name
-	}
 }

@@ -8,9 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
@@ -48,26 +46,5 @@ func TestRequestOnReadsBothKinds(t *testing.T) {
 		&mapiv1beta1.Machine{ObjectMeta: meta, Spec: mapiv1beta1.MachineSpec{AuthoritativeAPI: "ClusterAPI"}},
 	} {
 		NewWithT(t).Expect(handover.RequestOn(object)).To(Equal(handover.Request{Field: "ClusterAPI", Annotation: "MachineAPI"}))
-	}
-}
-
-func TestIsMember(t *testing.T) {
-	const ours, deployment, capiSet = names.HandoverLabel, clusterv1.MachineDeploymentNameLabel, clusterv1.MachineSetNameLabel
-	for name, test := range map[string]struct {
-		machine          string
-		labels           map[string]string
-		ofSet, ofMachine bool
-	}{
-		"a migrated set's":         {"x", map[string]string{ours: "web"}, true, false},
-		"a pool's":                 {"x", map[string]string{deployment: "web", capiSet: "web-abc"}, true, false},
-		"a bare MachineSet's":      {"x", map[string]string{capiSet: "web"}, true, false},
-		"another pool's set's":     {"x", map[string]string{deployment: "db", capiSet: "web"}, false, false},
-		"a migrated Machine":       {"web", map[string]string{ours: "machine.web"}, false, true},
-		"a detached Machine":       {"web", nil, false, true},
-		"a Machine with no labels": {"x", nil, false, false},
-	} {
-		g, machine := NewWithT(t), &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: test.machine, Labels: test.labels}}
-		g.Expect(handover.IsMember(bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: "web"}, machine)).To(Equal(test.ofSet), name)
-		g.Expect(handover.IsMember(bridgev1.Subject{Kind: bridgev1.SubjectMachine, Name: "web"}, machine)).To(Equal(test.ofMachine), name)
 	}
 }

@@ -6,7 +6,10 @@ import (
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,7 +27,7 @@ const defaultRequestTimeout = 30 * time.Second
 func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(
-		corev1.AddToScheme, configv1.Install, mapiv1beta1.Install,
+		corev1.AddToScheme, appsv1.AddToScheme, coordinationv1.AddToScheme, apiextensionsv1.AddToScheme, configv1.Install, mapiv1beta1.Install,
 		clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme,
 	)
 	return scheme, builder.AddToScheme(scheme)
@@ -43,6 +46,7 @@ func (a *app) dial() (client.Client, error) {
 		return nil, err
 	}
 	config.UserAgent = "oc-capi/" + version.Version
+	config.Wrap(a.clock.wrap)
 	config.QPS, config.Burst = 50, 100
 	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	if config.Timeout == 0 {

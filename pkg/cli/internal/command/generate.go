@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -121,6 +120,11 @@ type sourcedPool struct {
 	file string
 }
 
+// where starts a message about the pool.
+func (p sourcedPool) where(name string) string {
+	return strings.TrimPrefix(strings.TrimSpace(p.file+": pool "+name), ": ")
+}
+
 func (g *generation) readFiles(files []string) error {
 	docs, err := (&input.Reader{Stdin: g.In}).Read(files...)
 	errs := []error{err}
@@ -163,10 +167,14 @@ func (g *generation) readCluster(ctx context.Context) error {
 	if g.infra, err = fleet.ReadInfrastructure(ctx, c); err != nil || g.infra == nil {
 		return cmp.Or(err, errors.New("the cluster has no Infrastructure; is it OpenShift?"))
 	}
-	config := &bridgev1.CAPIBridge{}
-	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, config); err != nil && !fleet.Absent(err) {
-		return fmt.Errorf("reading the CAPIBridge: %w", err)
+	if err := g.warnOfOutages(ctx, c); err != nil {
+		return err
 	}
+	config, err := fleet.ReadConfig(ctx, c)
+	if err != nil {
+		return err
+	}
+	config = cmp.Or(config, &bridgev1.CAPIBridge{})
 	g.config = cmp.Or(g.config, config)
 	if g.existing, err = readExistingPools(ctx, c, config, g.infra.Status.InfrastructureName); err != nil {
 		return err
@@ -234,7 +242,7 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 	for _, source := range g.pools {
 		pool, fullName := source.WorkerPool, g.fullName(source.Name)
 		pool.Name = strings.TrimPrefix(pool.Name, g.infra.Status.InfrastructureName+"-")
-		where := strings.TrimPrefix(source.file+": pool "+pool.Name, ": ")
+		where := source.where(pool.Name)
 		if overlayPool(&pool, flags); len(pool.FailureDomains) > 0 && (pool.Cluster != nil || len(pool.Subnets) > 0) {
 			g.inputWarningf("%s: its failure domains take the place of its Element and subnets", where)
 		}
@@ -264,8 +272,7 @@ func (g *generation) checkSize(flags *bridgev1.WorkerPool) error {
 		}
 		copies := max(1, len(pool.FailureDomains))
 		if deployments, size = deployments+copies, size+copies*len(settings); deployments > maxDeployments || size > maxBytes {
-			where := strings.TrimPrefix(source.file+": pool "+pool.Name, ": ")
-			return fmt.Errorf("%s: the pools come to over %d MachineDeployments, or %d MiB; generate fewer at a time", where, maxDeployments, maxBytes>>20)
+			return fmt.Errorf("%s: the pools come to over %d MachineDeployments, or %d MiB; generate fewer at a time", source.where(pool.Name), maxDeployments, maxBytes>>20)
 		}
 	}
 	return nil

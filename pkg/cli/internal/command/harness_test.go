@@ -28,6 +28,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
@@ -105,6 +106,8 @@ type cluster struct {
 	// holdIn keeps a subject in a phase, and refuse blocks one after it was asked for.
 	holdIn map[string]bridgev1.Phase
 	refuse map[string]bool
+	// holdDetach keeps a detach from starting.
+	holdDetach bool
 	// onPhase runs as a subject enters a phase.
 	onPhase func(name string, phase bridgev1.Phase)
 	// listError fails a list, by the kind of its items.
@@ -141,6 +144,7 @@ func newCluster(t *testing.T) *cluster {
 	infra := &configv1.Infrastructure{}
 	c.Expect(yaml.Unmarshal([]byte(read(t, inputs+"infrastructure.yaml")), infra)).To(Succeed())
 	c.create(infra)
+	c.startComponents()
 	return c
 }
 
@@ -244,13 +248,15 @@ var nextPhase = map[bridgev1.Authority]map[bridgev1.Phase]bridgev1.Phase{
 }
 
 func (c *cluster) step(h *bridgev1.Handover) bool {
-	var mapiObject client.Object
+	var mapiObject client.Object = &mapiv1beta1.MachineSet{}
 	if h.Spec.Subject.Kind == bridgev1.SubjectMachine {
-		mapiObject = get[mapiv1beta1.Machine](c, h.Name)
-	} else {
-		mapiObject = get[mapiv1beta1.MachineSet](c, h.Name)
+		mapiObject = &mapiv1beta1.Machine{}
 	}
-	if mapiObject.GetAnnotations()[names.DetachAnnotation] == "true" {
+	if err := c.store.Get(c.t.Context(), client.ObjectKeyFromObject(h), mapiObject); err != nil {
+		c.Expect(client.IgnoreNotFound(err)).To(Succeed())
+		return false
+	}
+	if mapiObject.GetAnnotations()[names.DetachAnnotation] != "" && !c.holdDetach {
 		c.Expect(errors.Join(c.store.Delete(c.t.Context(), mapiObject), c.store.Delete(c.t.Context(), h))).To(Succeed())
 		c.create(&clusterv1.MachineDeployment{ObjectMeta: inNamespace(h.Name)})
 		return false
@@ -287,6 +293,9 @@ func (c *cluster) adopt(name string) {
 			machine.Labels = map[string]string{clusterv1.MachineDeploymentNameLabel: name, names.HandoverLabel: name}
 			machine.Spec.InfrastructureRef.Name, machine.Status.Phase = twin.Name, "Running"
 			c.Expect(client.IgnoreAlreadyExists(c.store.Create(c.t.Context(), machine))).To(Succeed())
+			vm := &infrav1.NutanixMachine{ObjectMeta: inNamespace(twin.Name), Spec: infrav1.NutanixMachineSpec{ProviderID: *twin.Spec.ProviderID}}
+			vm.Labels = machine.Labels
+			c.Expect(client.IgnoreAlreadyExists(c.store.Create(c.t.Context(), vm))).To(Succeed())
 		}
 	}
 }

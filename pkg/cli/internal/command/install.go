@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -190,11 +191,18 @@ func (i *installation) service() (*installer.Service, error) {
 		if path == "" {
 			return nil, nil
 		}
-		return input.Text(path)
+		text, err := input.Text(path)
+		if err == nil && len(bytes.TrimSpace(text)) == 0 {
+			return nil, fmt.Errorf("%s: is empty", path)
+		}
+		return text, err
 	}
 	token, err := read(i.tokenFile)
 	if err != nil {
 		return nil, err
+	}
+	if len(bytes.Fields(token)) > 1 {
+		return nil, fmt.Errorf("%s: must hold only the token, on one line", i.tokenFile)
 	}
 	roots, err := read(i.caFile)
 	if err != nil {

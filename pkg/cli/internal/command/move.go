@@ -42,6 +42,9 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 	if m.client, err = m.connect(); err != nil {
 		return err
 	}
+	if err := m.requireOperator(ctx, m.client); err != nil {
+		return err
+	}
 	if m.dryRun && m.direction == migrate {
 		m.notef("Dry run: nothing is changed.")
 		timeout := checkTimeout
@@ -53,10 +56,28 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 	if m.cluster, err = readClusterContext(ctx, m.client); err != nil {
 		return err
 	}
-	subjects, err := m.subjects(ctx)
+	f, err := fleet.Read(ctx, m.client)
 	if err != nil {
 		return err
 	}
+	subjects, err := m.subjects(ctx, f)
+	if err != nil {
+		return err
+	}
+	// A stranded set keeps no other from being rolled back, but not everything is back while it lasts.
+	var stranded []error
+	if m.direction == rollback {
+		for _, s := range m.selected.stranded(f) {
+			stranded = append(stranded, f.NotFound(s))
+		}
+	} else {
+		m.warnOfStranded(m.selected.stranded(f))
+	}
+	return errors.Join(m.carryOut(ctx, subjects), errors.Join(stranded...))
+}
+
+// carryOut moves the subjects, or in a dry run says what that would do.
+func (m *move) carryOut(ctx context.Context, subjects []*fleet.Subject) error {
 	if m.dryRun {
 		for _, s := range subjects {
 			if m.atTarget(s) {
@@ -71,16 +92,18 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 }
 
 // subjects returns what to move, or every reason to move nothing.
-func (m *move) subjects(ctx context.Context) ([]*fleet.Subject, error) {
-	f, err := fleet.Read(ctx, m.client)
-	if err != nil {
-		return nil, err
-	}
+func (m *move) subjects(ctx context.Context, f *fleet.Fleet) ([]*fleet.Subject, error) {
 	selected, err := m.selected.from(f)
 	errs := []error{err}
 	var out []*fleet.Subject
 	for _, s := range selected {
 		switch {
+		case s.Phase() == bridgev1.PhaseDetaching && m.direction != detach && m.selected.all:
+			m.notef("%s: skipped: it is being detached", s)
+		case s.Phase() == bridgev1.PhaseDetaching && m.direction != detach:
+			errs = append(errs, fmt.Errorf("%s: %w", s, errDetached))
+		case s.Phase() == bridgev1.PhaseDetaching:
+			out = append(out, s)
 		case s.Object == nil && m.direction == detach && m.isDetached(ctx, s):
 			m.resultf("%s is already detached", s)
 		case s.Object == nil && m.isDetached(ctx, s):
@@ -119,9 +142,6 @@ func (m *move) isDetached(ctx context.Context, s *fleet.Subject) bool {
 }
 
 func (m *move) mayDetach(s *fleet.Subject) error {
-	if s.Phase() == bridgev1.PhaseDetaching {
-		return nil
-	}
 	if s.Phase() != bridgev1.PhaseClusterAPI || s.Handover.Spec.Target != bridgev1.AuthorityClusterAPI {
 		return fmt.Errorf("%s is not on Cluster API; run 'oc capi migrate %s' first", s, s.Argument())
 	}

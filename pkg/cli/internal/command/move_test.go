@@ -3,11 +3,13 @@ package command
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -254,4 +256,72 @@ func TestRollbackChangesAFieldThatWouldOverruleTheAnnotation(t *testing.T) {
 	c.Expect(got.code).To(BeZero(), got.err)
 	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseMachineAPI))
 	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Spec.AuthoritativeAPI).To(Equal(mapiv1beta1.MachineAuthorityMachineAPI))
+}
+
+func TestAMachineOfAnotherControllerIsLeftAloneAsTheOperatorLeavesIt(t *testing.T) {
+	c := newCluster(t)
+	c.addMachine("theirs", "worker", metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Pool", Name: "p", UID: "p", Controller: new(true)})
+	c.Expect(c.run("migrate", "--all", "--timeout", "1ms").code).To(BeZero())
+	c.Expect(c.run("migrate", "machine/theirs").err).To(ContainSubstring("it is controlled by Pool p"))
+	c.Expect(c.writes).To(BeZero())
+}
+
+// afterWrites runs change once, when the command next looks after its nth write.
+func (c *cluster) afterWrites(n int, change func()) {
+	c.listError = func(client.ObjectList) error {
+		if c.writes == n {
+			c.listError = nil
+			change()
+		}
+		return nil
+	}
+}
+
+func TestARollbackThatLosesToADetachSaysSo(t *testing.T) {
+	for name, detach := range map[string]func(*cluster){
+		"under way": func(c *cluster) {
+			edit(c, "worker", func(h *bridgev1.Handover) { h.Spec.Phase = bridgev1.PhaseDetaching })
+		},
+		"done": func(c *cluster) {
+			edit(c, "worker", func(set *mapiv1beta1.MachineSet) { set.Annotations[names.DetachAnnotation] = "true" })
+		},
+	} {
+		c := newCluster(t)
+		c.addSet("worker")
+		c.Expect(c.run("migrate", "worker").code).To(BeZero())
+		c.afterWrites(2, func() { detach(c) })
+		c.Expect(c.run("rollback", "worker").err).To(HaveSuffix("error: machineset/worker: "+errDetached.Error()+"\n"), name)
+	}
+}
+
+func TestADetachThatLosesToARollbackIsWithdrawn(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.Expect(c.run("migrate", "worker").code).To(BeZero())
+	c.afterWrites(2, func() {
+		edit(c, "worker", func(set *mapiv1beta1.MachineSet) { set.Annotations[names.AuthoritativeAPIAnnotation] = "MachineAPI" })
+	})
+	c.holdDetach = true
+	c.Expect(c.run("detach", "worker").err).To(ContainSubstring("the request was withdrawn: someone else changed the request"))
+	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Annotations).NotTo(HaveKey(names.DetachAnnotation))
+}
+
+func TestARollbackTakesBackADetachThatWasRefused(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.holdDetach = true
+	for _, line := range []string{"migrate worker", "detach worker --wait=false", "rollback worker"} {
+		c.Expect(c.run(strings.Fields(line)...).code).To(BeZero(), line)
+	}
+	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Annotations).NotTo(HaveKey(names.DetachAnnotation))
+}
+
+func TestAForcedDetachTellsTheOperatorSo(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.holdDetach = true
+	for _, line := range []string{"migrate worker", "detach worker --force --wait=false"} {
+		c.Expect(c.run(strings.Fields(line)...).code).To(BeZero(), line)
+	}
+	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Annotations).To(HaveKeyWithValue(names.DetachAnnotation, names.DetachForce))
 }

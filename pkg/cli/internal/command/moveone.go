@@ -9,7 +9,6 @@ import (
 	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,17 +18,15 @@ import (
 )
 
 var (
-	errTimedOut    = errors.New("timed out")
-	errInterrupted = errors.New("interrupted")
-	errBlocked     = errors.New("refused")
+	errBlocked   = errors.New("refused")
+	errDeleted   = errors.New("it has been deleted")
+	errDetached  = errors.New("someone detached it, which cannot be undone: its machines stay on Cluster API alone")
+	errOverruled = errors.New("someone else changed the request; if that is a GitOps tool, see 'oc capi plan'")
 )
 
 // moveOne checks a subject, asks the operator to move it, and follows it to the end.
 func (m *move) moveOne(ctx context.Context, s *fleet.Subject) (*fleet.Comparison, error) {
-	var deadline time.Time
-	if m.timeout > 0 {
-		deadline = time.Now().Add(m.timeout)
-	}
+	deadline := deadlineAfter(m.timeout)
 	// An earlier set may have taken minutes, so nothing that was read before still holds.
 	if err := m.follow(ctx, s, deadline, m.checked); err != nil {
 		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
@@ -38,7 +35,7 @@ func (m *move) moveOne(ctx context.Context, s *fleet.Subject) (*fleet.Comparison
 		m.resultf("%s is already on %s", s, m.target)
 		return nil, nil
 	}
-	before, err := fleet.ReadMachineStates(ctx, m.client, s, false)
+	before, err := fleet.ReadMachineStates(ctx, m.client, s)
 	if err != nil {
 		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
 	}
@@ -54,7 +51,7 @@ func (m *move) moveOne(ctx context.Context, s *fleet.Subject) (*fleet.Comparison
 	}
 	m.resultf("%s %s", s, m.done)
 
-	after, err := fleet.ReadMachineStates(ctx, m.client, s, m.target == bridgev1.AuthorityClusterAPI)
+	after, err := fleet.ReadMachineStates(ctx, m.client, s)
 	if err != nil {
 		return nil, fmt.Errorf("%s is %s, but could not be compared with how it was: %w", s, m.done, err)
 	}
@@ -65,41 +62,32 @@ func (m *move) moveOne(ctx context.Context, s *fleet.Subject) (*fleet.Comparison
 	return result, nil
 }
 
-// follow looks at the subject until step is no longer waiting, and prints each new thing that it waits for.
+// follow looks at the subject until step is no longer waiting.
 func (m *move) follow(ctx context.Context, s *fleet.Subject, deadline time.Time, step func(*fleet.Subject) (waiting string, err error)) error {
-	var last string
-	for {
-		var waiting string
-		switch err := s.Refresh(ctx, m.client); {
-		case ctx.Err() != nil:
-			return errInterrupted
-		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
-			return err
-		case err != nil:
-			waiting = "the API server: " + err.Error()
-		default:
-			if waiting, err = step(s); waiting == "" || err != nil {
-				return err
-			}
+	w := waiter{app: m.app, subject: s.String(), timeout: m.timeout, deadline: deadline, outages: &outageWatch{app: m.app, client: m.client}}
+	err := w.until(ctx, func() (string, error) {
+		if err := s.Refresh(ctx, m.client); err != nil {
+			return retryUnlessDenied(err)
 		}
-		if waiting != last {
-			m.notef("%s: %s", s, waiting)
-			last = waiting
+		if s.Phase() == bridgev1.PhaseDetaching && m.direction != detach {
+			return "", errDetached
 		}
-		if !deadline.IsZero() && time.Now().After(deadline) {
-			return fmt.Errorf("%w after %s (%s)", errTimedOut, m.timeout, waiting)
-		}
-		if !sleep(ctx, m.interval) {
-			return errInterrupted
-		}
+		return step(s)
+	})
+	// A quick detach comes and goes between two looks.
+	if errors.Is(err, errDeleted) && m.isDetached(ctx, s) {
+		return errDetached
 	}
+	return err
 }
 
 // checked holds a migration until the checks of plan have passed. A rollback is never held.
 func (m *move) checked(s *fleet.Subject) (string, error) {
 	switch {
+	case s.Phase() == bridgev1.PhaseDetaching:
+		return "", nil
 	case s.Object == nil:
-		return "", errors.New("it has been deleted")
+		return "", errDeleted
 	case m.direction != migrate || s.Phase() != bridgev1.PhaseMachineAPI:
 		return "", nil
 	}
@@ -131,11 +119,11 @@ func (m *move) finished(s *fleet.Subject) (string, error) {
 	case m.direction == detach && s.Handover == nil:
 		return "", nil
 	case m.direction != detach && s.Object == nil:
-		return "", errors.New("it has been deleted")
+		return "", errDeleted
 	case s.Handover == nil:
 		return notStarted, nil
-	case m.direction != detach && s.Requested() != m.target:
-		return "", errors.New("someone else changed the request; if that is a GitOps tool, see 'oc capi plan'")
+	case s.Phase() != bridgev1.PhaseDetaching && s.Object != nil && s.Requested() != m.target:
+		return "", errOverruled
 	case s.Handover.Spec.Target != m.target:
 		return notStarted, nil
 	case s.Handover.Status.ObservedGeneration < s.Handover.Generation:
@@ -158,14 +146,18 @@ func (m *move) finished(s *fleet.Subject) (string, error) {
 // giveUp takes back a request that has not started, which would otherwise
 // fire at some later time that nobody chose. One that has started goes on.
 func (m *move) giveUp(ctx context.Context, s *fleet.Subject, cause error) error {
-	unstarted := s.Object != nil && (m.direction == migrate && s.Phase() == bridgev1.PhaseMachineAPI ||
-		m.direction == detach && s.Phase() == bridgev1.PhaseClusterAPI)
+	unstartedMigration := m.direction == migrate && s.Phase() == bridgev1.PhaseMachineAPI
+	unstartedDetach := m.direction == detach && s.Phase() != bridgev1.PhaseDetaching
+	_, outage := errors.AsType[*fleet.Outage](cause)
+	hopeless := outage || errors.Is(cause, errBlocked) || errors.Is(cause, errTimedOut)
 	switch {
-	case unstarted && (errors.Is(cause, errBlocked) || errors.Is(cause, errTimedOut)):
+	case s.Object != nil && ((unstartedMigration && hopeless) || (unstartedDetach && (hopeless || errors.Is(cause, errOverruled)))):
 		if err := m.withdraw(ctx, s); err != nil {
 			return fmt.Errorf("%s: the request still stands (%s): %w", s, err.Error(), cause)
 		}
 		return fmt.Errorf("%s: the request was withdrawn: %w", s, cause)
+	case outage:
+		return fmt.Errorf("%s: the request stands, but %w", s, cause)
 	case errors.Is(cause, errTimedOut) || errors.Is(cause, errInterrupted):
 		cancel := ""
 		if m.direction == migrate {
@@ -177,8 +169,15 @@ func (m *move) giveUp(ctx context.Context, s *fleet.Subject, cause error) error 
 }
 
 func (m *move) request(ctx context.Context, s *fleet.Subject) error {
+	if s.Phase() == bridgev1.PhaseDetaching {
+		return nil
+	}
 	if m.direction == detach {
-		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { annotations[names.DetachAnnotation] = "true" })
+		value := "true"
+		if m.force {
+			value = names.DetachForce
+		}
+		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { annotations[names.DetachAnnotation] = value })
 	}
 	return m.requestAuthority(ctx, s, m.target)
 }
@@ -193,6 +192,8 @@ func (m *move) withdraw(ctx context.Context, s *fleet.Subject) error {
 // requestAuthority uses spec.authoritativeAPI where the cluster acts on it, and the annotation elsewhere.
 func (m *move) requestAuthority(ctx context.Context, s *fleet.Subject, target bridgev1.Authority) error {
 	return m.patch(ctx, s, func(object client.Object, annotations map[string]string) {
+		// A detach that was refused earlier must not follow, or outlive, this request.
+		delete(annotations, names.DetachAnnotation)
 		// A field that has the value already can ask for nothing.
 		if field := authorityField(object); field != nil && string(*field) != string(target) {
 			*field = mapiv1beta1.MachineAuthority(target)

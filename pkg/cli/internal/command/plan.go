@@ -81,6 +81,9 @@ The exit code is 1 if a set is blocked, or if its checks are still pending at th
 		if err != nil {
 			return err
 		}
+		if err := a.requireOperator(ctx, c); err != nil {
+			return err
+		}
 		return a.showPlans(ctx, c, selected, timeout, outputFormat)
 	})
 	return cmd
@@ -123,6 +126,9 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 		f, err := fleet.Read(ctx, c)
 		if err != nil {
 			return nil, err
+		}
+		if !waited {
+			a.warnOfStranded(selected.stranded(f))
 		}
 		subjects, err := selected.from(f)
 		errs := []error{err}

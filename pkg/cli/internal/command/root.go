@@ -40,6 +40,7 @@ type app struct {
 	genericiooptions.IOStreams
 	kube    *genericclioptions.ConfigFlags
 	connect func() (client.Client, error)
+	clock   serverClock
 	// interval is the time between two looks at a handover.
 	interval time.Duration
 	// printing keeps the lines of concurrent handovers apart.
@@ -105,7 +106,7 @@ Exit codes: 0 done; 1 refused or failed; 2 wrong usage.`,
 	a.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(
 		a.planCommand(), a.migrateCommand(), a.rollbackCommand(), a.detachCommand(), a.statusCommand(),
-		a.convertCommand(), a.generateCommand(), a.installCommand(), a.versionCommand(), a.completionCommand(),
+		a.convertCommand(), a.generateCommand(), a.installCommand(), a.uninstallCommand(), a.versionCommand(), a.completionCommand(),
 	)
 	// The connection flags would bury each command's own, so they have a page to themselves.
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),

@@ -69,6 +69,17 @@ func parseSubjects(args []string) ([]bridgev1.Subject, error) {
 	return out, nil
 }
 
+// stranded returns the subjects that --all would take if their Machine API objects were not gone.
+func (s *selection) stranded(f *fleet.Fleet) []*fleet.Subject {
+	return slices.DeleteFunc(f.WithoutObject(), func(subject *fleet.Subject) bool { return !s.all || !subject.Stranded() })
+}
+
+func (a *app) warnOfStranded(subjects []*fleet.Subject) {
+	for _, s := range subjects {
+		a.notef("warning: %s: skipped: %s", s, s.StrandedMessage())
+	}
+}
+
 // from returns the named subjects in the order given, whether they exist or not, or else those that match.
 func (s *selection) from(f *fleet.Fleet) ([]*fleet.Subject, error) {
 	var out []*fleet.Subject

@@ -17,6 +17,12 @@ import (
 	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 )
 
+// statusReport is the top level of the status in JSON or YAML.
+type statusReport struct {
+	Items    []fleet.SetReport `json:"items"`
+	Problems []fleet.Problem   `json:"problems,omitempty"`
+}
+
 func (a *app) statusCommand() *cobra.Command {
 	var (
 		watch bool
@@ -26,7 +32,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [SET|machine/NAME ...]",
 		Short: "Show which API controls each set, and what is being waited for",
 		Long: `Show which API controls each set, how many of its machines are ready or out of date, and what is
-being waited for. Name a set to see it machine by machine.
+being waited for. Name a set to see it machine by machine. Warnings say if the operator, Cluster API
+core or the provider is not running, if Prism Central cannot be used, and if a VM is unclaimed.
 
 A machine is out of date if its VM was made from another template. It is never replaced for that.`,
 		Example: `  # Every set
@@ -47,11 +54,10 @@ A machine is out of date if its VM was made from another template. It is never r
 		if err != nil {
 			return err
 		}
-		text, notes, err := renderStatus(ctx, c, named, outputFormat)
-		if err != nil {
+		text, notes, err := a.renderStatus(ctx, c, named, outputFormat)
+		if a.showStatus(text, notes); err != nil {
 			return err
 		}
-		a.showStatus(text, notes)
 		if watch {
 			a.watchStatus(ctx, c, named, outputFormat, text, notes)
 		}
@@ -72,12 +78,12 @@ func (a *app) showStatus(text string, notes []string) {
 // watchStatus outlasts errors, such as those of an API server that is restarting.
 func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, outputFormat *output.Format, lastText string, lastNotes []string) {
 	for sleep(ctx, 8*a.interval) {
-		text, notes, err := renderStatus(ctx, c, named, outputFormat)
+		text, notes, err := a.renderStatus(ctx, c, named, outputFormat)
 		if ctx.Err() != nil {
 			return
 		}
 		if err != nil {
-			text, notes = lastText, []string{"warning: " + err.Error()}
+			text, notes = lastText, append(notes, "warning: "+err.Error())
 		}
 		if !slices.Equal(notes, lastNotes) {
 			a.showStatus("", notes)
@@ -95,22 +101,24 @@ func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1
 	}
 }
 
-func renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, outputFormat *output.Format) (text string, notes []string, err error) {
-	snap, err := fleet.ReadSnapshot(ctx, c)
+func (a *app) renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, outputFormat *output.Format) (text string, notes []string, err error) {
+	snap, err := fleet.ReadSnapshot(ctx, c, a.clock.Now)
 	if err != nil {
 		return "", nil, err
 	}
-	reports := snap.Reports()
+	reports, problems := snap.Reports(), snap.Problems()
+	for _, problem := range problems {
+		notes = append(notes, "warning: "+problem.Message)
+	}
 	if len(named) > 0 {
 		if reports, err = snap.SelectReports(reports, named); err != nil {
-			return "", nil, err
+			return "", notes, err
 		}
 	}
-	notes = snap.Warnings()
 	switch {
 	case outputFormat.Structured():
 		var out strings.Builder
-		err := output.PrintList(&out, outputFormat, output.List[fleet.SetReport]{Items: reports})
+		err := output.Print(&out, outputFormat, statusReport{Items: append([]fleet.SetReport{}, reports...), Problems: problems})
 		return strings.TrimSuffix(out.String(), "\n"), notes, err
 	case len(reports) == 0:
 		return "", append(notes, "No Nutanix worker sets or Machines in "+names.MachineNamespace+"."), nil

@@ -14,7 +14,9 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
+	"github.com/capibridge/capibridge/pkg/convert"
 )
 
 func (c *cluster) addClusterAPIMachine(name, deployment string, ready metav1.Condition) {
@@ -83,4 +85,93 @@ func TestStatusWatchPrintsOnlyChanges(t *testing.T) {
 	c.Expect(got.code).To(BeZero())
 	c.Expect(strings.Count(got.out, "NAME")).To(Equal(2))
 	c.Expect(got.out).NotTo(ContainSubstring("\x1b"))
+}
+
+func TestStatusReportsWhatTheProviderHasFound(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.Expect(c.run("migrate", "worker").code).To(BeZero())
+	c.create(&infrav1.NutanixCluster{ObjectMeta: inNamespace("lab"), Status: infrav1.NutanixClusterStatus{Conditions: []metav1.Condition{
+		{Type: infrav1.ReadyCondition, Status: "True"},
+		{Type: infrav1.PrismCentralAvailableCondition, Status: "False", Reason: infrav1.UnreachableReason, Message: "no route"},
+		{Type: infrav1.VMsClaimedCondition, Status: "False", Reason: infrav1.UnclaimedVMsReason, Message: "worker-9"},
+	}}})
+	c.create(&bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Status: bridgev1.CAPIBridgeStatus{Conditions: []metav1.Condition{
+		{Type: bridgev1.DegradedCondition, Status: "True", Reason: "SyncFailed_Unreachable", Message: "Prism Central cannot be used: no route\nforbidden"},
+	}}})
+	edit(c, "worker-0", func(vm *infrav1.NutanixMachine) {
+		vm.Status.Conditions = []metav1.Condition{{Type: infrav1.ReadyCondition, Status: "False", Reason: infrav1.VMNotFoundReason}}
+	})
+	edit(c, "worker-1", func(vm *infrav1.NutanixMachine) {
+		vm.Spec.CredentialsSecret = &infrav1.LocalReference{Name: "own"}
+		vm.Status.Conditions = []metav1.Condition{{Type: infrav1.PrismCentralAvailableCondition, Status: "False", Reason: infrav1.CredentialsRejectedReason, Message: "401"}}
+	})
+
+	got := c.run("status", "worker")
+	c.Expect(got.err).To(Equal(`warning: Prism Central cannot be used: no route
+warning: unclaimed VMs: worker-9
+warning: Prism Central cannot be used with secret/own, for worker-1: 401
+warning: capibridge has Degraded=True: forbidden
+`))
+	c.Expect(got.out).To(HaveSuffix(`
+worker-0   Failed    worker-0   yes          someone to delete it, as its VM is gone
+worker-1   Running   worker-1   yes          Prism Central (CredentialsRejected): 401
+`))
+	c.Expect(c.status("-o", "json")).To(And(HaveField("Problems", HaveLen(4)), HaveField("Items", ConsistOf(HaveField("Ready", int32(1))))))
+
+	c.remove(get[infrav1.NutanixMachine](c, "worker-1"))
+	c.Expect(c.run("status", "worker").out).To(HaveSuffix("NutanixMachine worker-1, which is missing\n"))
+}
+
+func TestASetWhoseMachineSetIsGoneIsStillSeen(t *testing.T) {
+	for name, handoverToo := range map[string]bool{"with its Handover": false, "with only Cluster API's objects": true} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.addSet("gone")
+			c.addSet("other")
+			c.Expect(c.run("migrate", "--all").code).To(BeZero())
+			bridged := inNamespace("gone")
+			bridged.Labels = map[string]string{names.HandoverLabel: "gone"}
+			c.create(&clusterv1.MachineSet{ObjectMeta: bridged})
+			c.create(&clusterv1.MachineDeployment{ObjectMeta: bridged, Spec: clusterv1.MachineDeploymentSpec{Replicas: new(int32(2))}})
+			c.remove(get[mapiv1beta1.MachineSet](c, "gone"))
+			c.remove(get[mapiv1beta1.Machine](c, "gone-0"))
+			if handoverToo {
+				c.remove(get[bridgev1.Handover](c, "gone"))
+			}
+
+			const message = "its Machine API MachineSet is gone, and Cluster API still has its machines"
+			c.Expect(c.run("status").out).To(MatchRegexp(`machineset/gone +ClusterAPI +2 +2 +2 +0 +False +` + message))
+			c.Expect(c.status("gone", "-o", "json").Items).To(ConsistOf(HaveField("Machines", HaveLen(2))))
+			for line, code := range map[string]int{"rollback gone": 1, "rollback --all --dry-run": 1, "plan gone": 1, "plan --all": 0, "migrate --all": 0} {
+				got := c.run(strings.Fields(line)...)
+				c.Expect(got.err).To(ContainSubstring(message), line)
+				c.Expect(got.code).To(Equal(code), line)
+			}
+			c.Expect(c.run("rollback", "--all").code).To(Equal(exitFailed))
+			c.Expect(c.phase("other")).To(Equal(bridgev1.PhaseMachineAPI))
+		})
+	}
+}
+
+func TestAMachineThatLostItsOwnerOrLabelsStaysInItsSet(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.Expect(c.run("migrate", "worker").code).To(BeZero())
+	edit(c, "worker-0", func(twin *mapiv1beta1.Machine) {
+		twin.OwnerReferences, twin.Finalizers, twin.Labels[names.MAPIMachineSetLabel] = nil, []string{names.Finalizer}, "worker"
+	})
+	edit(c, "worker-1", func(twin *mapiv1beta1.Machine) { twin.Finalizers = []string{names.Finalizer} })
+	edit(c, "worker-1", func(machine *clusterv1.Machine) { machine.Labels = nil })
+	c.Expect(c.run("status").out).To(MatchRegexp(`MESSAGE\nmachineset/worker +ClusterAPI +2 +2 +2 +0 +True\n$`))
+	c.Expect(c.run("rollback", "--all").out).To(MatchRegexp(`machineset/worker +2 +2 +2 +2 +none`))
+}
+
+func TestASetWithAnothersShortenedNameIsNotWaitedFor(t *testing.T) {
+	c, long := newCluster(t), strings.Repeat("x", 70)
+	c.create(c.sampleSet(long))
+	c.create(c.sampleSet(convert.Name(long)))
+	c.create(&bridgev1.Handover{ObjectMeta: inNamespace(convert.Name(long)), Spec: bridgev1.HandoverSpec{Subject: bridgev1.Subject{Kind: "MachineSet", Name: long}}})
+	c.Expect(c.status("-o", "json")).To(And(HaveField("Items", HaveLen(1)), HaveField("Problems", ConsistOf(HaveField("Reason", "NameClash")))))
+	c.Expect(c.run("migrate", convert.Name(long)).err).To(ContainSubstring("it cannot move"))
 }

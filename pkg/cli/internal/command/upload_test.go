@@ -69,6 +69,11 @@ func TestInstallAssistedUploads(t *testing.T) {
 	t.Setenv(tokenVariable, "stale-token")
 	d.Expect(d.install("assisted", upload...).err).To(And(ContainSubstring("give a fresh access token"), Not(ContainSubstring("stale-token"))))
 
+	for text, want := range map[string]string{" \n": "is empty", "wrapped-\ntoken\n": "must hold only the token"} {
+		file := write(t, filepath.Join(secrets, "token"), text)
+		d.Expect(d.install("assisted", append(upload, "--token-file", file)...).err).To(HavePrefix("error: " + file + ": " + want))
+	}
+
 	// The last file is refused, so the others are taken out again.
 	upload = append(upload, "--token-file", write(t, filepath.Join(secrets, "token"), "\uFEFFgood-token\r\n"))
 	d.Expect(d.install("assisted", upload...).err).To(ContainSubstring("400 Bad Request: not this file"))

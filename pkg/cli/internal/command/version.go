@@ -6,10 +6,7 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/internal/version"
 )
@@ -45,11 +42,12 @@ func (a *app) operatorVersion(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var config bridgev1.CAPIBridge
-	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, &config); fleet.Absent(err) {
-		return "", errors.New(fleet.NotInstalled)
-	} else if err != nil {
+	if err := a.warnOfOutages(ctx, c); err != nil {
 		return "", err
+	}
+	config, err := fleet.ReadConfig(ctx, c)
+	if config == nil {
+		return "", cmp.Or(err, errors.New(fleet.NotInstalled))
 	}
 	return cmp.Or(config.Status.Version, "none yet; it is still installing"), nil
 }

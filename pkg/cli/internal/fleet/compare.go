@@ -9,14 +9,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/convert"
-	"github.com/capibridge/capibridge/pkg/internal/handover"
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
 )
 
 // MachineState is one machine's VM and Node at one moment.
@@ -25,69 +22,24 @@ type MachineState struct {
 	node *corev1.Node
 }
 
-// ReadMachineStates returns the subject's machines that have a VM and are not being
-// deleted, by Cluster API name, as one of the two APIs has them.
-func ReadMachineStates(ctx context.Context, c client.Client, s *Subject, inClusterAPI bool) (map[string]MachineState, error) {
-	nodes, err := readNodes(ctx, c)
+// ReadMachineStates returns the subject's machines that have a VM and are not being deleted, by Cluster API name.
+func ReadMachineStates(ctx context.Context, c client.Client, s *Subject) (map[string]MachineState, error) {
+	e, err := readEvidence(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	out := map[string]MachineState{}
-	add := func(object client.Object, providerID, node string) {
-		if providerID != "" && object.GetDeletionTimestamp() == nil {
-			out[convert.Name(object.GetName())] = MachineState{strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix), nodes.find(node, providerID)}
+	found, out := e.inventory(s), map[string]MachineState{}
+	for _, m := range found.Living() {
+		// What counts is the VM that the API in control would act on.
+		id := m.TwinID()
+		if m.OnClusterAPI() && m.CAPI != nil {
+			id = m.CAPI.Spec.ProviderID
 		}
-	}
-	if inClusterAPI {
-		var machines clusterv1.MachineList
-		if err := list(ctx, c, "Cluster API Machines", &machines); err != nil {
-			return nil, err
+		if id = cmp.Or(id, m.ProviderID()); id != "" {
+			out[convert.Name(m.Name)] = MachineState{strings.TrimPrefix(inventory.VMKey(id), infrav1.ProviderIDPrefix), m.Node}
 		}
-		for _, machine := range clusterAPIMachines(s.Subject, machines.Items) {
-			add(machine, machine.Spec.ProviderID, machine.Status.NodeRef.Name)
-		}
-		return out, nil
-	}
-	f, err := Read(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	for _, machine := range f.Find(s.Subject).Machines {
-		add(machine, ptr.Deref(machine.Spec.ProviderID, ""), ptr.Deref(machine.Status.NodeRef, corev1.ObjectReference{}).Name)
 	}
 	return out, nil
-}
-
-// clusterAPIMachines picks the Machines that stand for a subject.
-func clusterAPIMachines(id bridgev1.Subject, all []clusterv1.Machine) []*clusterv1.Machine {
-	var out []*clusterv1.Machine
-	for i := range all {
-		if handover.IsMember(id, &all[i]) {
-			out = append(out, &all[i])
-		}
-	}
-	return out
-}
-
-// nodeIndex holds Nodes by name and by provider ID.
-type nodeIndex map[string]*corev1.Node
-
-func readNodes(ctx context.Context, c client.Client) (nodeIndex, error) {
-	var nodes corev1.NodeList
-	if err := c.List(ctx, &nodes); err != nil {
-		return nil, fmt.Errorf("listing Nodes: %w", err)
-	}
-	index := nodeIndex{}
-	for i, node := range nodes.Items {
-		index[node.Name], index[node.Spec.ProviderID] = &nodes.Items[i], &nodes.Items[i]
-	}
-	delete(index, "")
-	return index, nil
-}
-
-// find falls back on the provider ID, as a Machine that was just adopted has no Node reference yet.
-func (n nodeIndex) find(name, providerID string) *corev1.Node {
-	return cmp.Or(n[name], n[providerID])
 }
 
 // Comparison is how a subject's VMs and Nodes differ after a move.

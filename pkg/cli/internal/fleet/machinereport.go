@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
+	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 )
 
 // MachineReport is the status of one machine.
@@ -28,18 +30,39 @@ type MachineReport struct {
 	WaitingFor string `json:"waitingFor,omitempty"`
 }
 
-// newMachineReport fills in what the Node says. The callers know better reasons to be waiting.
-func (snap *Snapshot) newMachineReport(object *metav1.ObjectMeta, phase, providerID, nodeName string) MachineReport {
-	r := MachineReport{Name: object.Name, Phase: phase, VM: strings.TrimPrefix(providerID, infrav1.ProviderIDPrefix)}
-	node := snap.nodes.find(nodeName, providerID)
+// reportOn describes a machine by the objects of the API that has its set.
+func reportOn(m *inventory.Machine, authority bridgev1.Authority) MachineReport {
+	r := MachineReport{Name: m.Name, VM: strings.TrimPrefix(m.ProviderID(), infrav1.ProviderIDPrefix)}
+	r.describeNode(m)
 	switch {
-	case node == nil && nodeName != "":
-		r.WaitingFor = fmt.Sprintf("Node %s, which no longer exists", nodeName)
-	case node == nil:
+	case m.CopyOf != "":
+		r.WaitingFor = "its removal: it claims the VM of " + m.CopyOf
+	case m.CAPI != nil && (m.Twin == nil || authority == bridgev1.AuthorityClusterAPI):
+		r.describeClusterAPI(m)
+	case m.Twin == nil:
+		r.Ready, r.WaitingFor = false, "its Machine, which is missing"
+	default:
+		r.describeMachineAPI(m.Twin)
+		if authority == bridgev1.AuthorityClusterAPI && !m.Deleting() {
+			r.WaitingFor = "its Cluster API Machine, which is missing"
+		}
+	}
+	if m.Deleting() {
+		r.Phase, r.Ready = mapiv1beta1.PhaseDeleting, false
+	}
+	return r
+}
+
+// describeNode comes first, as the Machines may know better reasons to be waiting.
+func (r *MachineReport) describeNode(m *inventory.Machine) {
+	switch {
+	case m.Node == nil && m.NodeRef() != "":
+		r.WaitingFor = fmt.Sprintf("Node %s, which no longer exists", m.NodeRef())
+	case m.Node == nil:
 		r.WaitingFor = "its Node to join; if this lasts, check 'oc get csr' and the VM's console"
 	default:
-		r.Node, r.WaitingFor = node.Name, "its Node to be Ready"
-		for _, c := range node.Status.Conditions {
+		r.Node, r.WaitingFor = m.Node.Name, "its Node to be Ready"
+		for _, c := range m.Node.Status.Conditions {
 			if c.Type == corev1.NodeReady {
 				r.Ready, r.WaitingFor = c.Status == corev1.ConditionTrue, because(r.WaitingFor, c.Message)
 			}
@@ -48,18 +71,14 @@ func (snap *Snapshot) newMachineReport(object *metav1.ObjectMeta, phase, provide
 			r.WaitingFor = ""
 		}
 	}
-	if object.DeletionTimestamp != nil {
-		r.Phase, r.Ready = mapiv1beta1.PhaseDeleting, false
-	}
-	return r
 }
 
 func because(what, why string) string {
 	return strings.TrimSuffix(what+": "+strings.Join(strings.Fields(why), " "), ": ")
 }
 
-func (snap *Snapshot) machineAPIReport(m *mapiv1beta1.Machine) MachineReport {
-	r := snap.newMachineReport(&m.ObjectMeta, ptr.Deref(m.Status.Phase, ""), ptr.Deref(m.Spec.ProviderID, ""), ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name)
+func (r *MachineReport) describeMachineAPI(m *mapiv1beta1.Machine) {
+	r.Phase = ptr.Deref(m.Status.Phase, "")
 	var drained mapiv1beta1.Condition
 	if at := slices.IndexFunc(m.Status.Conditions, func(c mapiv1beta1.Condition) bool { return c.Type == mapiv1beta1.MachineDrained }); at >= 0 {
 		drained = m.Status.Conditions[at]
@@ -74,19 +93,18 @@ func (snap *Snapshot) machineAPIReport(m *mapiv1beta1.Machine) MachineReport {
 	case deleting:
 		r.WaitingFor = "its VM to be deleted"
 	case r.Phase == mapiv1beta1.PhaseFailed:
-		r.WaitingFor = because("someone to delete it, as it has failed", ptr.Deref(m.Status.ErrorMessage, ""))
+		r.Ready, r.WaitingFor = false, because("someone to delete it, as it has failed", ptr.Deref(m.Status.ErrorMessage, ""))
 	case r.VM == "":
 		r.WaitingFor = "its VM to be created"
 	}
-	return r
 }
 
-func (snap *Snapshot) clusterAPIReport(m *clusterv1.Machine) MachineReport {
-	r := snap.newMachineReport(&m.ObjectMeta, m.Status.Phase, m.Spec.ProviderID, m.Status.NodeRef.Name)
-	var vm metav1.Condition
-	if found := snap.nutanixMachines[m.Spec.InfrastructureRef.Name]; found != nil {
-		vm = ptr.Deref(meta.FindStatusCondition(found.Status.Conditions, infrav1.ReadyCondition), vm)
-		r.VM = cmp.Or(r.VM, found.Status.VMUUID)
+func (r *MachineReport) describeClusterAPI(machine *inventory.Machine) {
+	m, vm := machine.CAPI, machine.Readiness()
+	r.Phase = m.Status.Phase
+	var unavailable *metav1.Condition
+	if machine.Infra != nil {
+		unavailable = prismhealth.Unavailable(machine.Infra)
 	}
 	deleting := ptr.Deref(meta.FindStatusCondition(m.Status.Conditions, clusterv1.MachineDeletingCondition), metav1.Condition{})
 	_, paused := m.Annotations[clusterv1.PausedAnnotation]
@@ -97,10 +115,16 @@ func (snap *Snapshot) clusterAPIReport(m *clusterv1.Machine) MachineReport {
 		r.WaitingFor = because("its VM to be deleted", vm.Message)
 	case m.DeletionTimestamp != nil:
 		r.WaitingFor = because("its deletion", deleting.Message)
+	case vm.Reason == infrav1.VMNotFoundReason:
+		// Core's phase stays Running, and the Node can look Ready for a while.
+		r.Phase, r.Ready, r.WaitingFor = mapiv1beta1.PhaseFailed, false, because("someone to delete it, as its VM is gone", vm.Message)
+	case machine.Infra == nil && r.VM != "":
+		r.WaitingFor = fmt.Sprintf("NutanixMachine %s, which is missing", m.Spec.InfrastructureRef.Name)
+	case unavailable != nil:
+		r.WaitingFor = because(fmt.Sprintf("Prism Central (%s)", unavailable.Reason), unavailable.Message)
 	case vm.Status != "" && vm.Status != metav1.ConditionTrue:
 		r.WaitingFor = because(fmt.Sprintf("its VM (%s)", vm.Reason), vm.Message)
 	case r.VM == "":
 		r.WaitingFor = "its VM to be created"
 	}
-	return r
 }

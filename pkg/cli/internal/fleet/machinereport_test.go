@@ -11,11 +11,12 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
 )
 
 func TestStatusSaysWhatEachMachineWaitsFor(t *testing.T) {
 	g := NewWithT(t)
-	snap := &Snapshot{nodes: nodeIndex{"sick": {Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "False", Message: "no network"}}}}}}
+	nodes := map[string]*corev1.Node{"sick": {Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "False", Message: "no network"}}}}}
 	deleting := metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}
 	hooks := []mapiv1beta1.LifecycleHook{{Name: "Rebalance", Owner: "ceph"}}
 	drained := func(status corev1.ConditionStatus) mapiv1beta1.MachineStatus {
@@ -33,10 +34,12 @@ func TestStatusSaysWhatEachMachineWaitsFor(t *testing.T) {
 		"pre-terminate hook Rebalance of ce": {ObjectMeta: deleting, Status: drained("True"), Spec: mapiv1beta1.MachineSpec{LifecycleHooks: mapiv1beta1.LifecycleHooks{PreTerminate: hooks}}},
 		"its VM to be deleted":               {ObjectMeta: deleting, Status: drained("True")},
 	} {
-		g.Expect(snap.machineAPIReport(&machine).WaitingFor).To(ContainSubstring(want))
+		m := &inventory.Machine{Twin: &machine}
+		m.Node = nodes[m.NodeRef()]
+		g.Expect(reportOn(m, "MachineAPI").WaitingFor).To(ContainSubstring(want))
 	}
 
-	snap.nutanixMachines = map[string]*infrav1.NutanixMachine{"": {Status: infrav1.NutanixMachineStatus{Conditions: []metav1.Condition{{Type: "Ready", Status: "False", Reason: "VMDeleting", Message: "a task runs"}}}}}
+	vm := &infrav1.NutanixMachine{Status: infrav1.NutanixMachineStatus{Conditions: []metav1.Condition{{Type: "Ready", Status: "False", Reason: "VMDeleting", Message: "a task runs"}}}}
 	because := func(reason string) clusterv1.MachineStatus {
 		return clusterv1.MachineStatus{Conditions: []metav1.Condition{{Type: "Deleting", Reason: reason, Message: "Drain not completed:\n* a budget"}}}
 	}
@@ -45,6 +48,16 @@ func TestStatusSaysWhatEachMachineWaitsFor(t *testing.T) {
 		"its deletion: Drain not completed: * a budget": {ObjectMeta: deleting, Status: because("DrainingNode")},
 		"its VM to be deleted: a task runs":             {ObjectMeta: deleting, Status: because("WaitingForInfrastructureDeletion")},
 	} {
-		g.Expect(snap.clusterAPIReport(&machine).WaitingFor).To(HaveSuffix(want))
+		g.Expect(reportOn(&inventory.Machine{CAPI: &machine, Infra: vm}, "ClusterAPI").WaitingFor).To(HaveSuffix(want))
+	}
+}
+
+func TestStatusNamesWhatAMachineHasLost(t *testing.T) {
+	for want, machine := range map[string]inventory.Machine{
+		"its Machine, which is missing":             {Node: &corev1.Node{}},
+		"its Cluster API Machine, which is missing": {Twin: &mapiv1beta1.Machine{}},
+		"its removal: it claims the VM of original": {CAPI: &clusterv1.Machine{}, CopyOf: "original"},
+	} {
+		NewWithT(t).Expect(reportOn(&machine, "ClusterAPI").WaitingFor).To(Equal(want))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 )
 
@@ -34,4 +35,15 @@ func ReadInfrastructure(ctx context.Context, c client.Client) (*configv1.Infrast
 		return nil, fmt.Errorf("reading the Infrastructure: %w", err)
 	}
 	return infra, nil
+}
+
+// ReadConfig returns nil on a cluster that has no CAPIBridge.
+func ReadConfig(ctx context.Context, c client.Client) (*bridgev1.CAPIBridge, error) {
+	config := &bridgev1.CAPIBridge{}
+	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, config); Absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the CAPIBridge: %w", err)
+	}
+	return config, nil
 }

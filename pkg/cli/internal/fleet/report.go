@@ -11,12 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
-	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 )
 
@@ -41,26 +40,27 @@ type SetReport struct {
 // Reports returns the Machine API's sets and machines, and then those that are on Cluster API alone.
 func (snap *Snapshot) Reports() []SetReport {
 	var out []SetReport
-	for _, s := range snap.Fleet.Movable() {
+	for _, s := range slices.Concat(snap.Fleet.Movable(), snap.Fleet.WithoutObject()) {
 		out = append(out, snap.subjectReport(s))
 	}
-	standalone := func(object client.Object) bool {
-		return object.GetLabels()[names.HandoverLabel] == "" && metav1.GetControllerOf(object) == nil
-	}
+	isStandalone := snap.standalone()
 	for i, md := range snap.deployments.Items {
-		if standalone(&snap.deployments.Items[i]) {
+		if isStandalone(&snap.deployments.Items[i]) {
 			out = append(out, snap.standaloneReport("MachineDeployment", md.Name, md.Spec.Replicas, &md.Spec.Template.Spec))
 		}
 	}
 	for i, set := range snap.capiSets.Items {
-		if standalone(&snap.capiSets.Items[i]) {
+		if isStandalone(&snap.capiSets.Items[i]) {
 			out = append(out, snap.standaloneReport(bridgev1.SubjectMachineSet, set.Name, set.Spec.Replicas, &set.Spec.Template.Spec))
 		}
 	}
 	for i, machine := range snap.capiMachines.Items {
-		if standalone(&snap.capiMachines.Items[i]) && machine.Labels[clusterv1.MachineSetNameLabel] == "" {
+		if isStandalone(&snap.capiMachines.Items[i]) && machine.Labels[clusterv1.MachineSetNameLabel] == "" {
 			out = append(out, snap.standaloneReport(bridgev1.SubjectMachine, machine.Name, nil, nil))
 		}
+	}
+	for i := range out {
+		out[i] = snap.qualify(out[i])
 	}
 	return out
 }
@@ -73,6 +73,9 @@ func (snap *Snapshot) subjectReport(s *Subject) SetReport {
 	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok {
 		r.Desired = ptr.Deref(set.Spec.Replicas, 1)
 	}
+	if md := snap.deployment(s); md != nil && s.Object == nil {
+		r.Desired = ptr.Deref(md.Spec.Replicas, 1)
+	}
 	if s.Handover != nil {
 		r.Phase, r.Template, r.Outdated = s.Phase(), s.Handover.Status.TemplateName, s.Handover.Status.OutdatedMachines
 	}
@@ -80,27 +83,9 @@ func (snap *Snapshot) subjectReport(s *Subject) SetReport {
 		r.Migratable = s.Condition(bridgev1.MigratableCondition).Status
 	}
 
-	// Until the operator has made its twin, a new machine is on one side only.
-	unpaired := map[string]*clusterv1.Machine{}
-	for _, machine := range clusterAPIMachines(s.Subject, snap.capiMachines.Items) {
-		unpaired[machine.Name] = machine
-	}
-	var machines []MachineReport
-	for _, twin := range s.Machines {
-		name := convert.Name(twin.Name)
-		report := snap.machineAPIReport(twin)
-		if machine := unpaired[name]; machine != nil && r.Authority == bridgev1.AuthorityClusterAPI {
-			report = snap.clusterAPIReport(machine)
-			report.Name = twin.Name
-		}
-		machines = append(machines, report)
-		delete(unpaired, name)
-	}
-	for _, machine := range unpaired {
-		machines = append(machines, snap.clusterAPIReport(machine))
-	}
-
 	switch progressing := s.Condition(bridgev1.ProgressingCondition); {
+	case s.Stranded():
+		r.Synchronized, r.Message = metav1.ConditionFalse, s.StrandedMessage()
 	case s.Handover == nil && snap.Fleet.Installed:
 		r.Message = "the operator has not seen it yet"
 	case progressing.Status == metav1.ConditionTrue || progressing.Reason == bridgev1.BlockedReason:
@@ -110,7 +95,7 @@ func (snap *Snapshot) subjectReport(s *Subject) SetReport {
 	case r.Migratable == metav1.ConditionFalse:
 		r.Message = "cannot migrate: " + s.Condition(bridgev1.MigratableCondition).Message
 	}
-	return r.withMachines(machines)
+	return r.withMachines(snap.inventory(s))
 }
 
 // standaloneReport takes no template for a single Machine.
@@ -119,37 +104,40 @@ func (snap *Snapshot) standaloneReport(kind, name string, replicas *int32, templ
 	if template != nil {
 		r.Template = template.InfrastructureRef.Name
 	}
-	var machines []MachineReport
-	for _, machine := range clusterAPIMachines(bridgev1.Subject{Kind: kind, Name: name}, snap.capiMachines.Items) {
-		machines = append(machines, snap.clusterAPIReport(machine))
-		if template != nil && machine.DeletionTimestamp == nil && snap.isOutdated(machine, template) {
+	id := bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: name}
+	if template == nil {
+		id.Kind = bridgev1.SubjectMachine
+	}
+	found := snap.inventory(&Subject{Subject: id})
+	for _, machine := range found.Living() {
+		if template != nil && snap.isOutdated(machine, template) {
 			r.Outdated = append(r.Outdated, machine.Name)
 		}
 	}
-	return r.withMachines(machines)
+	slices.Sort(r.Outdated)
+	return r.withMachines(found)
 }
 
-// isOutdated is false while the machine's NutanixMachine or the template is missing.
-func (snap *Snapshot) isOutdated(machine *clusterv1.Machine, template *clusterv1.MachineSpec) bool {
-	vm := snap.nutanixMachines[machine.Spec.InfrastructureRef.Name]
+// isOutdated is false while one of the machine's objects, or the template, is missing.
+func (snap *Snapshot) isOutdated(machine *inventory.Machine, template *clusterv1.MachineSpec) bool {
 	at := slices.IndexFunc(snap.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == template.InfrastructureRef.Name })
-	if vm == nil || at < 0 {
+	if machine.CAPI == nil || machine.Infra == nil || at < 0 {
 		return false
 	}
 	return vmspec.Outdated(
-		vmspec.Settings{Machine: machine.Spec, VM: vm.Spec},
+		vmspec.Settings{Machine: machine.CAPI.Spec, VM: machine.Infra.Spec},
 		vmspec.Settings{Machine: *template, VM: snap.templates.Items[at].Spec.Template.Spec})
 }
 
-func (r SetReport) withMachines(machines []MachineReport) SetReport {
-	r.Machines = append([]MachineReport{}, machines...)
+func (r SetReport) withMachines(found inventory.Inventory) SetReport {
+	r.Current, r.Machines = int32(len(found.Living())), []MachineReport{}
+	for _, machine := range slices.Concat(found.Machines, found.Lost) {
+		r.Machines = append(r.Machines, reportOn(machine, r.Authority))
+	}
 	slices.SortFunc(r.Machines, func(a, b MachineReport) int { return cmp.Compare(a.Name, b.Name) })
 	for _, machine := range r.Machines {
 		if machine.WaitingFor != "" && r.Message == "" {
 			r.Message = machine.Name + " is waiting for " + machine.WaitingFor
-		}
-		if machine.Phase != mapiv1beta1.PhaseDeleting {
-			r.Current++
 		}
 		if machine.Ready {
 			r.Ready++

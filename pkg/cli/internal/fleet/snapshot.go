@@ -3,9 +3,8 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,60 +16,72 @@ import (
 
 // Snapshot is one read of everything that status reports on.
 type Snapshot struct {
-	Fleet           *Fleet
+	Fleet      *Fleet
+	Components Components
+	evidence
 	config          bridgev1.CAPIBridge
-	nodes           nodeIndex
-	deployments     clusterv1.MachineDeploymentList
-	capiSets        clusterv1.MachineSetList
-	capiMachines    clusterv1.MachineList
 	templates       infrav1.NutanixMachineTemplateList
-	nutanixMachines map[string]*infrav1.NutanixMachine
+	nutanixClusters infrav1.NutanixClusterList
 }
 
-// ReadSnapshot reads the objects of both APIs, and the Nodes.
-func ReadSnapshot(ctx context.Context, c client.Client) (snap *Snapshot, err error) {
-	snap = &Snapshot{nutanixMachines: map[string]*infrav1.NutanixMachine{}}
+// ReadSnapshot reads the objects of both APIs, the Nodes, and which components run.
+func ReadSnapshot(ctx context.Context, c client.Client, now func() time.Time) (snap *Snapshot, err error) {
+	snap = &Snapshot{}
 	if snap.Fleet, err = Read(ctx, c); err != nil {
 		return nil, err
 	}
-	if snap.nodes, err = readNodes(ctx, c); err != nil {
+	if snap.evidence, err = readEvidence(ctx, c); err != nil {
 		return nil, err
 	}
-	if err := c.Get(ctx, client.ObjectKey{Name: names.Config}, &snap.config); err != nil && !Absent(err) {
-		return nil, fmt.Errorf("reading the CAPIBridge: %w", err)
+	if snap.Components, err = ReadComponents(ctx, c, now); err != nil {
+		return nil, err
 	}
-	var vms infrav1.NutanixMachineList
-	err = cmp.Or(
-		list(ctx, c, "MachineDeployments", &snap.deployments), list(ctx, c, "Cluster API MachineSets", &snap.capiSets),
-		list(ctx, c, "Cluster API Machines", &snap.capiMachines), list(ctx, c, "NutanixMachines", &vms),
-		list(ctx, c, "NutanixMachineTemplates", &snap.templates),
-	)
-	for i, vm := range vms.Items {
-		snap.nutanixMachines[vm.Name] = &vms.Items[i]
+	if config, err := ReadConfig(ctx, c); err != nil {
+		return nil, err
+	} else if config != nil {
+		snap.config = *config
 	}
-	return snap, err
+	return snap, cmp.Or(list(ctx, c, "NutanixMachineTemplates", &snap.templates), list(ctx, c, "NutanixClusters", &snap.nutanixClusters))
 }
 
-// Warnings says what is wrong with capibridge as a whole.
-func (snap *Snapshot) Warnings() []string {
-	if !snap.Fleet.Installed {
-		return []string{"warning: " + NotInstalled}
-	}
-	var out []string
-	conditions := snap.config.Status.Conditions
-	for _, bad := range []metav1.Condition{
-		{Type: bridgev1.AvailableCondition, Status: metav1.ConditionFalse},
-		{Type: bridgev1.DegradedCondition, Status: metav1.ConditionTrue},
-		{Type: bridgev1.PrismConfiguredCondition, Status: metav1.ConditionFalse},
-	} {
-		if c := meta.FindStatusCondition(conditions, bad.Type); c != nil && c.Status == bad.Status {
-			out = append(out, fmt.Sprintf("warning: capibridge has %s=%s: %s", c.Type, c.Status, c.Message))
+// Pools names the MachineDeployments, sets and Machines that are on Cluster API alone.
+func (snap *Snapshot) Pools() (titles []string) {
+	isStandalone := snap.standalone()
+	add := func(kind string, object client.Object) {
+		if isStandalone(object) {
+			titles = append(titles, kind+"."+clusterv1.GroupVersion.Group+"/"+object.GetName())
 		}
 	}
-	for _, pool := range snap.config.Status.WorkerPools {
-		if pool.State != bridgev1.WorkerPoolCreated {
-			out = append(out, fmt.Sprintf("warning: worker pool %s is %s: %s", pool.Name, pool.State, pool.Message))
+	for i := range snap.deployments.Items {
+		add("machinedeployment", &snap.deployments.Items[i])
+	}
+	for i := range snap.capiSets.Items {
+		add("machineset", &snap.capiSets.Items[i])
+	}
+	for i := range snap.capiMachines.Items {
+		add("machine", &snap.capiMachines.Items[i])
+	}
+	return titles
+}
+
+// standalone returns a test for a Cluster API object that neither the bridge nor another such
+// object looks after. One of a migrated subject's is no pool, whichever labels and owners it has lost.
+func (snap *Snapshot) standalone() func(client.Object) bool {
+	bridged := map[client.Object]bool{}
+	for _, s := range snap.Fleet.subjects {
+		if !s.Phase().Fenced() {
+			continue
+		}
+		found := snap.inventory(s)
+		bridged[snap.deployment(s)] = true
+		for _, set := range found.Sets {
+			bridged[set] = true
+		}
+		for _, machine := range found.Machines {
+			bridged[machine.CAPI] = true
 		}
 	}
-	return out
+	return func(object client.Object) bool {
+		return !bridged[object] && object.GetLabels()[names.HandoverLabel] == "" && metav1.GetControllerOf(object) == nil
+	}
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
@@ -11,6 +12,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
@@ -27,6 +29,23 @@ type Subject struct {
 	Handover *bridgev1.Handover
 	// Refusal says why the subject can never move.
 	Refusal string
+
+	// hasCAPISet marks a set of which only Cluster API's objects are left.
+	hasCAPISet bool
+}
+
+// Stranded says that the Machine API object is gone while Cluster API has the machines, and that no detach explains it.
+func (s *Subject) Stranded() bool {
+	return s.Object == nil && s.Phase().Fenced() && s.Phase() != bridgev1.PhaseDetaching
+}
+
+// StrandedMessage says what became of a stranded subject, and what to do.
+func (s *Subject) StrandedMessage() string {
+	text := fmt.Sprintf("its Machine API %s is gone, and Cluster API still has its machines: create it again in %s", s.Kind, names.MachineNamespace)
+	if s.Kind == bridgev1.SubjectMachineSet {
+		text += fmt.Sprintf(", or delete the machines with MachineDeployment %s", convert.Name(s.Name))
+	}
+	return text
 }
 
 func (s *Subject) String() string {
@@ -41,12 +60,15 @@ func (s *Subject) Argument() string {
 	return s.String()
 }
 
-// Phase is the Handover's phase. With no Handover, the Machine API has the subject.
+// Phase is the Handover's phase. With no Handover, it goes by which API has objects.
 func (s *Subject) Phase() bridgev1.Phase {
-	if s.Handover == nil {
-		return bridgev1.PhaseMachineAPI
+	switch {
+	case s.Handover != nil:
+		return s.Handover.Spec.Phase
+	case s.hasCAPISet:
+		return bridgev1.PhaseClusterAPI
 	}
-	return s.Handover.Spec.Phase
+	return bridgev1.PhaseMachineAPI
 }
 
 // Requested is the API that the subject's object asks for, as the operator will read it.

@@ -60,18 +60,23 @@ type List[T any] struct {
 	Items      []T    `json:"items"`
 }
 
-// PrintList writes YAML if that is the format, and otherwise JSON.
+// PrintList is Print for a list, whose items are never null.
 func PrintList[T any](w io.Writer, f *Format, list List[T]) error {
 	if list.Items == nil {
 		list.Items = []T{}
 	}
+	return Print(w, f, list)
+}
+
+// Print writes YAML if that is the format, and otherwise JSON.
+func Print(w io.Writer, f *Format, value any) error {
 	if f.Value == YAML {
-		return printYAML(w, list)
+		return printYAML(w, value)
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "    ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(list)
+	return encoder.Encode(value)
 }
 
 // printYAML escapes the JSON first. The library reads that as YAML, which allows fewer raw characters.
