@@ -73,4 +73,22 @@ func TestAnUnusualCluster(t *testing.T) {
 	c.reports(t, "PrismConfigured=False/NotConfigured", "Available=True/NoMachineAPI")
 	g.Expect(strings.Fields(c.OC(t, "get", "deployments", inOperator, ours, "-o=name"))).To(HaveLen(2))
 	g.Expect(c.OC(t, "get", "nutanixcluster", c.Name, inMachines, "-o=jsonpath={.spec.prismCentral.address}")).To(Equal(c.PrismServer.Host))
+
+	uninstall := func() {
+		t.Helper()
+		g.Expect(c.OC(t, "capi", "uninstall")).To(HaveSuffix("capibridge is uninstalled, and controls no machine.\n"))
+		c.expectNoComponents(t, ",crds")
+		g.Expect(c.OC(t, "get", "--ignore-not-found", "namespace/"+names.OperatorNamespace, "clusteroperator/capibridge",
+			"crd/capibridges.capibridge.openshift.io", "clusterrole/"+e2e.Operator)).To(BeEmpty())
+	}
+	t.Log("oc capi uninstall removes OLM's copy, and the namespace.")
+	uninstall()
+
+	t.Log("Installed again, from the kustomization, each program takes its Lease. That copy is removed too.")
+	c.OC(t, "apply", "-k", filepath.Join(e2e.Checkout(t), "config", "install"))
+	c.reports(t, "Available=True/UnsupportedPlatform")
+	c.configure(t, fmt.Sprintf(`{"prism":{"address":%q,"port":%d}}`, c.PrismServer.Host, c.PrismServer.Port))
+	c.reports(t, "Available=True/NoMachineAPI", "Progressing=False")
+	g.Expect(c.OC(t, "capi", "status", "-o=json")).NotTo(ContainSubstring("NotRunning"))
+	uninstall()
 }

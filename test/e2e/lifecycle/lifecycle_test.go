@@ -49,13 +49,16 @@ func TestLifecycle(t *testing.T) {
 		{"Removed is refused while a set is migrated", c.removalRefused},
 		{"a dead operand and a stuck handover degrade", c.stuck},
 		{"Removed cleans up, and Managed installs again", c.removal},
+		{"oc capi uninstall leaves a payload's operator idle", c.uninstallFromPayload},
 		{"deleting the operator leaves the VMs", c.operatorDeleted},
+		{"the manual gives the machines back without it", c.rollbackWithoutOperator},
 	} {
 		if !t.Run(step.name, step.run) {
 			return
 		}
 	}
 	NewWithT(t).Expect(c.Snapshot(t)).To(Equal(before), "none of that touches a VM or a Node")
+	t.Run("the Machine API is in control", c.machineAPIIsInControl)
 }
 
 func (c cluster) installed(t *testing.T) {
@@ -63,6 +66,7 @@ func (c cluster) installed(t *testing.T) {
 	c.migrate(t)
 	c.prints(t, `{"clusterAPI":1,"machineAPI":1,"migrating":0}`, "get", "capibridge", "cluster", "-o=jsonpath={.status.sets}")
 	g.Expect(c.healthy(t).Status.Version).To(Equal(sandbox.DefaultVersion))
+	g.Expect(c.Run(t, "oc", "capi", "status").Stderr).To(BeEmpty())
 	g.Expect(c.Metrics(t, e2e.Operator)).To(ContainSubstring(`capibridge_sets{authority="ClusterAPI",phase="ClusterAPI"} 1`))
 
 	// Core converts to the older API, whose references have versions.
@@ -151,6 +155,7 @@ func (c cluster) idle(t *testing.T) {
 	g.Expect(syscall.Kill(c.Instances(e2e.Operator)[0].PID, syscall.SIGKILL)).To(Succeed())
 	g.Eventually(refusals, c.Timeout, 250*time.Millisecond).Should(BeNumerically(">", before), "it tries for the lease")
 	g.Expect(holder()).To(Equal(second))
+	g.Eventually(func() string { return c.Run(t, "oc", "capi", "status").Stderr }, c.Timeout).Should(ContainSubstring(operatorIsDown))
 	g.Expect(c.Metrics(t, e2e.Operator)).NotTo(ContainSubstring("controller_runtime_reconcile_total{"))
 
 	// Kill frees the lease, which saves waiting for it to run out.
@@ -238,6 +243,7 @@ func (c cluster) rejectedCredentials(t *testing.T) {
 	secret.Data["credentials"] = []byte(`[{"type":"basic_auth","data":{"prismCentral":{"username":"nobody","password":"not-the-password"}}}]`)
 	g.Expect(c.Client.Update(t.Context(), secret)).To(Succeed())
 	c.reports(t, "Available=True", "Degraded=True/CredentialsRejected")
+	g.Expect(c.OC(t, "capi", "status", "-o=json")).To(ContainSubstring(`"reason": "CredentialsRejected"`))
 
 	secret.Data["credentials"] = right
 	g.Expect(c.Client.Update(t.Context(), secret)).To(Succeed())
@@ -259,25 +265,10 @@ func (c cluster) stuck(t *testing.T) {
 	c.Stop(t, e2e.Provider)
 	c.OC(t, "annotate", "--overwrite", "machineset", "worker", "spare", inMachines, names.AuthoritativeAPIAnnotation+"=MachineAPI")
 	c.reports(t, "Available=False/OperandUnavailable", "Degraded=True/OperandUnavailable", "Degraded=True/HandoverStuck", "Upgradeable=False/HandoverInProgress")
+	NewWithT(t).Expect(c.OC(t, "capi", "status", "-o=json")).To(ContainSubstring("ProviderNotRunning"))
 	c.Resume(t, e2e.Provider)
 	c.prints(t, "2", "get", "capibridge", "cluster", "-o=jsonpath={.status.sets.machineAPI}")
 	c.healthy(t)
-}
-
-func (c cluster) removal(t *testing.T) {
-	g := NewWithT(t)
-	c.configure(t, `{"managementState":"Removed"}`)
-	c.reports(t, "Available=True/Removed", "Progressing=False", "Degraded=False")
-	g.Expect(c.OC(t, "get", "--all-namespaces", ours, "-o=name", "deployments,services,configmaps,secrets,serviceaccounts,networkpolicies,roles,rolebindings,"+
-		"clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings")).To(BeEmpty())
-	c.prints(t, "", "get", inMachines, "-o=name", "cluster-api,handovers,externalcontrolplanes,nutanixpreflights")
-	g.Expect(c.OC(t, "get", "machineset", inMachines, "-o=yaml")).NotTo(Or(ContainSubstring("type: Synchronized"), ContainSubstring(names.Finalizer)))
-	g.Expect(c.Instances(e2e.Core)).To(BeEmpty())
-	c.WaitForWorkers(t, "worker", 1)
-
-	c.configure(t, `{"managementState":"Managed"}`)
-	c.healthy(t)
-	c.migrate(t)
 }
 
 func (c cluster) operatorDeleted(t *testing.T) {
@@ -297,6 +288,7 @@ func (c cluster) operatorDeleted(t *testing.T) {
 		return nil
 	})
 	c.OC(t, "delete", "crd/capibridges.capibridge.openshift.io")
+	c.OC(t, "get", "prometheusrule/capibridge-operator-down", inMachines)
 	c.prints(t, "", "get", "configmap", "owned-by-"+e2e.Operator, "owned-by-"+names.Config, inOperator, "--ignore-not-found")
 
 	// A new process looks at every object.
