@@ -31,7 +31,7 @@ spec:
     messageExpression: |-
       "capibridge is still installed, and deleting " +
       oldObject.metadata.name +
-      " would delete its objects with no further check: first run oc capi rollback --all, then set spec.managementState to Removed in capibridge/cluster, with the operator running"
+      " would delete its objects with no further check: first run oc capi uninstall, with the operator running"
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

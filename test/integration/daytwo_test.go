@@ -141,11 +141,7 @@ func bothSidesScaledAtOnce(t *testing.T, c *cluster) {
 
 	s.bothWant(2)
 	s.workers(2)
-	s.eventually("an event says so", func() error {
-		var events corev1.EventList
-		s.must(c.client.List(background, &events, client.InNamespace(names.MachineNamespace), client.MatchingFields{"reason": "ReplicasOverruled"}))
-		return is("found", slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.InvolvedObject.UID == s.mapiSet().UID }), true)
-	})
+	s.event("ReplicasOverruled", "Cluster API wins")
 }
 
 // askToJoin requests a client certificate as a new kubelet does.

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -61,6 +63,9 @@ func dangerousWrites(t *testing.T, c *cluster) {
 	s.refused("oc capi rollback", patching(&mapiv1beta1.Machine{ObjectMeta: machine}, `{"metadata":{"labels":{"`+names.MAPIMachineSetLabel+`":null}}}`))
 	s.refused("oc capi rollback", deleting(s.handover()))
 	s.refused("oc capi rollback", patching(s.handover(), `{"spec":{"phase":"MachineAPI"}}`))
+	s.refused("oc capi rollback", patching(&mapiv1beta1.Machine{ObjectMeta: machine}, `{"metadata":{"labels":{"`+names.MAPIClusterLabel+`":"other"}}}`))
+	s.refused("running machines", deleting(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: names.MachineNamespace}}))
+	s.refused("running machines", deleting(&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "machines.machine.openshift.io"}}))
 	ours := named(sandbox.DefaultName)
 	s.refused("undrained", deleting(&clusterv1.Cluster{ObjectMeta: ours}))
 	s.refused("undrained", deleting(&infrav1.NutanixCluster{ObjectMeta: ours}))

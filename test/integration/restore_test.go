@@ -1,74 +1,92 @@
 package integration_test
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util/conditions"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 )
 
-// A restore brings a MachineSet back before its Machines, and without the Handover.
-func restore(t *testing.T, c *cluster) {
-	s := newSet(t, c, "restored", 2)
-	workers := s.workers(2)
-	s.moveTo(toCAPI)
-	// Only the operator's account gets past the guards.
-	privileged := c.as(t, operatorUser)
-	patch := func(o client.Object, text string) {
-		t.Helper()
-		s.must(client.IgnoreNotFound(privileged.Patch(background, o, client.RawPatch("application/merge-patch+json", []byte(text)))))
+// restored migrates a set of two, loses every object, and has a story bring some back. No
+// VM may be made or deleted but those that the story allows, and the set must scale afterwards.
+func restored(name string, bringBack func(s set, from backup)) func(*testing.T, *cluster) {
+	return func(t *testing.T, c *cluster) {
+		s := newSet(t, c, name, 2, func(ms *mapiv1beta1.MachineSet) { ms.Spec.DeletePolicy = "Oldest" })
+		workers := s.workers(2)
+		s.moveTo(toCAPI)
+		s.untouchedBy(func() {
+			bringBack(s, s.lose(s.name, dependentsFirst...))
+			s.waitFor(toCAPI)
+			s.must(is("workers", s.workers(2), workers))
+			s.synchronized(corev1.ConditionTrue, "Cluster API is in control")
+			s.must(is("Cluster API's Machines", len(s.machines()), 2))
+		})
+		s.grow()
 	}
+}
 
-	s.untouchedBy(func() {
-		resume := c.operator.stopUntil(t)
-		backup := s.capiSets()[0]
-		lost := []client.Object{s.deployment(), &backup}
-		for _, name := range workers {
-			lost = append(lost, get[clusterv1.Machine](s, name), get[infrav1.NutanixMachine](s, name))
+// awaitsMachineSet waits until the operator has seen what is back so far, and has the fence up.
+func (s set) awaitsMachineSet() {
+	s.t.Helper()
+	s.eventually("the set is reported missing", func() error {
+		h := &bridgev1.Handover{}
+		if err := s.c.client.Get(background, key(s.name), h); err != nil {
+			return err
 		}
-		deployment := s.deployment()
-		for _, o := range lost {
-			patch(o.DeepCopyObject().(client.Object), `{"metadata":{"annotations":{"cluster.x-k8s.io/paused":"capibridge"}}}`)
-		}
-		s.eventually("everything is paused", func() error {
-			paused := []conditions.Getter{s.deployment(), &s.capiSets()[0]}
-			for _, name := range workers {
-				paused = append(paused, get[clusterv1.Machine](s, name))
-				if !meta.IsStatusConditionTrue(get[infrav1.NutanixMachine](s, name).Status.Conditions, infrav1.PausedCondition) {
-					return fmt.Errorf("NutanixMachine %s is running", name)
-				}
-			}
-			return is("running", slices.ContainsFunc(paused, func(o conditions.Getter) bool { return !conditions.IsTrue(o, clusterv1.PausedCondition) }), false)
-		})
-		for _, o := range slices.Backward(append(lost, s.handover())) {
-			o = o.DeepCopyObject().(client.Object)
-			s.must(privileged.Delete(background, o))
-			patch(o, `{"metadata":{"finalizers":null}}`)
-		}
-
-		logged := logFromNow(t)
-		deployment.UID, deployment.ResourceVersion = "", ""
-		s.must(c.client.Create(background, deployment))
-		backup.UID, backup.ResourceVersion = "", ""
-		backup.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(deployment, clusterv1.GroupVersion.WithKind("MachineDeployment"))}
-		s.must(c.client.Create(background, &backup))
-		s.eventually("core tries to replace the machines, and may not", func() error {
-			return is("refused", strings.Contains(logged(), "may create no Machine"), true)
-		})
-		s.must(is("Cluster API's Machines", len(s.machines()), 0))
-
-		resume()
-		s.waitFor(toCAPI)
-		s.must(is("workers", s.workers(2), workers))
-		s.must(is("Cluster API's Machines", len(s.machines()), 2))
+		return is("reason", reason(h, bridgev1.SynchronizedCondition), bridgev1.MachineSetMissingReason)
 	})
-	s.grow()
+}
+
+func inAlphabeticalOrder(s set, from backup) {
+	s.restore(from, handovers)
+	s.awaitsMachineSet()
+	s.restore(from, deployments, machines, twins, capiSets, mapiSets, infras, templates)
+}
+
+func onlyTheMachineAPI(s set, from backup) {
+	s.restore(from, twins)
+	s.awaitsMachineSet()
+	s.restore(from, mapiSets)
+}
+
+// The Nodes are all that is left of the machines.
+func onlyTheSetAndItsHandover(s set, from backup) {
+	s.restore(from, handovers)
+	s.awaitsMachineSet()
+	s.restore(from, mapiSets)
+}
+
+func allButTheMachineAPI(s set, from backup) {
+	s.restore(from, templates, infras, machines, capiSets, deployments)
+	s.awaitsMachineSet()
+	s.eventually("Cluster API runs the set", func() error { return is("phase", s.handover().Spec.Phase, bridgev1.PhaseClusterAPI) })
+	for _, replicas := range []int{3, 2} {
+		for _, m := range s.machines() {
+			if !slices.ContainsFunc(from[machines], func(o unstructured.Unstructured) bool { return o.GetName() == m.Name }) {
+				s.must(s.patch(&m, `{"metadata":{"annotations":{"`+clusterv1.DeleteMachineAnnotation+`":""}}}`))
+			}
+		}
+		s.scaleDeployment(replicas)
+		s.eventually("it scales", func() error {
+			return is("VMs and Machines", []int{len(s.vms()), len(s.machines())}, []int{replicas, replicas})
+		})
+	}
+	// This MachineSet is from an older backup, and must not scale the set down.
+	s.must(unstructured.SetNestedField(from[mapiSets][0].Object, int64(1), "spec", "replicas"))
+	s.c.waitUntilAfter(s.t, s.deployment())
+	s.restore(from, mapiSets)
+	s.event("ReplicasOverruled", "Cluster API wins")
+}
+
+// The Machine API replaces the machines of a MachineSet that is back before all else. Its replacements are what goes.
+func theMachineSetFirst(s set, from backup) {
+	s.restore(from, mapiSets)
+	s.eventually("the Machine API has made two more", func() error { return is("VMs", len(s.vms()), 4) })
+	s.restore(from, twins)
+	s.eventually("the surplus has gone", func() error { return is("VMs", len(s.vms()), 2) })
 }

@@ -33,12 +33,22 @@ var together = []story{
 	{"ScaleUpPastAHeldDeletion", scaleUpPastAHeldDeletion, onDefault},
 	{"DangerousWrites", dangerousWrites, onDefault},
 	{"DeletingAnUnmigratedSet", deletingAnUnmigratedSet, onDefault},
+	{"RestoreInAlphabeticalOrder", restored("alphabet", inAlphabeticalOrder), onBoth},
+	{"RestoreOnlyTheMachineAPI", restored("mapionly", onlyTheMachineAPI), onDefault},
+	{"RestoreOnlyTheSetAndItsHandover", restored("fromnodes", onlyTheSetAndItsHandover), onDefault},
+	{"RestoreAllButTheMachineAPI", restored("capionly", allButTheMachineAPI), onDefault},
+	{"RestoreTheMachineSetFirst", restored("setfirst", theMachineSetFirst), onDefault},
+	{"LostObjects", lostObjects, onDefault},
+	{"CopiedObjects", copiedObjects, onDefault},
+	{"ScaledAndPutBack", scaledAndPutBack, onDefault},
+	{"TemplateEdits", templateEdits, onDefault},
+	{"LeftoverDetach", leftoverDetach, onDefault},
+	{"ASetNamedAsAnothersShortenedName", aSetNamedAsAnothersShortenedName, onDefault},
 }
 
 // alone are stories that disturb the operator or the cloud.
 var alone = []story{
 	{"BothSidesScaledAtOnce", bothSidesScaledAtOnce, onDefault},
-	{"Restore", restore, onBoth},
 	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade, onBoth},
 	{"CrashAfterEveryWrite", crashAfterEveryWrite, onBoth},
 	{"RequestsFailAtRandom", requestsFailAtRandom, onDefault},

@@ -72,7 +72,7 @@ func cascadeGuards() []policy {
 		refusals: []refusal{{
 			when: "true",
 			message: say("capibridge is still installed, and deleting ", target, " would delete its objects with no further check: "+
-				"first run oc capi rollback --all, then set spec.managementState to Removed in capibridge/cluster, with the operator running"),
+				"first run oc capi uninstall, with the operator running"),
 		}},
 	}, {
 		// Core deletes a set's Machines itself. The garbage collector does so only when their owner was lost or restored.

@@ -47,7 +47,7 @@ func Run(ctx context.Context, s *scope.Scope) error {
 	if desired == nil {
 		return nil
 	}
-	for _, ask := range []func(context.Context, *scope.Scope, *convert.Set) ([]bridgev1.Check, error){secrets, prism} {
+	for _, ask := range []func(context.Context, *scope.Scope, *convert.Set) ([]bridgev1.Check, error){failureDomain, secrets, prism} {
 		findings, err := ask(ctx, s, desired)
 		if err != nil {
 			return err
