@@ -235,10 +235,8 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		out  []runtime.Object
 		errs []error
 	)
-	if err := g.checkSize(flags); err != nil {
-		return nil, err
-	}
-	claims := workerpool.Claims{}
+	claims, size := workerpool.Claims{}, workerpool.Size{}
+	infra := platform.Resolve(g.infra, g.config).Infrastructure
 	for _, source := range g.pools {
 		pool, fullName := source.WorkerPool, g.fullName(source.Name)
 		pool.Name = strings.TrimPrefix(pool.Name, g.infra.Status.InfrastructureName+"-")
@@ -246,7 +244,10 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		if overlayPool(&pool, flags); len(pool.FailureDomains) > 0 && (pool.Cluster != nil || len(pool.Subnets) > 0) {
 			g.inputWarningf("%s: its failure domains take the place of its Element and subnets", where)
 		}
-		sets, err := g.sets(pool, fullName)
+		if err := size.Add(pool, ptr.Deref(g.config, bridgev1.CAPIBridge{}).Spec.Prism); err != nil {
+			return nil, fmt.Errorf("%s: %w", where, err)
+		}
+		sets, err := g.sets(pool, fullName, infra)
 		errs = append(errs, fieldErrors(where, nil, err)...)
 		errs = append(errs, fieldErrors(where, nil, claims.Claim(sets))...)
 		for _, set := range sets {
@@ -257,25 +258,6 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		}
 	}
 	return out, errors.Join(errs...)
-}
-
-// checkSize bounds the output, in which a pool's settings are repeated for each of its failure domains.
-func (g *generation) checkSize(flags *bridgev1.WorkerPool) error {
-	const maxDeployments, maxBytes = 500, 4 << 20
-	deployments, size := 0, 0
-	for _, source := range g.pools {
-		pool := source.DeepCopy()
-		overlayPool(pool, flags)
-		settings, err := json.Marshal(pool)
-		if err != nil {
-			return err
-		}
-		copies := max(1, len(pool.FailureDomains))
-		if deployments, size = deployments+copies, size+copies*len(settings); deployments > maxDeployments || size > maxBytes {
-			return fmt.Errorf("%s: the pools come to over %d MachineDeployments, or %d MiB; generate fewer at a time", source.where(pool.Name), maxDeployments, maxBytes>>20)
-		}
-	}
-	return nil
 }
 
 // fullName puts the infrastructure name before a pool's, unless the name is that of a
@@ -293,8 +275,7 @@ func (g *generation) fullName(name string) string {
 }
 
 // sets returns a pool's objects: those that exist, with the given settings changed, or new ones.
-func (g *generation) sets(pool bridgev1.WorkerPool, fullName string) ([]*convert.Set, error) {
-	infra := platform.Resolve(g.infra, g.config).Infrastructure
+func (g *generation) sets(pool bridgev1.WorkerPool, fullName string, infra *configv1.Infrastructure) ([]*convert.Set, error) {
 	if !g.overwrite {
 		existing, err := g.existing.find(fullName)
 		if err != nil {

@@ -72,8 +72,12 @@ func TestMessagesAreBounded(t *testing.T) {
 	g.Expect(got.err).To(MatchRegexp(`é\[\d+ bytes left out\]é`))
 }
 
-func TestGenerateRefusesPoolsThatMultiplyTooFar(t *testing.T) {
-	pools := strings.Repeat(`{"name": "a", "failureDomains": ["a", "b"]}`, 251)
-	got := offline(pools, "generate", "-f", "-", "-f", inputs+"infrastructure.yaml")
-	NewWithT(t).Expect(got.err).To(HavePrefix("error: stdin: pool a: the pools come to over 500 MachineDeployments"))
+func TestPoolsThatMultiplyTooFarAreRefused(t *testing.T) {
+	pool := `{"name": "a", "failureDomains": [` + strings.Repeat(`"a", `, 999) + `"a"]}`
+	for _, args := range [][]string{
+		{"generate", "-f", "-", "-f", inputs + "infrastructure.yaml"},
+		{"install", "assisted", "--pool", "-", "--image", "capibridge", "--dir", t.TempDir()},
+	} {
+		NewWithT(t).Expect(offline(pool, args...).err).To(ContainSubstring("error: stdin: pool a: the pools come to over 1024 MachineDeployments"))
+	}
 }

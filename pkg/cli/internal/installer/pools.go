@@ -47,9 +47,13 @@ func (p *preparation) checkPools() {
 		Subnets: firstList(prism.Subnets, []mapiv1.NutanixResourceIdentifier{byName("subnet")}),
 	}
 
-	claims := workerpool.Claims{}
+	claims, size := workerpool.Claims{}, workerpool.Size{}
 	for _, pool := range p.Config.WorkerPools {
-		where := strings.TrimPrefix(p.sources[pool.Name]+": pool "+pool.Name, ": ")
+		where := strings.TrimPrefix(strings.TrimSpace(p.sources[pool.Name]+": pool "+pool.Name), ": ")
+		if err := size.Add(pool, prism); err != nil {
+			p.fail("%s: %w", where, err)
+			return
+		}
 		if err := workerpool.CheckName(pool.Name); err != nil {
 			p.fail("%s: %w", where, err)
 			continue
