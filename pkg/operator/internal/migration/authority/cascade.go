@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
@@ -48,6 +50,10 @@ func EscapeCascade(ctx context.Context, s *scope.Scope) error {
 		if s.Phase().Fenced() {
 			s.Event(corev1.EventTypeWarning, "MachinesKept", "The machines are kept, although %s", why)
 		}
+	}
+	if s.Cluster != nil && conditions.GetMessage(s.Cluster, clusterv1.ClusterDeletingCondition) != "" {
+		// A pool's Machine that has lost its owner holds the Cluster until someone deletes it.
+		why += " (" + conditions.GetMessage(s.Cluster, clusterv1.ClusterDeletingCondition) + ")"
 	}
 	return outcome.WaitFor(outcome.Deleting, "%s; the machines are kept, and their Cluster API objects will be made again", why)
 }

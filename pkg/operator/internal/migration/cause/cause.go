@@ -23,6 +23,7 @@ var (
 var (
 	VMGone             = Cause{"VMGone", "its VM and its Node are gone", true}
 	Copy               = Cause{"CopyRemoved", "it is a copy, and its VM is another machine's; to add a machine, scale the set", true}
+	UnneededTwin       = Cause{"TwinRemoved", "it has no VM, and the set has enough machines; to add one, scale the set", false}
 	OwnerGone          = Cause{"TwinRemoved", "its MachineSet or its CRD was deleted; the VM is kept", true}
 	DeletedWhilePaused = Cause{"Rebuilding", "it was deleted while capibridge had paused it; the VM is kept", true}
 	Rebuild            = Cause{"Rebuilding", "it was deleted by itself, and will be made again; the VM is kept", true}

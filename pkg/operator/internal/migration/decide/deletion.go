@@ -57,6 +57,9 @@ func Deletions(s *snapshot.Snapshot) map[*inventory.Machine]Deletion {
 		case m.CAPI == nil:
 			if deletionFinished(m) {
 				d = Deletion{TwinOnly, cause.MachineDeleted}
+			} else if m.Infra == nil && !m.MayHaveVM() && Shortfall(s) < 0 && !s.Restoring() {
+				// Core deleted its Machine before it had any status, or it is a copy. Rebuilding it would make a VM.
+				d = Deletion{TwinOnly, cause.UnneededTwin}
 			}
 		case marks.Deleting(m.CAPI):
 			d = followMachine(m)

@@ -29,6 +29,12 @@ func TestDeletions(t *testing.T) {
 		"deletion finished":  {func(s *scene) { deleted(s.twin(0)); s.lose("MIN") }, first(TwinOnly, cause.MachineDeleted)},
 		"finished unseen":    {func(s *scene) { s.lose("MIN") }, first(TwinOnly, cause.MachineDeleted)},
 		"gone before its VM": {func(s *scene) { inventorytest.Unprovision(s.Evidence, 0); s.lose("MI") }, first(TwinOnly, cause.MachineDeleted)},
+		"gone before any status": {func(s *scene) {
+			inventorytest.Unprovision(s.Evidence, 0)
+			s.twin(0).Status.Phase = nil
+			s.lose("MI")
+			s.only(2)
+		}, first(TwinOnly, cause.UnneededTwin)},
 
 		"Machine lost":                    {func(s *scene) { s.lose("MI") }, nil},
 		"restored with no Node":           {func(s *scene) { inventorytest.Restore(s.Evidence); s.lose("MIN") }, nil},
