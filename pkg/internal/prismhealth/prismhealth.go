@@ -52,12 +52,8 @@ func OwnCredentials(machines []infrav1.NutanixMachine) []Problem {
 
 // UnclaimedVMs returns a problem if the cluster has VMs that nothing accounts for, or if the provider cannot tell.
 func UnclaimedVMs(cluster *infrav1.NutanixCluster) *Problem {
-	switch c := meta.FindStatusCondition(cluster.Status.Conditions, infrav1.VMsClaimedCondition); {
-	case c == nil || c.Status == metav1.ConditionTrue:
-		return nil
-	case c.Status == metav1.ConditionFalse:
-		return &Problem{c.Reason, "unclaimed VMs: " + c.Message}
-	default:
-		return &Problem{c.Reason, "cannot tell whether any VM is unclaimed: " + c.Message}
+	if c := meta.FindStatusCondition(cluster.Status.Conditions, infrav1.VMsClaimedCondition); c != nil && c.Status != metav1.ConditionTrue {
+		return &Problem{c.Reason, c.Message}
 	}
+	return nil
 }

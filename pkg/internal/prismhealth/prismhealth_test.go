@@ -32,7 +32,7 @@ func TestNotKnowingOfUnclaimedVMsIsAProblem(t *testing.T) {
 	g, cluster := NewWithT(t), &infrav1.NutanixCluster{}
 	g.Expect(prismhealth.UnclaimedVMs(cluster)).To(BeNil())
 	for status, want := range map[metav1.ConditionStatus]OmegaMatcher{
-		"True": BeNil(), "False": HaveField("Message", "unclaimed VMs: why"), "Unknown": HaveField("Message", HavePrefix("cannot tell")),
+		"True": BeNil(), "False": HaveField("Message", "why"), "Unknown": HaveField("Message", "why"),
 	} {
 		cluster.Status.Conditions = []metav1.Condition{{Type: infrav1.VMsClaimedCondition, Status: status, Message: "why"}}
 		g.Expect(prismhealth.UnclaimedVMs(cluster)).To(want)

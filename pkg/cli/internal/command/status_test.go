@@ -94,7 +94,7 @@ func TestStatusReportsWhatTheProviderHasFound(t *testing.T) {
 	c.create(&infrav1.NutanixCluster{ObjectMeta: inNamespace("lab"), Status: infrav1.NutanixClusterStatus{Conditions: []metav1.Condition{
 		{Type: infrav1.ReadyCondition, Status: "True"},
 		{Type: infrav1.PrismCentralAvailableCondition, Status: "False", Reason: infrav1.UnreachableReason, Message: "no route"},
-		{Type: infrav1.VMsClaimedCondition, Status: "False", Reason: infrav1.UnclaimedVMsReason, Message: "worker-9"},
+		{Type: infrav1.VMsClaimedCondition, Status: "False", Reason: infrav1.UnclaimedVMsReason, Message: "unclaimed VMs: worker-9"},
 	}}})
 	c.create(&bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}, Status: bridgev1.CAPIBridgeStatus{Conditions: []metav1.Condition{
 		{Type: bridgev1.DegradedCondition, Status: "True", Reason: "SyncFailed_Unreachable", Message: "Prism Central cannot be used: no route\nforbidden"},
