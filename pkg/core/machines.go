@@ -104,11 +104,11 @@ func (c machineClient) checkDeletion(ctx context.Context, machine *clusterv1.Mac
 	if err := c.Client.Get(ctx, clusterOf(machine), cluster); err != nil || deleting(cluster) {
 		return err
 	}
-	if crd, err := deletion.TerminatingCRD(ctx, c.Client); err != nil {
+	if terminating, err := deletion.ReadTerminating(ctx, c.Client, c.live, machine.Namespace); err != nil {
 		return err
-	} else if crd != "" {
-		return fmt.Errorf("the CRD %s is being deleted, so nobody asked for this machine to go; to keep its VM, "+
-			"remove the finalizers of its NutanixMachine, and then its own", crd)
+	} else if terminating.Holds() != "" {
+		return fmt.Errorf("%s is being deleted, so nobody asked for this machine to go; to keep its VM, "+
+			"remove the finalizers of its NutanixMachine, and then its own", terminating.Holds())
 	}
 	if err := c.requireControlPlane(ctx, cluster); err != nil {
 		return err

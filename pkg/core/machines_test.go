@@ -20,6 +20,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 // deletionFixture is a Machine that is being deleted, and whose Node core has not linked.
@@ -48,7 +49,7 @@ func (s deletionFixture) read(t *testing.T, change func(*deletionFixture)) (*clu
 	}
 	from.workloads = workload
 
-	c, ctx, key := machineClient{from, &events.FakeRecorder{}}, inReconcile(t), client.ObjectKey{Name: "a"}
+	c, ctx, key := machineClient{from, &events.FakeRecorder{}}, inReconcile(t), client.ObjectKeyFromObject(s.machine)
 	machine, infra := &clusterv1.Machine{}, &unstructured.Unstructured{}
 	infra.SetGroupVersionKind(infrav1.GroupVersion.WithKind(infrav1.NutanixMachineKind))
 	if err := c.Get(ctx, key, machine); err != nil {
@@ -71,6 +72,14 @@ func TestADeletionWaitsUntilCoreWouldDrain(t *testing.T) {
 		"the control plane is going": {func(s *deletionFixture) { markDeleted(s.plane) }, "ExternalControlPlane"},
 		"a CRD is going":             {func(s *deletionFixture) { markDeleted(s.crd) }, "machines.cluster.x-k8s.io"},
 		"the Cluster is going":       {func(s *deletionFixture) { markDeleted(s.cluster); markDeleted(s.plane) }, ""},
+		"the namespace is going": {func(s *deletionFixture) {
+			namespace := &corev1.Namespace{ObjectMeta: named(names.MachineNamespace)}
+			markDeleted(namespace)
+			s.others = append(s.others, namespace)
+			for _, o := range []client.Object{s.machine, s.infra, s.cluster, s.plane} {
+				o.SetNamespace(namespace.Name)
+			}
+		}, "the namespace " + names.MachineNamespace},
 		"the drain is excluded": {func(s *deletionFixture) {
 			s.disconnected, s.machine.Annotations = errors.New("down"), map[string]string{clusterv1.ExcludeNodeDrainingAnnotation: ""}
 		}, ""},

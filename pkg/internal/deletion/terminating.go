@@ -83,9 +83,3 @@ func ReadTerminating(ctx context.Context, crdReader, api client.Reader, namespac
 func NamespaceRule() rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"namespaces"}, ResourceNames: []string{names.MachineNamespace}, Verbs: []string{"get"}}
 }
-
-// TerminatingCRD is the CRD of ReadTerminating.
-func TerminatingCRD(ctx context.Context, reader client.Reader) (string, error) {
-	t, err := ReadTerminating(ctx, reader, nil, "")
-	return t.CRD, err
-}

@@ -11,6 +11,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
 	"github.com/capibridge/capibridge/pkg/internal/providerrbac"
 )
 
@@ -109,6 +110,7 @@ func coreGrants() Grants {
 	g := Grants{
 		Cluster: []rbacv1.PolicyRule{
 			Rule("apiextensions.k8s.io", "customresourcedefinitions", "get list watch"),
+			deletion.NamespaceRule(),
 			Rule("authentication.k8s.io", "tokenreviews", "create"),
 			Rule("authorization.k8s.io", "subjectaccessreviews", "create"),
 		},
