@@ -17,6 +17,8 @@ type ledger struct {
 	scaled map[kind]bool
 	// mayMake and mayTake are how many VMs may be made, and how many that nobody named may be deleted.
 	mayMake, mayTake int32
+	// surplus is how many VMs may be made and then deleted again. Core replaces a Machine that vanishes before anyone can rebuild it.
+	surplus int32
 	// deleted has the machines that someone deleted. It is false for those that may stay all the same.
 	deleted map[string]bool
 	// ended means that the whole set was deleted.
@@ -54,13 +56,19 @@ func (l *ledger) shrinking() bool { return l.mayTake > 0 || len(l.deleted) > 0 }
 func (l *ledger) audit(changes []VMChange) error {
 	vms := maps.Clone(l.before)
 	var made, taken []string
+	surplus := l.surplus
 	for _, c := range changes {
 		_, named := l.deleted[c.Name]
 		other, exists := vms[c.Name]
 		switch {
 		case isCopy(c.Name):
 		case c.Deleted:
-			if delete(vms, c.Name); !named && !l.ended {
+			delete(vms, c.Name)
+			switch {
+			case named || l.ended:
+			case surplus > 0 && slices.Contains(made, c.Name):
+				surplus--
+			default:
 				taken = append(taken, c.Name)
 			}
 		case exists:
@@ -74,7 +82,7 @@ func (l *ledger) audit(changes []VMChange) error {
 	if len(taken) > int(l.mayTake) {
 		return fmt.Errorf("invariant 7: the VMs %v were deleted, though nobody named them, and lowered replicas account for %d", taken, l.mayTake)
 	}
-	if len(made) > int(l.mayMake) {
+	if len(made) > int(l.mayMake+l.surplus) {
 		return fmt.Errorf("invariant 8: the VMs %v were made, and raised replicas and deleted Machines account for %d", made, l.mayMake)
 	}
 	return nil

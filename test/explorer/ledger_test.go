@@ -24,6 +24,8 @@ func TestTheLedgerAllowsOnlyWhatWasAskedFor(t *testing.T) {
 		"the wrong machine":        {func(l *ledger) { l.remove("a", true) }, []VMChange{gone("b")}, "invariant 7"},
 		"a second VM of one name":  {func(l *ledger) { l.scale(mapiSet, 3) }, []VMChange{made("a")}, "invariant 3"},
 		"a template that was left": {func(l *ledger) { l.scale(mapiSet, 3); l.memory = []int64{20} }, []VMChange{made("c")}, "invariant 4"},
+		"a surplus that goes":      {func(l *ledger) { l.surplus = 1 }, []VMChange{made("c"), gone("c")}, ""},
+		"a surplus that stays":     {func(l *ledger) { l.surplus = 1 }, []VMChange{made("c"), gone("a")}, "invariant 7"},
 		"a deleted set":            {func(l *ledger) { l.ended = true }, []VMChange{gone("a"), gone("b")}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

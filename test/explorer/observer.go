@@ -24,6 +24,9 @@ import (
 	"github.com/capibridge/capibridge/test/sandbox"
 )
 
+// nodelinkAnnotation is where the Machine API records a Node's Machine.
+const nodelinkAnnotation = "machine.openshift.io/machine"
+
 // observer sorts every change into the record of its set, so that waiting costs the API server nothing.
 type observer struct {
 	// records has a *record for each set, by name.
@@ -148,7 +151,13 @@ type view struct {
 func (r *record) view() view {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return view{maps.Clone(r.objects), maps.Clone(r.revisions), slices.Clip(r.vmChanges), slices.Clip(r.authority), maps.Clone(r.cordoned)}
+	v := view{maps.Clone(r.objects), maps.Clone(r.revisions), slices.Clip(r.vmChanges), slices.Clip(r.authority), maps.Clone(r.cordoned)}
+	// Neither API removes a Node that joined just as its VM was deleted, and which it never linked.
+	vms := v.vms()
+	maps.DeleteFunc(v.objects, func(i id, o client.Object) bool {
+		return i.kind == node && !hasKey(vms, i.name) && !hasKey(o.GetAnnotations(), clusterv1.MachineAnnotation) && !hasKey(o.GetAnnotations(), nodelinkAnnotation)
+	})
+	return v
 }
 
 // of returns the objects of some kinds, copies included, by kind and then by name.

@@ -46,7 +46,8 @@ func (s *schedule) attempt(o client.Object, send func() error) (accepted bool, e
 func (s *schedule) outcome(err error) (accepted bool, _ error) {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Code >= 400 && status.ErrStatus.Code < 500 {
 		_, why, _ := strings.Cut(status.Error(), "denied request: ")
-		s.transcript[len(s.transcript)-1] += fmt.Sprintf(" (refused: %s %.80s)", status.ErrStatus.Reason, why)
+		step, _, _ := strings.Cut(s.transcript[len(s.transcript)-1], " (refused")
+		s.transcript[len(s.transcript)-1] = fmt.Sprintf("%s (refused: %s %.80s)", step, status.ErrStatus.Reason, why)
 		return false, nil
 	}
 	return err == nil, err

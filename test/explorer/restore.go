@@ -54,6 +54,9 @@ func (s *schedule) lose() error {
 	if lost[0] == mapiMachine {
 		delete(s.marked, o.GetName())
 	}
+	if slices.Contains(lost, capiMachine) {
+		s.surplus = 1
+	}
 	return s.erase(func(other client.Object) bool {
 		return other.GetName() == o.GetName() && slices.Contains(lost, kindOf(other))
 	})

@@ -95,7 +95,7 @@ func (s *schedule) forceDelete() error {
 		s.remove(m.GetName(), false)
 		// A twin that is made again has no mark.
 		delete(s.marked, m.GetName())
-		s.unguarded = true
+		s.unguarded, s.surplus = true, 1
 		_, err := s.outcome(s.request(func() error { return s.admin.Patch(s.ctx, clone(m), mergePatch(`{"metadata":{"finalizers":null}}`)) }))
 		s.catchUp(func(v view) bool { return err != nil || v.objects[idOf(m)] == nil })
 		return err
@@ -177,7 +177,14 @@ func (s *schedule) removeCopy() error {
 		}
 	}
 	s.note("delete %s", idOf(c))
-	if _, err := s.attemptDelete(c, client.Preconditions{}); err != nil {
+	// The deletion of a Machine of its own may be refused only until it would be drained.
+	if err := s.await("the copy can be deleted", func(view) error {
+		accepted, err := s.attemptDelete(c, client.Preconditions{})
+		if err == nil && ownMachine && !accepted {
+			return errors.New("that is refused")
+		}
+		return err
+	}); err != nil {
 		return err
 	}
 	if err := s.await("the copy's VM is gone", func(v view) error {

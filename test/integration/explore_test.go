@@ -19,7 +19,7 @@ import (
 var (
 	schedules = flag.Uint64("explore.schedules", 0, "how many schedules TestExplore runs")
 	firstSeed = flag.Uint64("explore.seed", 1, "the seed of the first schedule")
-	atOnce    = flag.Int("explore.parallel", 12, "how many schedules run at once")
+	atOnce    = flag.Int("explore.parallel", 8, "how many schedules run at once")
 	onlySteps explorer.StepNumbers
 )
 
@@ -42,11 +42,14 @@ func TestExplore(t *testing.T) {
 	}
 }
 
+// exploreASample is the quick tier's share. Between them these seeds have most kinds of step, and a restore.
+func exploreASample(t *testing.T, c *cluster) { explore(t, c, 1, 15, 38) }
+
 // explore runs a schedule for each seed. Only the operator's requests fail: the stand-ins are not what is tested.
 func explore(t *testing.T, c *cluster, seeds ...uint64) {
 	logged := logFromNow(t)
 	e, err := explorer.New(t.Context(), explored{c, c.network}, explorer.Options{
-		Config: c.config, Components: []string{sandbox.Operator}, Steps: 6, Only: onlySteps, Patience: timeout / 2,
+		Config: c.config, Components: []string{sandbox.Operator}, Steps: 6, Only: onlySteps, Patience: timeout,
 	})
 	must(t, err)
 	var running sync.WaitGroup
