@@ -125,7 +125,8 @@ func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineA
 		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}}, DefaultTransform: trim},
 		Client:     client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
-		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
+		// The priority queue would keep what changed during a restart waiting for as long as any other set is busy.
+		Controller: config.Controller{SkipNameValidation: ptr.To(true), UsePriorityQueue: ptr.To(false)},
 	})
 	if err != nil {
 		return nil, err
