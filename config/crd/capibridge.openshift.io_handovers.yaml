@@ -95,8 +95,8 @@ spec:
                 type: boolean
               restored:
                 description: |-
-                  restored is true if this object came from a backup, or was worked out from
-                  restored objects. The operator then gives the others time to arrive.
+                  restored is true from when this object comes from a backup, or is worked out from
+                  restored objects, until the subject is whole. The others are given time to arrive.
                 type: boolean
               subject:
                 description: subject is what moves between the APIs.

@@ -78,7 +78,11 @@ func copiedObjects(t *testing.T, c *cluster) {
 	creating := func(o client.Object) func() error {
 		return func() error { return c.client.Create(background, o.DeepCopyObject().(client.Object), client.DryRunAll) }
 	}
-	s.refused("oc capi generate", creating(copyOf(s.deployment(), "trial")))
+	trial := copyOf(s.deployment(), "trial").(*clusterv1.MachineDeployment)
+	for _, selected := range []map[string]string{trial.Spec.Selector.MatchLabels, trial.Spec.Template.Labels} {
+		selected[clusterv1.MachineDeploymentNameLabel] = trial.Name
+	}
+	s.refused("oc capi generate", creating(trial))
 	second := copyOf(&s.capiSets()[0], "second").(*clusterv1.MachineSet)
 	unlabelled := second.DeepCopy()
 	delete(unlabelled.Spec.Template.Labels, names.HandoverLabel)

@@ -10,6 +10,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 // restored migrates a set of two, loses every object, and has a story bring some back. No
@@ -89,4 +90,31 @@ func theMachineSetFirst(s set, from backup) {
 	s.eventually("the Machine API has made two more", func() error { return is("VMs", len(s.vms()), 4) })
 	s.restore(from, twins)
 	s.eventually("the surplus has gone", func() error { return is("VMs", len(s.vms()), 2) })
+}
+
+// With the fence down, the Machine API would replace the machines that are not back.
+func rollBackInTheMiddleOfARestore(t *testing.T, c *cluster) {
+	s := newSet(t, c, "midway", 1)
+	s.moveTo(toCAPI)
+	s.untouchedBy(func() {
+		from := s.lose(s.name, dependentsFirst...)
+		from[mapiSets][0].SetAnnotations(map[string]string{names.AuthoritativeAPIAnnotation: string(toMAPI)})
+		onlyTheSetAndItsHandover(s, from)
+		s.waitFor(toMAPI)
+		s.workers(1)
+	})
+}
+
+func restoreOverADetachedSet(t *testing.T, c *cluster) {
+	s := newSet(t, c, "undetach", 1)
+	s.moveTo(toCAPI)
+	s.untouchedBy(func() {
+		from := s.export(s.name, twins, mapiSets)
+		s.edit(func(ms *mapiv1beta1.MachineSet) { ms.Annotations[names.DetachAnnotation] = "true" })
+		s.eventually("the set is detached", func() error { return s.gone(&bridgev1.Handover{ObjectMeta: named(s.name)}) })
+		onlyTheMachineAPI(s, from)
+		s.waitFor(toCAPI)
+		s.moveTo(toMAPI)
+		s.workers(1)
+	})
 }

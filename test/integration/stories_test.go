@@ -38,6 +38,8 @@ var together = []story{
 	{"RestoreOnlyTheSetAndItsHandover", restored("fromnodes", onlyTheSetAndItsHandover), onDefault},
 	{"RestoreAllButTheMachineAPI", restored("capionly", allButTheMachineAPI), onDefault},
 	{"RestoreTheMachineSetFirst", restored("setfirst", theMachineSetFirst), onDefault},
+	{"RollBackInTheMiddleOfARestore", rollBackInTheMiddleOfARestore, onDefault},
+	{"RestoreOverADetachedSet", restoreOverADetachedSet, onDefault},
 	{"LostObjects", lostObjects, onDefault},
 	{"CopiedObjects", copiedObjects, onDefault},
 	{"ScaledAndPutBack", scaledAndPutBack, onDefault},
@@ -52,6 +54,7 @@ var alone = []story{
 	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade, onBoth},
 	{"CrashAfterEveryWrite", crashAfterEveryWrite, onBoth},
 	{"RequestsFailAtRandom", requestsFailAtRandom, onDefault},
+	{"Explore", exploreASample, onDefault},
 }
 
 func TestBridge(t *testing.T) {

@@ -139,8 +139,8 @@ type HandoverSpec struct {
 	// template is the MachineSet's last template that converted, as JSON. New machines follow it.
 	// +optional
 	Template string `json:"template,omitempty"`
-	// restored is true if this object came from a backup, or was worked out from
-	// restored objects. The operator then gives the others time to arrive.
+	// restored is true from when this object comes from a backup, or is worked out from
+	// restored objects, until the subject is whole. The others are given time to arrive.
 	// +optional
 	Restored bool `json:"restored,omitempty"`
 }

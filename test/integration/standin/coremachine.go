@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -83,6 +84,11 @@ func (a core) claimInfra(ctx context.Context, m *clusterv1.Machine) (*infrav1.Nu
 func (a core) deleteMachine(ctx context.Context, m *clusterv1.Machine, infra *infrav1.NutanixMachine, node *corev1.Node) error {
 	waitAt := func(stage string) error {
 		return a.editStatus(ctx, m, func() { setCondition(&m.Status.Conditions, clusterv1.MachineDeletingCondition, true, stage) })
+	}
+	// As under pkg/core, the Node stays if the NutanixMachine was removed before any drain, since the VM does.
+	drained := conditions.GetReason(m, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason
+	if infra == nil && !drained {
+		node = nil
 	}
 	if node != nil && annotations.HasWithPrefix(clusterv1.PreDrainDeleteHookAnnotationPrefix, m.Annotations) {
 		return waitAt(clusterv1.MachineDeletingWaitingForPreDrainHookReason)

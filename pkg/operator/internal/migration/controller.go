@@ -35,7 +35,7 @@ import (
 
 const (
 	workers = 4
-	// recheck covers what no watch reports: Secrets, and the other components.
+	// recheck covers what no watch reports: Secrets, Nodes, the other components, and the end of a restore.
 	recheck = 30 * time.Second
 	// maxPasses is more than any run of phases needs that waits for nobody.
 	maxPasses = 12
@@ -124,6 +124,9 @@ func run(ctx context.Context, s *scope.Scope) error {
 	if s.Handover == nil {
 		return authority.Open(ctx, s)
 	}
+	if len(s.Lost) > 0 && s.Phase().Fenced() && !s.Live {
+		return outcome.ErrReload // The cache may show a Machine's deletion before its Node's.
+	}
 	if err := authority.NoticeRestore(ctx, s); err != nil {
 		return err
 	}
@@ -151,7 +154,7 @@ func finish(ctx context.Context, s *scope.Scope, result error) (time.Duration, e
 		return 0, result
 	case len(s.Problems) > 0 || preflight.Verdict(s.Checks) != metav1.ConditionTrue:
 		return outcome.Retry, nil
-	case s.Phase() == bridgev1.PhaseMachineAPI:
+	case s.Phase() == bridgev1.PhaseMachineAPI || len(s.Lost) > 0 || s.Handover.Spec.Restored && s.MAPISet != nil:
 		return recheck, nil
 	default:
 		return 0, nil

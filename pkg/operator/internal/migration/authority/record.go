@@ -33,6 +33,8 @@ func NoticeRestore(ctx context.Context, s *scope.Scope) error {
 	case spec.Phase.Fenced() && s.Handover.Generation == 1:
 		// The operator fences a Handover by changing it.
 		return s.Patch(ctx, s.Handover, func() { spec.Restored = true })
+	case spec.Restored && decide.RestoreIsOver(s.Snapshot):
+		return s.Patch(ctx, s.Handover, func() { spec.Restored = false })
 	default:
 		return nil
 	}
@@ -47,7 +49,7 @@ func RecordRequest(ctx context.Context, s *scope.Scope) error {
 	if err := s.Patch(ctx, s.Handover, func() { spec.Target, spec.RequestedByField = handover.Target(*spec, handover.RequestOn(o)) }); err != nil {
 		return err
 	}
-	if phase := handover.Redirect(spec.Phase, spec.Target); phase != spec.Phase {
+	if phase := handover.Redirect(spec.Phase, spec.Target); phase != spec.Phase && (phase != bridgev1.PhasePausing || !decide.AwaitsRestoredMachines(s.Snapshot)) {
 		return s.Enter(ctx, phase)
 	}
 	return nil

@@ -96,28 +96,3 @@ func Misplaced(s *snapshot.Snapshot, m *clusterv1.Machine) bool {
 	leftItsSet := marks.Deleting(m) && marks.Controller(m, "MachineSet") == ""
 	return set != nil && !metav1.IsControlledBy(m, set) && !leftItsSet
 }
-
-// Recoverable returns the machines to rebuild from their Nodes alone, in place of making new
-// ones. That is only while the set is paused, and no more than it asks for.
-func Recoverable(s *snapshot.Snapshot) []*inventory.Machine {
-	set := s.CAPISet()
-	if set == nil || !marks.PausedByBridge(set) || s.Restoring() {
-		return nil
-	}
-	return s.Lost[:min(len(s.Lost), max(0, Shortfall(s)))]
-}
-
-// ShowsMigration says whether anything exists that only a migrated subject has.
-func ShowsMigration(s *snapshot.Snapshot) bool {
-	bridgedTwin := func(m *inventory.Machine) bool { return m.Twin != nil && marks.HasFinalizer(m.Twin, names.Finalizer) }
-	if slices.ContainsFunc(s.Machines, bridgedTwin) {
-		return true
-	}
-	// Beside a detached MachineDeployment, core may put our label back on its objects for a moment.
-	if s.NameTaken {
-		return false
-	}
-	return s.Deployment != nil && !marks.PausedByBridge(s.Deployment) && !marks.Deleting(s.Deployment) ||
-		slices.ContainsFunc(s.Sets, func(set *clusterv1.MachineSet) bool { return !marks.Deleting(set) }) ||
-		slices.ContainsFunc(s.Living(), (*inventory.Machine).OnClusterAPI)
-}

@@ -58,13 +58,25 @@ func (r *Reader) Read(ctx context.Context, id bridgev1.Subject, live bool) (_ *S
 		return nil, &NameClashError{s.Handover.Spec.Subject}
 	}
 	// Replicas are read before the machines, so that whatever was marked for deletion before a scale-down is seen with it.
+	var namesake *clusterv1.MachineDeployment
 	if id.Kind == bridgev1.SubjectMachineSet {
-		if err := r.readSets(ctx, s); err != nil {
+		if namesake, err = r.readSets(ctx, s); err != nil {
 			return nil, err
 		}
 	}
 	if s.Inventory, err = r.takeInventory(ctx, s); err != nil {
 		return nil, err
+	}
+	if s.NameTaken && s.hasMachineOf(namesake) {
+		s.Deployment, s.NameTaken = namesake, false
+		if s.Inventory, err = r.takeInventory(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	if s.Deployment != nil {
+		if s.Template, err = Find[infrav1.NutanixMachineTemplate](ctx, r.From(live), s.Deployment.Spec.Template.Spec.InfrastructureRef.Name); err != nil {
+			return nil, err
+		}
 	}
 	// These come last, so that a deletion is never seen without its cause.
 	if s.Cluster, err = Find[clusterv1.Cluster](ctx, r.From(live), s.Infrastructure.Status.InfrastructureName); err != nil {
@@ -82,10 +94,11 @@ func (r *Reader) Read(ctx context.Context, id bridgev1.Subject, live bool) (_ *S
 	return s, nil
 }
 
-func (r *Reader) readSets(ctx context.Context, s *Snapshot) (err error) {
+// readSets returns the MachineDeployment of the subject's name, whoever's it is, or nil.
+func (r *Reader) readSets(ctx context.Context, s *Snapshot) (_ *clusterv1.MachineDeployment, err error) {
 	from := r.From(s.Live)
 	if s.MAPISet, err = Find[mapiv1beta1.MachineSet](ctx, from, s.ID.Name); err != nil {
-		return err
+		return nil, err
 	}
 	if s.MAPISet != nil && marks.Deleting(s.MAPISet) {
 		s.MAPISet, s.MAPISetDeleting = nil, true
@@ -94,22 +107,26 @@ func (r *Reader) readSets(ctx context.Context, s *Snapshot) (err error) {
 		s.Desired, s.ConversionErr = convert.MachineSet(s.MAPISet, s.Options())
 	}
 	deployment, err := Find[clusterv1.MachineDeployment](ctx, from, s.CAPIName())
-	if deployment == nil {
-		return err
+	if deployment != nil && s.owns(deployment) {
+		s.Deployment = deployment
 	}
-	if s.NameTaken = !s.owns(deployment); s.NameTaken {
-		return nil
-	}
-	s.Deployment = deployment
-	s.Template, err = Find[infrav1.NutanixMachineTemplate](ctx, from, deployment.Spec.Template.Spec.InfrastructureRef.Name)
-	return err
+	s.NameTaken = deployment != s.Deployment
+	return deployment, err
 }
 
 // owns says whether the MachineDeployment of the subject's name is the bridge's.
 func (s *Snapshot) owns(deployment *clusterv1.MachineDeployment) bool {
-	// Behind the fence it is, even if a manifest has replaced all its labels.
-	moved := s.Handover != nil && s.Phase().Fenced() && s.Handover.Spec.Template != ""
+	// Behind the fence it is, even if a manifest has replaced all its labels. After a restore it may be anyone's.
+	moved := s.Handover != nil && s.Phase().Fenced() && s.Handover.Spec.Template != "" && !s.Handover.Spec.Restored && s.Handover.Generation > 1
 	return moved || deployment.Labels[names.HandoverLabel] == s.HandoverName() || deployment.Spec.Template.Labels[names.HandoverLabel] == s.HandoverName()
+}
+
+// hasMachineOf says whether a MachineDeployment runs a machine of one of the subject's
+// twins, as when a set has been restored from before it was detached.
+func (s *Snapshot) hasMachineOf(deployment *clusterv1.MachineDeployment) bool {
+	return slices.ContainsFunc(s.Machines, func(m *inventory.Machine) bool {
+		return m.Twin != nil && m.CAPI != nil && m.CAPI.Labels[clusterv1.MachineDeploymentNameLabel] == deployment.Name
+	})
 }
 
 // InNamespace limits a list to the Machine API's namespace.

@@ -4,6 +4,7 @@ package status
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,6 +74,8 @@ func synchronized(s *scope.Scope, result error) metav1.Condition {
 		c.Reason, c.Message = bridgev1.MachineSetMissingReason, decide.MissingSetMessage(s.Snapshot)
 	case len(s.Problems) > 0:
 		c.Message = outcome.Summarize(s.Problems)
+	case steady && len(s.Lost) > 0:
+		c.Message = fmt.Sprintf("Node %s runs on a VM of this set that no Machine has any more: drain it, and delete it and its VM", s.Lost[0].Node.Name)
 	case waiting && (steady || repairing(s.Handover)) && wait.Reason != bridgev1.BlockedReason:
 		c.Reason, c.Message = bridgev1.SyncingReason, wait.Message
 	default:
