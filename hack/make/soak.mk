@@ -1,5 +1,6 @@
 SOAK_FOR ?= 30m
+SOAK_TESTS ?= ^TestSoak
 
 .PHONY: soak
-soak: sandbox-ready ## Crash the operator after each write in turn, then interleave operations at random for SOAK_FOR. SEED replays one.
-	CAPIBRIDGE_BUILT=true go test -tags soak ./test/e2e/bridge -count=1 -v -timeout 0 -run '^TestSoak' -soak.for=$(SOAK_FOR) $(if $(SEED),-soak.seed=$(SEED))
+soak: sandbox-ready ## Crash the operator after each write in turn, then run the explorer on whole clusters for SOAK_FOR, from SEED.
+	CAPIBRIDGE_BUILT=true go test -tags soak ./test/e2e/bridge -count=1 -v -parallel 2 -timeout 0 -run '$(SOAK_TESTS)' -soak.for=$(SOAK_FOR) $(if $(SEED),-soak.seed=$(SEED))

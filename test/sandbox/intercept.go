@@ -26,11 +26,11 @@ type Write struct {
 
 func (w Write) String() string { return w.Method + " " + w.Path }
 
-// interceptor is a proxy between the pods and the API server.
+// interceptor is a proxy between the components and the API server.
 type interceptor struct {
 	url   string
 	proxy *httputil.ReverseProxy
-	// senders names the component behind each pod's Authorization header.
+	// senders names the component behind each Authorization header.
 	senders  sync.Map
 	lags     lags
 	failures failures
@@ -67,11 +67,16 @@ func (s *Sandbox) connectPod(ctx context.Context, pod *corev1.Pod) (*rest.Config
 	}
 	component := runner.Binary(&pod.Spec.Containers[0])
 	s.podAccounts.Store(podAccount{component, "system:serviceaccount:" + pod.Namespace + ":" + pod.Spec.ServiceAccountName}, nil)
+	s.intercept(config, component)
+	return config, nil
+}
+
+// intercept sends a component's requests through the interceptor, if there is one.
+func (s *Sandbox) intercept(config *rest.Config, component string) {
 	if s.interceptor != nil {
 		config.Host = s.interceptor.url
 		s.interceptor.senders.Store("Bearer "+config.BearerToken, component)
 	}
-	return config, nil
 }
 
 func (s *Sandbox) startInterceptor() error {

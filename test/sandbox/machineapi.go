@@ -63,6 +63,7 @@ func (s *Sandbox) startMachineAPI(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	s.intercept(config, MachineAPI)
 	if err := controlplane.WriteKubeconfig(kubeconfig, config, names.MachineNamespace); err != nil {
 		return err
 	}

@@ -145,6 +145,9 @@ type APIRequest = controlplane.Request
 // APIRequests returns every write so far, and every read by a service account.
 func (s *Sandbox) APIRequests() ([]APIRequest, error) { return s.plane.Audit.Requests() }
 
+// RestartAPIServer crashes the API server, and waits until its successor is ready.
+func (s *Sandbox) RestartAPIServer(ctx context.Context) error { return s.plane.RestartAPIServer(ctx) }
+
 // ServiceAccount returns a connection as that account.
 func (s *Sandbox) ServiceAccount(ctx context.Context, namespace, name string) (*rest.Config, error) {
 	return s.plane.ServiceAccount(ctx, namespace, name)

@@ -39,7 +39,7 @@ func TestDefault(t *testing.T) {
 		story{"ScaleUpWhileCoreLags", scaleUpWhileCoreLags},
 		story{"ScaleDownWhileCoreLags", scaleDownWhileCoreLags},
 		story{"DeleteWhileCoreLags", deleteWhileCoreLags},
-		story{"Interleavings", quickInterleavings},
+		story{"Explore", exploreOneSeed},
 	)
 }
 
@@ -54,7 +54,7 @@ func TestTechPreview(t *testing.T) {
 		story{"BornAskingForClusterAPI", bornAskingForClusterAPI},
 		story{"MachineWithNoSet", machineWithNoSet},
 	)
-	tellInTurn(t, c, story{"Interleavings", quickInterleavings})
+	tellInTurn(t, c, story{"Explore", exploreOneSeed})
 }
 
 // tellTogether is for stories that keep to their own sets. They mostly wait, so more run at once than -parallel would allow.

@@ -296,7 +296,7 @@ func secondMachineSet(t *testing.T, c *e2e.Cluster) {
 	young := without(s.workers(2), old)[0]
 	s.waitFor(toCAPI)
 	s.must(is("memory", []int64{s.memoryOf(old), s.memoryOf(young)}, []int64{16384, 40960}))
-	if raw := string(s.front().Spec.Template.Spec.ProviderSpec.Value.Raw); !strings.Contains(raw, "40Gi") {
+	if raw := string(s.mapiSet().Spec.Template.Spec.ProviderSpec.Value.Raw); !strings.Contains(raw, "40Gi") {
 		t.Errorf("the MachineSet did not follow: %s", raw)
 	}
 	s.must(is("template", s.deployment().Spec.Template.Spec.InfrastructureRef.Name, own.Name))

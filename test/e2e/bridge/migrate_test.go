@@ -49,7 +49,7 @@ func rollbackAndMigrateAgain(t *testing.T, c *e2e.Cluster) {
 	s.migrate()
 	s.scale("machinedeployment", 1)
 	s.workers(1)
-	s.eventually("the MachineSet follows", func() error { return is("replicas", *s.front().Spec.Replicas, 1) })
+	s.eventually("the MachineSet follows", func() error { return is("replicas", *s.mapiSet().Spec.Replicas, 1) })
 }
 
 func planNamesWhatIsInTheWay(t *testing.T, c *e2e.Cluster) {
@@ -66,10 +66,10 @@ func planNamesWhatIsInTheWay(t *testing.T, c *e2e.Cluster) {
 		})
 	}
 	plan(0, "MachineDeployment", "NutanixMachineTemplate")
-	before := s.front()
+	before := s.mapiSet()
 	s.capi("plan", s.name)
 	s.capi("migrate", s.name, "--dry-run")
-	s.must(is("the set", []any{s.front().Spec, s.front().Annotations}, []any{before.Spec, before.Annotations}))
+	s.must(is("the set", []any{s.mapiSet().Spec, s.mapiSet().Annotations}, []any{before.Spec, before.Annotations}))
 
 	s.edit(func(ms *mapiv1beta1.MachineSet) {
 		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, "argocd.argoproj.io/tracking-id", "machines:machine.openshift.io/MachineSet:openshift-machine-api/planned")
@@ -159,7 +159,7 @@ func longNameFromZero(t *testing.T, c *e2e.Cluster) {
 	// The autoscaler sizes an empty set by these, which the Machine API keeps writing.
 	s.setMemory("24Gi")
 	s.eventually("the capacity is published", func() error {
-		return is("memory", s.front().Annotations["machine.openshift.io/memoryMb"], "24576")
+		return is("memory", s.mapiSet().Annotations["machine.openshift.io/memoryMb"], "24576")
 	})
 	s.must(is("memory", s.memoryOf(s.grow()), 24576))
 	s.rollBack()

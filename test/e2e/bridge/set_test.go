@@ -173,8 +173,8 @@ func (s set) gone(o client.Object) error {
 	return fmt.Errorf("%T %s is still there", o, o.GetName())
 }
 
-func (s set) front() *mapiv1beta1.MachineSet { return get[mapiv1beta1.MachineSet](s, s.name) }
-func (s set) handover() *bridgev1.Handover   { return get[bridgev1.Handover](s, convert.Name(s.name)) }
+func (s set) mapiSet() *mapiv1beta1.MachineSet { return get[mapiv1beta1.MachineSet](s, s.name) }
+func (s set) handover() *bridgev1.Handover     { return get[bridgev1.Handover](s, convert.Name(s.name)) }
 func (s set) deployment() *clusterv1.MachineDeployment {
 	return get[clusterv1.MachineDeployment](s, convert.Name(s.name))
 }
@@ -246,7 +246,7 @@ func (s set) workers(n int) []string {
 			}
 			found = append(found, m.Name)
 		}
-		status := s.front().Status
+		status := s.mapiSet().Status
 		if err := is("Machines, VMs and replicas", []int{len(found), len(s.vms()), int(status.Replicas)}, []int{n, n, n}); err != nil {
 			return err
 		}
@@ -277,7 +277,7 @@ func (s set) scale(kind string, n int) {
 // grow scales the MachineSet up by one, and returns the new machine.
 func (s set) grow() string {
 	s.t.Helper()
-	before := s.workers(int(*s.front().Spec.Replicas))
+	before := s.workers(int(*s.mapiSet().Spec.Replicas))
 	s.scale("machineset", len(before)+1)
 	return without(s.workers(len(before)+1), before...)[0]
 }
@@ -330,7 +330,7 @@ func (s set) waitFor(target bridgev1.Authority) {
 			return fmt.Errorf("in phase %s: %v", h.Spec.Phase, h.Status.Conditions)
 		}
 		finalizer := map[bridgev1.Authority]string{toCAPI: names.Finalizer, toMAPI: mapiv1beta1.MachineFinalizer}[target]
-		authorities := []mapiv1beta1.MachineAuthority{s.front().Status.AuthoritativeAPI}
+		authorities := []mapiv1beta1.MachineAuthority{s.mapiSet().Status.AuthoritativeAPI}
 		for _, m := range s.twins() {
 			if err := is(m.Name+"'s finalizers", m.Finalizers, []string{finalizer}); err != nil {
 				return err
@@ -392,7 +392,7 @@ func (s set) untouchedBy(do func()) {
 func (s set) synchronized(status corev1.ConditionStatus, text string) {
 	s.t.Helper()
 	s.eventually("the Synchronized condition", func() error {
-		ms := s.front()
+		ms := s.mapiSet()
 		for _, c := range ms.Status.Conditions {
 			if c.Type == bridgev1.SynchronizedCondition && c.Status == status && strings.Contains(c.Message, text) &&
 				s.handover().Status.SubjectGeneration == ms.Generation {

@@ -5,6 +5,8 @@ package bridge_test
 import (
 	"flag"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,13 +29,30 @@ func onBothFeatureSets(t *testing.T, tell func(*testing.T, *e2e.Cluster)) {
 	}
 }
 
-func TestSoakInterleavings(t *testing.T) {
+// TestSoakExplore runs two schedules at a time. Halfway through, the API server crashes under them.
+func TestSoakExplore(t *testing.T) {
 	onBothFeatureSets(t, func(t *testing.T, c *e2e.Cluster) {
-		end := time.Now().Add(*soakFor)
-		for seed := *soakSeed; time.Now().Before(end); seed++ {
-			if !t.Run(fmt.Sprint(seed), func(t *testing.T) { interleave(t, c, seed, 40) }) {
-				return
-			}
+		e, end := newExplorer(t, c, 12), time.Now().Add(*soakFor)
+		var running sync.WaitGroup
+		var started atomic.Uint64
+		for range 2 {
+			running.Go(func() {
+				for time.Now().Before(end) {
+					seed := *soakSeed + started.Add(1) - 1
+					t.Run(fmt.Sprint(seed), func(t *testing.T) {
+						if err := e.Run(t.Context(), seed); err != nil {
+							t.Errorf("%v\nTo repeat it: make soak SEED=%d SOAK_FOR=1s SOAK_TESTS=SoakExplore", err, seed)
+						}
+					})
+				}
+			})
 		}
+		time.Sleep(*soakFor / 2)
+		t.Log("Restarting the API server")
+		if err := e.Between(func() error { return c.RestartAPIServer(t.Context()) }); err != nil {
+			t.Error(err)
+		}
+		running.Wait()
+		t.Logf("Ran %d schedules, from seed %d", started.Load(), *soakSeed)
 	})
 }

@@ -34,6 +34,7 @@ func (w *Watcher) readAudit() {
 	for _, request := range requests[w.audited:] {
 		switch {
 		case !w.sandbox.IsPodAccount(request.User):
+			w.causes.enter(request)
 		case request.Denied:
 			w.breach(Permissions, "%s", request)
 		case !request.IsWrite() || request.Code >= http.StatusMultipleChoices:

@@ -1,4 +1,4 @@
-// Package invariants watches a sandbox for any breach of the six promises that
+// Package invariants watches a sandbox for any breach of the nine promises that
 // capibridge makes, and for any permission that its accounts lack.
 //
 // The watcher's views of Prism and of each kind lag by different amounts. So
@@ -28,6 +28,9 @@ const (
 	NothingLost     Invariant = "invariant 4 (nothing is lost in silence)"
 	MeaningSurvives Invariant = "invariant 5 (the Machine API's meaning survives)"
 	NoLeaks         Invariant = "invariant 6 (credentials and user data appear nowhere)"
+	AskedFor        Invariant = "invariant 7 (every deleted VM has a cause that someone asked for)"
+	NotKnowing      Invariant = "invariant 8 (not knowing is not zero)"
+	HonestHealth    Invariant = "invariant 9 (healthy means healthy)"
 	Permissions     Invariant = "RBAC (no request is denied)"
 )
 
@@ -60,6 +63,8 @@ type Watcher struct {
 	reported   map[string]bool
 	waived     []waiver
 	history    history
+	causes     causes
+	health     health
 	leaks      leakScan
 	// audited counts the API requests that have been looked at.
 	audited int
@@ -83,7 +88,10 @@ func Watch(s *sandbox.Sandbox, options Options) (*Watcher, error) {
 		options.Patience = DefaultPatience
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	w := &Watcher{sandbox: s, options: options, ctx: ctx, stop: cancel, reported: map[string]bool{}, history: newHistory(), leaks: newLeakScan()}
+	w := &Watcher{
+		sandbox: s, options: options, ctx: ctx, stop: cancel, reported: map[string]bool{},
+		history: newHistory(), causes: newCauses(), health: newHealth(), leaks: newLeakScan(),
+	}
 	if err := w.watchObjects(); err != nil {
 		cancel()
 		return nil, err
@@ -122,6 +130,7 @@ func (w *Watcher) check() int {
 	defer w.mu.Unlock()
 	w.readAudit()
 	w.scanProcesses()
+	w.watchOperator()
 	w.suspicions = slices.DeleteFunc(w.suspicions, func(s suspicion) bool {
 		err := s.check()
 		if err == nil || w.isWaived(s.invariant, err.Error()) {

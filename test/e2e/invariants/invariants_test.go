@@ -45,7 +45,7 @@ func TestEachBreachIsReported(t *testing.T) {
 	c := e2e.Start(t, e2e.Options{Delivery: sandbox.NoOperator})
 	for _, invariant := range []invariants.Invariant{
 		invariants.NoVMTouched, invariants.OneAuthority, invariants.OneVMPerMachine, invariants.NothingLost,
-		invariants.MeaningSurvives, invariants.NoLeaks, invariants.Permissions,
+		invariants.MeaningSurvives, invariants.NoLeaks, invariants.AskedFor, invariants.NotKnowing, invariants.HonestHealth, invariants.Permissions,
 	} {
 		c.Invariants.Waive(invariant, "")
 	}
@@ -120,11 +120,26 @@ func TestEachBreachIsReported(t *testing.T) {
 		callPrism(t, c, http.MethodDelete, "/"+strings.TrimPrefix(*workers[1].Spec.ProviderID, "nutanix://"), "")
 		expect(t, invariants.OneVMPerMachine, workers[1].Name, "was not being deleted")
 		expect(t, invariants.MeaningSurvives, workers[1].Name, "undrained")
+		expect(t, invariants.AskedFor, workers[1].Name)
 	})
-	t.Run("a second VM for a Machine", func(t *testing.T) {
-		callPrism(t, c, http.MethodPost, "", fmt.Sprintf(`{"metadata":{"kind":"vm"},"spec":{"name":%q,"cluster_reference":{"kind":"cluster","uuid":%q},`+
-			`"resources":{"num_sockets":1,"num_vcpus_per_socket":1,"memory_size_mib":2048}}}`, workers[0].Name, sandbox.DefaultElementUUID))
+	t.Run("a second VM for a Machine, and more VMs than replicas", func(t *testing.T) {
+		for range 2 {
+			callPrism(t, c, http.MethodPost, "", fmt.Sprintf(`{"metadata":{"kind":"vm"},"spec":{"name":%q,"cluster_reference":{"kind":"cluster","uuid":%q},`+
+				`"resources":{"num_sockets":1,"num_vcpus_per_socket":1,"memory_size_mib":2048}}}`, workers[0].Name, sandbox.DefaultElementUUID))
+		}
 		expect(t, invariants.OneVMPerMachine, "two VMs named "+workers[0].Name)
+		expect(t, invariants.NotKnowing, "6 VMs", "never asked for more than 5")
+	})
+	t.Run("a set that is healthy without a Machine", func(t *testing.T) {
+		g, name := NewWithT(t), workers[4].Name
+		apply(t, c, "{apiVersion: capibridge.openshift.io/v1alpha1, kind: Handover, metadata: {namespace: "+names.MachineNamespace+", name: worker},"+
+			" spec: {subject: {kind: MachineSet, name: worker}, clusterAPIName: worker, target: ClusterAPI, phase: ClusterAPI}}")
+		handover := &bridgev1.Handover{ObjectMeta: metav1.ObjectMeta{Namespace: names.MachineNamespace, Name: "worker"}}
+		g.Expect(c.Client.Status().Patch(t.Context(), handover, merge(`{"status":{"conditions":[{"type":"Synchronized","status":"True",`+
+			`"reason":"AsExpected","message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`))).To(Succeed())
+		apply(t, c, fmt.Sprintf("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: %s, name: %s}}", names.MachineNamespace, name))
+		c.OC(t, "delete", "machines.cluster.x-k8s.io", name, "-n", names.MachineNamespace)
+		expect(t, invariants.HonestHealth, name)
 	})
 	t.Run("a marked machine passed over, and a VM left behind", func(t *testing.T) {
 		g := NewWithT(t)

@@ -63,6 +63,8 @@ type scale struct {
 	replicas int32
 	// loweredAt is when replicas last went down.
 	loweredAt revision
+	// most is the highest that replicas has been, and lowered the sum of its falls.
+	most, lowered int32
 }
 
 type history struct {
@@ -86,9 +88,11 @@ func newHistory() history {
 
 func (h history) scaled(api api, set metav1.Object, replicas *int32) {
 	key := setKey{api, set.GetName()}
-	now := scale{replicas: ptr.Deref(replicas, 1), loweredAt: h.scales[key].loweredAt}
-	if now.replicas < h.scales[key].replicas {
-		now.loweredAt = revisionOf(set)
+	now := h.scales[key]
+	now.replicas = ptr.Deref(replicas, 1)
+	now.most = max(now.most, now.replicas)
+	if fall := h.scales[key].replicas - now.replicas; fall > 0 {
+		now.loweredAt, now.lowered = revisionOf(set), now.lowered+fall
 	}
 	h.scales[key] = now
 }

@@ -85,12 +85,16 @@ func (w *Watcher) onObject(event any, gone bool) {
 		w.onMachineAPIMachine(object, gone)
 	case *clusterv1.Machine:
 		w.onClusterAPIMachine(object, gone)
+		w.onPart(part{"Machine", object.Name}, gone)
+	case *infrav1.NutanixMachine:
+		w.onPart(part{"NutanixMachine", object.Name}, gone)
 	case *mapiv1beta1.MachineSet:
 		w.history.scaled(machineAPI, object, object.Spec.Replicas)
 	case *clusterv1.MachineDeployment:
 		w.history.scaled(clusterAPI, object, object.Spec.Replicas)
 	case *bridgev1.Handover:
 		w.onHandover(object)
+		w.health.onHandover(object, gone)
 	}
 }
 

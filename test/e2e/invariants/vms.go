@@ -51,6 +51,7 @@ func (w *Watcher) checkVM(event prismsim.Event) {
 	case prismsim.VMDeleted:
 		if vm.Boots > 0 || vm.CreatedBy == "" {
 			w.suspectUnlessCondemned(OneVMPerMachine, event)
+			w.suspectNoCause(vm.Name)
 		}
 	}
 }
@@ -64,6 +65,10 @@ func (w *Watcher) onVMCreated(vm prismsim.VM) {
 	w.history.vms[vm.BIOSUUID] = vm.Name
 	if w.options.ForeignMachines {
 		return
+	}
+	w.causes.made = append(w.causes.made, vm.Name)
+	if !prismsim.IsMAPI(vm.CreatedBy) {
+		w.suspect(NotKnowing, func() error { return w.beyondReplicas(vm.Name) })
 	}
 	w.suspect(OneVMPerMachine, func() error {
 		if !slices.ContainsFunc(w.history.byName[vm.Name], func(m *machine) bool { return m.vm == "" || m.vm == vm.UUID }) {
@@ -93,21 +98,21 @@ func (w *Watcher) suspectUnlessCondemned(invariant Invariant, event prismsim.Eve
 // The guest is off by now, so pods that were running are still there.
 func (w *Watcher) checkDrained(vm prismsim.VM) {
 	var (
-		front mapiv1beta1.Machine
-		back  clusterv1.Machine
-		pods  corev1.PodList
-		held  []string
+		twin        mapiv1beta1.Machine
+		capiMachine clusterv1.Machine
+		pods        corev1.PodList
+		held        []string
 	)
 	// Whatever cannot be read is taken to be gone.
 	key := client.ObjectKey{Namespace: names.MachineNamespace, Name: vm.Name}
-	_ = w.sandbox.Client.Get(w.ctx, key, &front)
-	_ = w.sandbox.Client.Get(w.ctx, key, &back)
+	_ = w.sandbox.Client.Get(w.ctx, key, &twin)
+	_ = w.sandbox.Client.Get(w.ctx, key, &capiMachine)
 	_ = w.sandbox.Client.List(w.ctx, &pods, client.MatchingFields{"spec.nodeName": vm.Name})
 
-	for _, hook := range slices.Concat(front.Spec.LifecycleHooks.PreDrain, front.Spec.LifecycleHooks.PreTerminate) {
+	for _, hook := range slices.Concat(twin.Spec.LifecycleHooks.PreDrain, twin.Spec.LifecycleHooks.PreTerminate) {
 		held = append(held, "the hook "+hook.Name)
 	}
-	for key := range back.Annotations {
+	for key := range capiMachine.Annotations {
 		if strings.HasPrefix(key, clusterv1.PreDrainDeleteHookAnnotationPrefix) || strings.HasPrefix(key, clusterv1.PreTerminateDeleteHookAnnotationPrefix) {
 			held = append(held, "the hook "+key)
 		}

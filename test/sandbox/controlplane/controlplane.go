@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -47,7 +48,11 @@ type ControlPlane struct {
 	ports     *loopback.Block
 	ca        *pki.CA
 	clientset kubernetes.Interface
+
+	// mu guards the processes once they have started, since one can be replaced.
+	mu        sync.Mutex
 	processes []*process.Process
+	apiServer int
 }
 
 // Start runs a control plane with its state in dir, and returns once the API server is ready.
@@ -64,6 +69,8 @@ func Start(ctx context.Context, programs tools.Set, ports *loopback.Block, dir, 
 
 // Stop kills every program. Their state is not worth a clean shutdown.
 func (c *ControlPlane) Stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, p := range slices.Backward(c.processes) {
 		p.Kill()
 	}
@@ -71,12 +78,28 @@ func (c *ControlPlane) Stop() {
 
 // Err says which program has exited, if one has.
 func (c *ControlPlane) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, p := range c.processes {
 		if err := p.Err(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// RestartAPIServer crashes the API server, and waits until its successor is ready.
+func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
+	c.mu.Lock()
+	next, err := c.processes[c.apiServer].Restart()
+	if err == nil {
+		c.processes[c.apiServer] = next
+	}
+	c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return c.waitForAPIServer(ctx)
 }
 
 func (c *ControlPlane) file(name string) string { return filepath.Join(c.dir, name) }
@@ -132,6 +155,7 @@ func (c *ControlPlane) startAPIServer(ctx context.Context) (err error) {
 		return err
 	}
 
+	c.apiServer = len(c.processes)
 	if err := c.run(tools.APIServer,
 		"--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(port),
 		// Endpoints may not hold a loopback address.
@@ -157,6 +181,10 @@ func (c *ControlPlane) startAPIServer(ctx context.Context) (err error) {
 	if c.clientset, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
 	}
+	return c.waitForAPIServer(ctx)
+}
+
+func (c *ControlPlane) waitForAPIServer(ctx context.Context) error {
 	return c.wait(ctx, func() error { return c.clientset.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() })
 }
 

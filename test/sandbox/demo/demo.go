@@ -124,14 +124,14 @@ func (p *story) settle(ctx context.Context, n int) (machines []clusterv1.Machine
 		if _, err := p.ReadyWorkers(ctx, set, n); err != nil {
 			return err
 		}
-		key, front, deployment := client.ObjectKey{Namespace: names.MachineNamespace, Name: set}, &mapiv1beta1.MachineSet{}, &clusterv1.MachineDeployment{}
+		key, mapiSet, deployment := client.ObjectKey{Namespace: names.MachineNamespace, Name: set}, &mapiv1beta1.MachineSet{}, &clusterv1.MachineDeployment{}
 		vms, nodes, err := p.workers(ctx)
-		if err := errors.Join(err, p.Client.Get(ctx, key, front), p.Client.Get(ctx, key, deployment)); err != nil {
+		if err := errors.Join(err, p.Client.Get(ctx, key, mapiSet), p.Client.Get(ctx, key, deployment)); err != nil {
 			return err
 		}
 		for what, count := range map[string]*int32{
 			"VMs": new(int32(len(vms))), "Nodes": new(int32(len(nodes))),
-			"the MachineSet's replicas": front.Spec.Replicas, "the MachineSet's current replicas": &front.Status.Replicas,
+			"the MachineSet's replicas": mapiSet.Spec.Replicas, "the MachineSet's current replicas": &mapiSet.Status.Replicas,
 			"the MachineDeployment's replicas": deployment.Spec.Replicas, "the MachineDeployment's ready replicas": deployment.Status.ReadyReplicas,
 		} {
 			if count == nil || int(*count) != n {

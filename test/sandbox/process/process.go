@@ -87,6 +87,12 @@ var parentThread = sync.OnceValue(func() chan<- func() {
 	return work
 })
 
+// Restart kills the process, and runs its program again.
+func (p *Process) Restart() (*Process, error) {
+	p.Kill()
+	return Start(p.spec)
+}
+
 // PID returns the process's ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
