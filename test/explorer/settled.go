@@ -73,6 +73,8 @@ func (s *schedule) machineAPISettled(v view, d *clusterv1.MachineDeployment, vms
 		return fmt.Errorf("the set is in phase %s, and was asked for %s", h.Spec.Phase, s.target)
 	case h.Status.ObservedGeneration != h.Generation || h.Status.SubjectGeneration != set.Generation:
 		return errors.New("the Handover's status is out of date")
+	case s.target == toMAPI && set.Status.ObservedGeneration != set.Generation:
+		return errors.New("the Machine API has not finished with the MachineSet")
 	// A copy may rightly be complained of.
 	case s.copied == nil && !meta.IsStatusConditionTrue(h.Status.Conditions, bridgev1.SynchronizedCondition):
 		return errors.New("the set is not Synchronized")
@@ -107,6 +109,10 @@ func clusterAPISettled(v view, d *clusterv1.MachineDeployment, vms map[string]VM
 	if paused(set) || deleting(set) || !metav1.IsControlledBy(set, d) || *set.Spec.Replicas != *d.Spec.Replicas ||
 		set.Spec.Template.Spec.InfrastructureRef != d.Spec.Template.Spec.InfrastructureRef {
 		return fmt.Errorf("%s does not follow its MachineDeployment", idOf(set))
+	}
+	// Until then, core may still act on a count that has been taken back.
+	if d.Status.ObservedGeneration != d.Generation || set.Status.ObservedGeneration != set.Generation {
+		return errors.New("core has not finished with the MachineDeployment and its set")
 	}
 	if err := errors.Join(oneEach(v, capiMachine, vms), oneEach(v, nutanixMachine, vms)); err != nil {
 		return err
