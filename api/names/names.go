@@ -71,7 +71,7 @@ const (
 	// that both APIs last agreed on.
 	SyncedReplicasAnnotation = "capibridge.openshift.io/synced-replicas"
 	// PendingReplicasAnnotation, on a MachineDeployment, says that the agreed count is
-	// still on its way to the MachineSet. It holds that set's replicas and generation before.
+	// still on its way to the MachineSet. The MachineSet has it too from the write that scales it, until both lose it.
 	PendingReplicasAnnotation = "capibridge.openshift.io/pending-replicas"
 	// RebuiltAnnotation, on a twin that is being deleted, says that its lost
 	// Cluster API objects have been made again once, to drain the Node and delete the VM.

@@ -16,15 +16,14 @@ type Counts struct {
 	MAPI, CAPI int32
 	// Synced is the count that they last agreed on, or nil if a manifest has replaced that record.
 	Synced *int32
-	// Generation is the MachineSet's.
-	Generation int64
-	// Pending is how the MachineSet stood when Synced was recorded, if it may not have been given that count yet.
-	Pending *Pending
+	// Unwritten is the count that the MachineSet had when Synced was recorded, if it has not been given Synced since.
+	Unwritten *int32
 	// Recreated means that the MachineSet is newer than the MachineDeployment, and untouched. Its count is from a backup.
 	Recreated bool
 }
 
-// Pending is the value of the pending-replicas annotation.
+// Pending is the value of the pending-replicas annotation: how the MachineSet stood when the
+// bridge set out to scale it. The MachineSet gets the same annotation in the write that does so.
 type Pending struct {
 	Replicas   int32
 	Generation int64
@@ -44,11 +43,13 @@ func CountsOf(s *snapshot.Snapshot) Counts {
 		c.MAPI = c.CAPI
 		return c
 	}
-	c.MAPI, c.Generation = ptr.Deref(s.MAPISet.Spec.Replicas, 1), s.MAPISet.Generation
-	c.Recreated = c.Generation == 1 && s.Deployment.CreationTimestamp.Before(&s.MAPISet.CreationTimestamp)
+	c.MAPI = ptr.Deref(s.MAPISet.Spec.Replicas, 1)
+	c.Recreated = s.MAPISet.Generation == 1 && s.Deployment.CreationTimestamp.Before(&s.MAPISet.CreationTimestamp)
 	var pending Pending
-	if _, err := fmt.Sscanf(s.Deployment.Annotations[names.PendingReplicasAnnotation], pendingFormat, &pending.Replicas, &pending.Generation); err == nil {
-		c.Pending = &pending
+	noted := s.Deployment.Annotations[names.PendingReplicasAnnotation]
+	_, err := fmt.Sscanf(noted, pendingFormat, &pending.Replicas, &pending.Generation)
+	if err == nil && s.MAPISet.Annotations[names.PendingReplicasAnnotation] != noted {
+		c.Unwritten = &pending.Replicas
 	}
 	return c
 }
@@ -59,14 +60,12 @@ func (c Counts) Agree() (want int32, winner bridgev1.Authority) {
 	if c.Synced == nil || c.MAPI == c.CAPI {
 		return c.CAPI, ""
 	}
-	// Our write and an admin's return to the old count would have been two generations.
-	unwritten := c.Pending != nil && c.Generation <= c.Pending.Generation+1
 	switch {
-	case c.MAPI == *c.Synced, unwritten && c.MAPI == c.Pending.Replicas:
+	case c.MAPI == *c.Synced, c.Unwritten != nil && c.MAPI == *c.Unwritten:
 		return c.CAPI, ""
 	case c.CAPI != *c.Synced, c.Recreated:
 		return c.CAPI, bridgev1.AuthorityClusterAPI
-	case unwritten:
+	case c.Unwritten != nil:
 		return c.MAPI, bridgev1.AuthorityMachineAPI
 	default:
 		return c.MAPI, ""

@@ -37,7 +37,7 @@ func SyncReplicas(ctx context.Context, s *scope.Scope) error {
 	want, winner := counts.Agree()
 	var pending *decide.Pending
 	if want != counts.MAPI {
-		pending = &decide.Pending{Replicas: counts.MAPI, Generation: counts.Generation}
+		pending = &decide.Pending{Replicas: counts.MAPI, Generation: s.MAPISet.Generation}
 	}
 	if err := s.Patch(ctx, s.Deployment, func() { setReplicas(s.Deployment, want, pending) }); err != nil {
 		return err
@@ -51,11 +51,20 @@ func SyncReplicas(ctx context.Context, s *scope.Scope) error {
 	if counts.CAPI != want {
 		s.Event(corev1.EventTypeNormal, "Scaled", "Scaled MachineDeployment %s from %d to %d", s.Deployment.Name, counts.CAPI, want)
 	}
-	if pending == nil {
+	if pending != nil {
+		err := s.Patch(ctx, s.MAPISet, func() {
+			s.MAPISet.Spec.Replicas = &want
+			marks.Annotate(s.MAPISet, names.PendingReplicasAnnotation, pending.String())
+		})
+		if err != nil {
+			return err
+		}
+		if err := s.PatchUnconditionally(ctx, s.Deployment, func() { delete(s.Deployment.Annotations, names.PendingReplicasAnnotation) }); err != nil {
+			return err
+		}
+	}
+	if s.MAPISet == nil {
 		return nil
 	}
-	if err := s.Patch(ctx, s.MAPISet, func() { s.MAPISet.Spec.Replicas = &want }); err != nil {
-		return err
-	}
-	return s.PatchUnconditionally(ctx, s.Deployment, func() { delete(s.Deployment.Annotations, names.PendingReplicasAnnotation) })
+	return s.Patch(ctx, s.MAPISet, func() { delete(s.MAPISet.Annotations, names.PendingReplicasAnnotation) })
 }
