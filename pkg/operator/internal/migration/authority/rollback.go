@@ -26,7 +26,7 @@ func WithdrawDetach(ctx context.Context, s *scope.Scope) error {
 
 // SettleClusterAPI waits for what Cluster API has under way.
 func SettleClusterAPI(_ context.Context, s *scope.Scope) error {
-	if len(decide.SurplusToDelete(s.Snapshot)) > 0 {
+	if decide.HasUnaskedSurplus(s.Snapshot) {
 		return outcome.WaitFor(outcome.Machines, "the set has more machines than were asked for, and the newest will go")
 	}
 	return scope.WaitForEach(s.Machines, func(m *inventory.Machine) (string, error) { return decide.Unreturnable(s.Snapshot, m), nil })

@@ -55,12 +55,7 @@ func Deletions(s *snapshot.Snapshot) map[*inventory.Machine]Deletion {
 			d = followTwin(s, m)
 		case cascading:
 		case m.CAPI == nil:
-			if deletionFinished(m) {
-				d = Deletion{TwinOnly, cause.MachineDeleted}
-			} else if m.Infra == nil && !m.MayHaveVM() && Shortfall(s) < 0 && !s.Restoring() {
-				// Core deleted its Machine before it had any status, or it is a copy. Rebuilding it would make a VM.
-				d = Deletion{TwinOnly, cause.UnneededTwin}
-			}
+			d = withNoMachine(s, m, slices.Contains(surplus, m))
 		case marks.Deleting(m.CAPI):
 			d = followMachine(m)
 		case Unconfirmed(m) && m.Readiness().Reason == infrav1.VMNotFoundReason && m.Node == nil:
@@ -97,6 +92,21 @@ func followMachine(m *inventory.Machine) Deletion {
 		return Deletion{ClusterAPIObjects, cause.DeletedWhilePaused}
 	}
 	return Deletion{TwinOfDeletingMachine, cause.MachineDeleted}
+}
+
+// withNoMachine is for a machine that has no Cluster API Machine. If nothing is deleted, it is rebuilt.
+func withNoMachine(s *snapshot.Snapshot, m *inventory.Machine, surplus bool) Deletion {
+	switch {
+	case deletionFinished(m):
+		return Deletion{TwinOnly, cause.MachineDeleted}
+	case m.Infra == nil && !m.MayHaveVM() && Shortfall(s) < 0 && !s.Restoring():
+		// Core deleted its Machine before it had any status, or it is a copy. Rebuilding it would make a VM.
+		return Deletion{TwinOnly, cause.UnneededTwin}
+	case surplus:
+		return Deletion{WholeMachine, cause.Surplus}
+	default:
+		return Deletion{}
+	}
 }
 
 // deletionFinished says whether a twin's Machine was deleted in order, and not lost. Core

@@ -79,6 +79,12 @@ func TestDeletions(t *testing.T) {
 			s.releasing()
 			marks.Set(s.capi(0), clusterv1.MachineSkipRemediationAnnotation, true)
 		}, nil},
+		"surplus of a lost Machine, in a rollback": {func(s *scene) {
+			s.only(2)
+			s.releasing()
+			s.lose("MI")
+			s.Handover.Spec.Phase = bridgev1.PhasePausing
+		}, want{"worker-2": {WholeMachine, cause.Surplus}}},
 		"refused a VM, in a rollback": {func(s *scene) {
 			inventorytest.Unprovision(s.Evidence, 0)
 			s.providerSays(0, infrav1.SurplusReason)

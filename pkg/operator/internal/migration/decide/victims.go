@@ -91,32 +91,36 @@ func first(a, b *inventory.Machine, test func(*inventory.Machine) bool) int {
 
 // unaskedSurplus returns the machines of a set that no lowering of its replicas accounts for.
 func unaskedSurplus(s *snapshot.Snapshot) []*inventory.Machine {
-	set := s.CAPISet()
-	if set == nil || s.Deployment == nil {
+	if s.Deployment == nil {
 		return nil
 	}
-	accounted := max(int32(Replicas(s)), ptr.Deref(CountsOf(s).Synced, 0), ptr.Deref(set.Spec.Replicas, 0))
-	if set.Status.ObservedGeneration != set.Generation {
-		if !marks.PausedByBridge(set) {
-			return nil // Core is scaling it, from a count that is not known any more.
+	accounted := max(int32(Replicas(s)), ptr.Deref(CountsOf(s).Synced, 0))
+	if set := s.CAPISet(); set != nil {
+		accounted = max(accounted, ptr.Deref(set.Spec.Replicas, 0))
+		if set.Status.ObservedGeneration != set.Generation {
+			if !marks.Has(set, clusterv1.PausedAnnotation) {
+				return nil // Core is scaling it, from a count that is not known any more.
+			}
+			accounted = max(accounted, ptr.Deref(set.Status.Replicas, 0))
 		}
-		accounted = max(accounted, ptr.Deref(set.Status.Replicas, 0))
 	}
-	machines := inSet(s)
+	machines := slices.DeleteFunc(s.Living(), (*inventory.Machine).OnMachineAPI)
 	slices.SortFunc(machines, leastToLose)
 	return machines[:max(0, len(machines)-int(accounted))]
 }
 
 // SurplusToDelete returns the unasked surplus that must go before the set is handed to
 // either API, which would take it by the delete policy. While core runs the set, it sees to this itself.
-func SurplusToDelete(s *snapshot.Snapshot) []*inventory.Machine {
+func SurplusToDelete(s *snapshot.Snapshot) (surplus []*inventory.Machine) {
 	set, living := s.CAPISet(), s.Living()
 	rollingBack := s.Phase() == bridgev1.PhasePausing || s.Phase() == bridgev1.PhaseReturning
-	var surplus []*inventory.Machine
-	// Each machine's VM must have been looked for, or one that is gone could keep the place of one that runs.
-	unknown := func(m *inventory.Machine) bool { return m.CAPI == nil || Unconfirmed(m) && !m.Failed() }
-	handingOver := s.Phase() == bridgev1.PhaseReleasing || s.Phase() == bridgev1.PhasePausing
-	if handingOver && set != nil && marks.PausedByBridge(set) && !s.Restoring() && !slices.ContainsFunc(living, unknown) {
+	// Each VM should have been looked for, or one that is gone could keep the place of one that is booting. A rollback cannot wait for Prism.
+	unknown := func(m *inventory.Machine) bool {
+		return m.OnClusterAPI() && (m.CAPI == nil || Unconfirmed(m) && !m.Failed())
+	}
+	releasing := s.Phase() == bridgev1.PhaseReleasing && !slices.ContainsFunc(living, unknown)
+	stopped := set == nil || marks.Has(set, clusterv1.PausedAnnotation)
+	if (releasing || s.Phase() == bridgev1.PhasePausing) && stopped && !s.Restoring() {
 		surplus = unaskedSurplus(s)
 	}
 	for _, m := range living {

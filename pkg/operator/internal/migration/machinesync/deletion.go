@@ -39,14 +39,14 @@ func removeObjects(ctx context.Context, s *scope.Scope, m *inventory.Machine, d 
 
 // rebuildForDeletion makes lost objects again, since only they can drain the Node and delete the VM.
 func rebuildForDeletion(ctx context.Context, s *scope.Scope, m *inventory.Machine) error {
-	if m.Twin == nil || m.CAPI != nil && (m.Infra != nil || !m.MayHaveVM()) {
+	if m.CAPI != nil && (m.Infra != nil || !m.MayHaveVM()) {
 		return nil
 	}
 	converted, err := Blueprint(s.Snapshot, m)
 	if err != nil {
 		return unconvertibleError{err}
 	}
-	if err := Build(ctx, s, m, converted, nil); err != nil {
+	if err := Build(ctx, s, m, converted, nil); err != nil || !m.TwinDeleting() {
 		return err
 	}
 	// If the provider keeps the VM, the Node stays, and this would go on for ever.
