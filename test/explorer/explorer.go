@@ -104,7 +104,7 @@ func (e *Explorer) Between(do func() error) error {
 
 // Run plays one seed's schedule on a new set, and removes the set. An error has the seed and the steps.
 func (e *Explorer) Run(ctx context.Context, seed uint64) error {
-	s := &schedule{Explorer: e, ctx: ctx, seed: seed, name: setName(seed), random: rand.New(rand.NewPCG(seed, 0))}
+	s := &schedule{Explorer: e, ctx: ctx, seed: seed, name: SetName(seed), random: rand.New(rand.NewPCG(seed, 0))}
 	s.record = e.observer.follow(s.name)
 	defer e.observer.forget(s.name)
 	err := s.play()

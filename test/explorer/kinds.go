@@ -71,8 +71,8 @@ func (i id) stub() client.Object {
 
 func clone[O client.Object](o O) O { return o.DeepCopyObject().(O) }
 
-// A set's name is part of the name of each of its objects, and of no other set's.
-func setName(seed uint64) string { return fmt.Sprintf("seed%dx", seed) }
+// SetName names a seed's set. It is part of the name of each of its objects, and of no other set's.
+func SetName(seed uint64) string { return fmt.Sprintf("seed%dx", seed) }
 
 var anySetName = regexp.MustCompile(`seed\d+x`)
 

@@ -22,6 +22,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/prismsim"
 	"github.com/capibridge/capibridge/test/sandbox"
+	"github.com/capibridge/capibridge/test/sandbox/guest"
 )
 
 // settled returns why the set is not yet what the admin asked for, or nil.
@@ -49,6 +50,12 @@ func (s *schedule) settled(v view) error {
 	}
 	if err := oneEach(v, node, vms); err != nil {
 		return err
+	}
+	for name := range vms {
+		n := find[*corev1.Node](v, name)
+		if !guest.IsReady(n) || slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }) {
+			return fmt.Errorf("%s is not Ready", idOf(n))
+		}
 	}
 	if err := s.machineAPISettled(v, d, vms); err != nil {
 		return err

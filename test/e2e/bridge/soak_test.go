@@ -13,6 +13,8 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 
 	"github.com/capibridge/capibridge/test/e2e"
+	"github.com/capibridge/capibridge/test/e2e/invariants"
+	"github.com/capibridge/capibridge/test/explorer"
 )
 
 var (
@@ -41,6 +43,8 @@ func TestSoakExplore(t *testing.T) {
 					seed := *soakSeed + started.Add(1) - 1
 					t.Run(fmt.Sprint(seed), func(t *testing.T) {
 						if err := e.Run(t.Context(), seed); err != nil {
+							// The explorer has erased the set, and left its VMs.
+							c.Invariants.Waive(invariants.OneVMPerMachine, explorer.SetName(seed))
 							t.Errorf("%v\nTo repeat it: make soak SEED=%d SOAK_FOR=1s SOAK_TESTS=SoakExplore", err, seed)
 						}
 					})
