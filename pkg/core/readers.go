@@ -33,7 +33,7 @@ type workloadClients interface {
 
 // getReferenced reads an object that another refers to. Only the API server can say that it is gone.
 func (r readers) getReferenced(ctx context.Context, key client.ObjectKey, o *unstructured.Unstructured, options ...client.GetOption) error {
-	if err := r.Client.Get(ctx, key, o, options...); !apierrors.IsNotFound(err) {
+	if err := r.Get(ctx, key, o, options...); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return r.live.Get(ctx, key, o, options...)

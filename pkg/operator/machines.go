@@ -121,10 +121,10 @@ func RunMachineControllers(ctx context.Context, config *rest.Config, scheme *run
 // newMachineManager sets the controllers up.
 func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineAPI bool, bridge migration.Options) (ctrl.Manager, error) {
 	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
-		Scheme:     scheme,
-		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}}, DefaultTransform: trim},
-		Client:     client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
-		Metrics:    metricsserver.Options{BindAddress: "0"},
+		Scheme:  scheme,
+		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}}, DefaultTransform: trim},
+		Client:  client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
+		Metrics: metricsserver.Options{BindAddress: "0"},
 		// The priority queue would keep what changed during a restart waiting for as long as any other set is busy.
 		Controller: config.Controller{SkipNameValidation: ptr.To(true), UsePriorityQueue: ptr.To(false)},
 	})

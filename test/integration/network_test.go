@@ -65,7 +65,7 @@ func (l link) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	for key := range l.failures.Range {
 		if f := key.(*sandbox.Failure); f.Component == component && f.Matches(r) {
-			return l.fail(r, f)
+			return l.fail(r, f) //nolint:bodyclose // The caller closes it.
 		}
 	}
 	return l.next.RoundTrip(r)

@@ -36,8 +36,8 @@ func TestDamage(t *testing.T) {
 		"a restored set":              {func(s *scene) { s.set().UID = "new" }, "not the one"},
 		"a relabelled set":            {func(s *scene) { s.set().Labels = nil }, "lost a label"},
 		"a second set that stays": {func(s *scene) {
-			s.Evidence.Sets = append(s.Evidence.Sets, *s.set().DeepCopy())
-			s.Evidence.Sets[1].Name, s.Evidence.Sets[1].Finalizers = "worker-x", []string{"example.com/backup"}
+			s.Sets = append(s.Sets, *s.set().DeepCopy())
+			s.Sets[1].Name, s.Sets[1].Finalizers = "worker-x", []string{"example.com/backup"}
 		}, "worker-x, has to go, and has the finalizers [example.com/backup]"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -60,7 +60,7 @@ func TestDeletions(t *testing.T) {
 		}, nil},
 
 		"copied Machine": {func(s *scene) {
-			s.Evidence.Machines = append(s.Evidence.Machines, *s.capi(0).DeepCopy())
+			s.Machines = append(s.Machines, *s.capi(0).DeepCopy())
 			s.capi(3).Name = "copy"
 		}, want{"copy": {AllObjects, cause.Copy}}},
 		"VM lost, with its Node": {func(s *scene) { s.providerSays(0, infrav1.VMNotFoundReason); s.lose("N") }, nil},

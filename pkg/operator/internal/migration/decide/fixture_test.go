@@ -42,9 +42,9 @@ func (s *scene) take() *snapshot.Snapshot {
 }
 
 func (s *scene) twin(i int) *mapiv1beta1.Machine     { return &s.Twins[i] }
-func (s *scene) capi(i int) *clusterv1.Machine       { return &s.Evidence.Machines[i] }
+func (s *scene) capi(i int) *clusterv1.Machine       { return &s.Machines[i] }
 func (s *scene) infra(i int) *infrav1.NutanixMachine { return &s.Infras[i] }
-func (s *scene) set() *clusterv1.MachineSet          { return &s.Evidence.Sets[0] }
+func (s *scene) set() *clusterv1.MachineSet          { return &s.Sets[0] }
 func (s *scene) mapiSet() *mapiv1beta1.MachineSet    { return s.Evidence.MAPISet }
 
 func (s *scene) deployment() *clusterv1.MachineDeployment { return s.Evidence.Deployment }
@@ -55,7 +55,7 @@ func (s *scene) lose(initials string) {
 		s.Twins = s.Twins[1:]
 	}
 	if strings.Contains(initials, "M") {
-		s.Evidence.Machines = s.Evidence.Machines[1:]
+		s.Machines = s.Machines[1:]
 	}
 	if strings.Contains(initials, "I") {
 		s.Infras = s.Infras[1:]

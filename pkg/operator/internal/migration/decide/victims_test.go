@@ -77,7 +77,7 @@ func TestAnUnaskedSurplusTakesTheNewestNode(t *testing.T) {
 
 func TestMachinesAreAdoptedInOrderOfAgeWhereThatMatters(t *testing.T) {
 	g, s := NewWithT(t), newScene()
-	s.Evidence.Machines, s.Infras = s.Evidence.Machines[:1], s.Infras[:1]
+	s.Machines, s.Infras = s.Machines[:1], s.Infras[:1]
 	g.Expect(DueForAdoption(s.take())).To(HaveLen(3))
 	s.mapiSet().Spec.DeletePolicy = "Oldest"
 	g.Expect(DueForAdoption(s.take())).To(HaveLen(2))
