@@ -205,6 +205,11 @@ func (m *Machine) NodeRef() string {
 	}
 }
 
+// LinkedBefore says whether the Machine API has at some time recorded this machine on its Node.
+func (m *Machine) LinkedBefore() bool {
+	return m.Node != nil && m.Node.Annotations[nodeMachineAnnotation] == names.MachineNamespace+"/"+m.Name
+}
+
 // lost finds the subject's Nodes that no machine of any subject accounts for.
 func lost(members membership, all map[string]*Machine, nodes []corev1.Node) []*Machine {
 	held := map[string]bool{}

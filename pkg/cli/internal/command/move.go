@@ -69,6 +69,9 @@ func (m *move) run(ctx context.Context, _ []string) (err error) {
 	if m.direction == rollback {
 		for _, s := range m.selected.stranded(f) {
 			stranded = append(stranded, f.NotFound(s))
+			if m.dryRun {
+				m.resultf("%s stays on Cluster API (dry run)", s)
+			}
 		}
 	} else {
 		m.warnOfStranded(m.selected.stranded(f))

@@ -52,3 +52,16 @@ func TestARemadeTwinChangesNothingOnItsNode(t *testing.T) {
 	g.Expect(twin.Spec.Labels).To(Equal(map[string]string{"pool": "a"}))
 	g.Expect(twin.Spec.Taints).To(ConsistOf(old))
 }
+
+func TestARestoredTwinIsLinkedToItsNodeAgain(t *testing.T) {
+	g, e := NewWithT(t), inventorytest.Migrated("worker", 1)
+	inventorytest.Restore(e)
+	m := &inventory.Machine{Name: "worker-0", Twin: &e.Twins[0], Node: &e.Nodes[0]}
+	// A new Node is left to nodelink, so that its machine is not Running before it has its labels and taints.
+	g.Expect(twinStatus(m, inventorytest.Born)).To(HaveField("NodeRef", BeNil()))
+
+	m.Node.Annotations["machine.openshift.io/machine"] = names.MachineNamespace + "/worker-0"
+	g.Expect(twinStatus(m, inventorytest.Born)).To(And(
+		HaveField("NodeRef.UID", m.Node.UID), HaveField("Phase", HaveValue(Equal(mapiv1beta1.PhaseRunning))),
+		HaveField("ProviderStatus.Raw", ContainSubstring(`"vmUUID":"worker-0"`))))
+}

@@ -95,6 +95,10 @@ func (p plan) sync(ctx context.Context, s *scope.Scope, m *inventory.Machine) er
 		}
 	}
 	if m.CAPI == nil {
+		// A rollback may come before the rebuilding, and the Machine API needs the status.
+		if m.Twin != nil && m.Node != nil {
+			return ignoreLostRace(s, syncTwinStatus(ctx, s, m))
+		}
 		return nil
 	}
 	if m.Twin == nil && d.Target == 0 && !awaitsRestoredTwin(s.Snapshot, m) {

@@ -29,7 +29,7 @@ import (
 // syncTwinStatus reports on the twin what the Machine API's own controller
 // would. The autoscaler and machine-approver read it there.
 func syncTwinStatus(ctx context.Context, s *scope.Scope, m *inventory.Machine) error {
-	if !marks.PausedByBridge(m.CAPI) && m.Twin.Status.AuthoritativeAPI != "" {
+	if m.CAPI != nil && !marks.PausedByBridge(m.CAPI) && m.Twin.Status.AuthoritativeAPI != "" {
 		if err := protocol.SetAuthority(ctx, s, m.Twin, protocol.ClusterAPI); err != nil {
 			return err
 		}
@@ -58,6 +58,11 @@ func twinStatus(m *inventory.Machine, now time.Time) (*mapiv1beta1.MachineStatus
 	}
 	if err := setVMUUID(status, m); err != nil {
 		return nil, err
+	}
+	// nodelink links each Node only once for as long as it runs, so it passes over a twin that was
+	// restored or made again. With no link, the Machine API would not drain the Node after a rollback.
+	if status.NodeRef == nil && m.LinkedBefore() {
+		status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: m.Node.Name, UID: m.Node.UID}
 	}
 	failed, failure := m.Failed(), m.Readiness()
 	status.ErrorReason, status.ErrorMessage = nil, nil
@@ -90,7 +95,10 @@ func twinStatus(m *inventory.Machine, now time.Time) (*mapiv1beta1.MachineStatus
 	SetCondition(&status.Conditions, now, exists)
 	SetCondition(&status.Conditions, now, hookCondition(mapiv1beta1.MachineDrainable, m.Twin.Spec.LifecycleHooks.PreDrain))
 	SetCondition(&status.Conditions, now, hookCondition(mapiv1beta1.MachineTerminable, m.Twin.Spec.LifecycleHooks.PreTerminate))
-	if c := conditions.Get(m.CAPI, clusterv1.MachineDeletingCondition); c != nil && marks.Deleting(m.CAPI) {
+	if m.CAPI == nil || !marks.Deleting(m.CAPI) {
+		return status, nil
+	}
+	if c := conditions.Get(m.CAPI, clusterv1.MachineDeletingCondition); c != nil {
 		if slices.Contains(pastDrain, c.Reason) {
 			SetCondition(&status.Conditions, now, mapiv1beta1.Condition{Type: mapiv1beta1.MachineDrained, Status: corev1.ConditionTrue})
 		} else if c.Reason == clusterv1.MachineDeletingDrainingNodeReason {
