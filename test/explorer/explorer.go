@@ -58,6 +58,9 @@ type Options struct {
 	Steps int
 	// Only, unless empty, leaves out the steps with other numbers. It helps to shrink a failure.
 	Only StepNumbers
+	// RestoreOnlyMigrated is for the real Machine API, which links a Node once for each start of
+	// its process. A restored Machine that it controls would never be Running.
+	RestoreOnlyMigrated bool
 	// Patience is how long a set that is not as it should be may stay unchanged.
 	Patience time.Duration
 }

@@ -65,7 +65,7 @@ func (s *schedule) lose() error {
 // restore loses every object of the set, and brings kinds back one by one as Velero
 // does: with their labels, annotations and finalizers, and with no UID, owner or status.
 func (s *schedule) restore() error {
-	if s.detached {
+	if s.detached || s.target == toMAPI && s.options.RestoreOnlyMigrated {
 		return nil
 	}
 	order, operatorAway := s.restoreOrder(), s.oneIn(4)
