@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
@@ -34,6 +35,9 @@ type interceptor struct {
 	senders  sync.Map
 	lags     lags
 	failures failures
+	// unready keeps requests from an API server that is starting, as a cluster's load balancer
+	// does. Until it has read its RBAC objects, it would deny them all.
+	unready atomic.Bool
 	// kill returns once the operator is dead and free to restart.
 	kill func()
 
@@ -120,6 +124,10 @@ func (i *interceptor) state() (hook func(Write) bool, kills int) {
 }
 
 func (i *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if i.unready.Load() {
+		http.Error(w, "no API server is ready", http.StatusServiceUnavailable)
+		return
+	}
 	hook, killsOnArrival := i.state()
 	stored, _ := i.senders.Load(r.Header.Get("Authorization"))
 	sender, _ := stored.(string)

@@ -145,8 +145,15 @@ type APIRequest = controlplane.Request
 // APIRequests returns every write so far, and every read by a service account.
 func (s *Sandbox) APIRequests() ([]APIRequest, error) { return s.plane.Audit.Requests() }
 
-// RestartAPIServer crashes the API server, and waits until its successor is ready.
-func (s *Sandbox) RestartAPIServer(ctx context.Context) error { return s.plane.RestartAPIServer(ctx) }
+// RestartAPIServer crashes the API server, and waits until its successor is ready. It needs the option Intercept.
+func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
+	if s.interceptor == nil {
+		return errors.New("restarting the API server needs the option Intercept")
+	}
+	s.interceptor.unready.Store(true)
+	defer s.interceptor.unready.Store(false)
+	return s.plane.RestartAPIServer(ctx)
+}
 
 // ServiceAccount returns a connection as that account.
 func (s *Sandbox) ServiceAccount(ctx context.Context, namespace, name string) (*rest.Config, error) {
