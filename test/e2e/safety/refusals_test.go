@@ -25,7 +25,7 @@ func refusals(t *testing.T, c *e2e.Cluster) {
 	for _, kind := range []string{"clusters.cluster.x-k8s.io", "nutanixclusters", "externalcontrolplanes"} {
 		refused("MachineSet empty depends on", "delete --all "+kind)
 	}
-	refused("managementState to Removed", "delete crd -l app.kubernetes.io/managed-by=capibridge-operator")
+	refused("oc capi uninstall", "delete crd -l app.kubernetes.io/managed-by=capibridge-operator")
 	refused("spec.prism in capibridge/cluster", `patch nutanixcluster `+c.Name+` --type=merge -p {"spec":{"prismCentral":{"port":1}}}`)
 
 	_, objects := standalone(t, c, "idle", 0)
