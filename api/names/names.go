@@ -75,6 +75,7 @@ const (
 	PendingReplicasAnnotation = "capibridge.openshift.io/pending-replicas"
 	// RebuiltAnnotation, on a twin that is being deleted, says that its lost
 	// Cluster API objects have been made again once, to drain the Node and delete the VM.
+	// On a Cluster API Machine that has lost its NutanixMachine, it says that they will be, so core may let it go.
 	RebuiltAnnotation = "capibridge.openshift.io/rebuilt-for-deletion"
 	// SyncedTemplateAnnotation, on a MachineDeployment, identifies the template
 	// that both APIs last agreed on.

@@ -2,14 +2,17 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/index"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 // reasonToKeepNode says why a Machine's deletion leaves its VM running, or is empty.
@@ -31,6 +34,10 @@ func (r readers) reasonToKeepNode(ctx context.Context, machine *clusterv1.Machin
 	now := &clusterv1.Machine{}
 	if err := r.live.Get(ctx, client.ObjectKeyFromObject(machine), now); err != nil || drained(now) {
 		return "", client.IgnoreNotFound(err)
+	}
+	if now.Labels[names.HandoverLabel] != "" && !metav1.HasAnnotation(now.ObjectMeta, names.RebuiltAnnotation) {
+		// Once this Machine is gone, the operator could not tell that anyone had asked for that.
+		return "", errors.New("its NutanixMachine is lost, and the operator has yet to take the deletion over; check that it is running")
 	}
 	return "the NutanixMachine was removed before any drain, so the VM was not deleted", nil
 }

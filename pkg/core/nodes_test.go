@@ -7,6 +7,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	v1beta1conditions "sigs.k8s.io/cluster-api/util/conditions/deprecated/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capibridge/capibridge/api/names"
 )
 
 func TestCoreLeavesTheNodeOfAVMThatGoesOnRunning(t *testing.T) {
@@ -49,4 +51,14 @@ func TestADrainThatTheCacheLacksStillCostsTheNode(t *testing.T) {
 	now := cached.DeepCopy()
 	v1beta1conditions.MarkTrue(now, clusterv1.DrainingSucceededV1Beta1Condition)
 	g.Expect(readersOf(fakeClient(cached), fakeClient(now)).reasonToKeepNode(inReconcile(t), cached)).To(BeEmpty())
+}
+
+func TestAMigratedMachineWithNoNutanixMachineWaitsForTheOperator(t *testing.T) {
+	g, machine := NewWithT(t), newWorker("a", 1).machine
+	machine.Status.NodeRef.Name, machine.Labels = "a", map[string]string{names.HandoverLabel: "worker"}
+	_, err := readersOf(fakeClient(machine), fakeClient(machine)).reasonToKeepNode(inReconcile(t), machine)
+	g.Expect(err).To(MatchError(ContainSubstring("the operator has yet to")))
+
+	machine.Annotations = map[string]string{names.RebuiltAnnotation: "true"}
+	g.Expect(readersOf(fakeClient(machine), fakeClient(machine)).reasonToKeepNode(inReconcile(t), machine)).NotTo(BeEmpty())
 }

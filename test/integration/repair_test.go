@@ -3,6 +3,7 @@ package integration_test
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/test/integration/standin"
 	"github.com/capibridge/capibridge/test/sandbox"
 )
 
@@ -61,8 +63,19 @@ func lostObjects(t *testing.T, c *cluster) {
 	s.lose(worker, infras, machines)
 	s.must(c.client.Delete(background, twin))
 	resume()
-	s.must(is("it remains", s.workers(1)[0] == worker, false))
+	next := s.workers(1)[0]
+	s.must(is("it remains", next == worker, false))
 	s.event("MachineDeleted", worker+", because its Machine API twin was deleted")
+
+	// So does one that is deleted through Cluster API.
+	resume = s.fail(sandbox.Operator, func(*http.Request) bool { return true })
+	s.lose(next, infras)
+	s.must(c.client.Delete(background, &clusterv1.Machine{ObjectMeta: named(next)}))
+	resume()
+	s.eventually("its VM is gone", func() error {
+		return is("found", slices.ContainsFunc(s.vms(), func(vm standin.VM) bool { return vm.Name == next }), false)
+	})
+	s.workers(1)
 }
 
 func copiedObjects(t *testing.T, c *cluster) {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 func (a core) syncMachine(ctx context.Context, m *clusterv1.Machine) error {
@@ -88,6 +89,10 @@ func (a core) deleteMachine(ctx context.Context, m *clusterv1.Machine, infra *in
 	// As under pkg/core, the Node stays if the NutanixMachine was removed before any drain, since the VM does.
 	drained := conditions.GetReason(m, clusterv1.MachineDeletingCondition) == clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason
 	if infra == nil && !drained {
+		bridged := m.Labels[names.HandoverLabel] != "" && m.Status.NodeRef.IsDefined() && !metav1.HasAnnotation(m.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation)
+		if bridged && !metav1.HasAnnotation(m.ObjectMeta, names.RebuiltAnnotation) {
+			return nil
+		}
 		node = nil
 	}
 	if node != nil && annotations.HasWithPrefix(clusterv1.PreDrainDeleteHookAnnotationPrefix, m.Annotations) {

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
@@ -66,6 +67,13 @@ func (p plan) passOnDeletion(ctx context.Context, s *scope.Scope, m *inventory.M
 	}
 	if m.Twin != nil {
 		if err := s.Delete(ctx, m.Twin, d.Cause); err != nil {
+			return err
+		}
+	}
+	undrained := m.CAPI.Status.NodeRef.IsDefined() && !deletion.DrainFinished(m.CAPI) && !deletion.DrainWaived(m.CAPI, s.Now)
+	if m.Infra == nil && undrained {
+		// Core can neither drain the Node nor delete the VM, and waits until the twin carries the request.
+		if err := s.Patch(ctx, m.CAPI, func() { marks.Annotate(m.CAPI, names.RebuiltAnnotation, "true") }); err != nil {
 			return err
 		}
 	}
