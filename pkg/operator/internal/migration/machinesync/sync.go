@@ -110,7 +110,11 @@ func (p plan) sync(ctx context.Context, s *scope.Scope, m *inventory.Machine) er
 		return err
 	}
 	if m.Twin != nil {
-		if err := ignoreLostRace(s, SyncTwin(ctx, s, m)); err != nil {
+		syncTwin := SyncTwin
+		if d.Target == decide.TwinOfDeletingMachine && !m.TwinDeleting() {
+			syncTwin = syncTwinSpec // It gets its status once it has followed its Machine.
+		}
+		if err := ignoreLostRace(s, syncTwin(ctx, s, m)); err != nil {
 			return err
 		}
 	}

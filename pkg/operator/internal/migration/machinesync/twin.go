@@ -114,17 +114,17 @@ func describes(s *snapshot.Snapshot, twin *mapiv1beta1.Machine, m *inventory.Mac
 
 // SyncTwin writes on a twin what the Machine API's own controllers would.
 func SyncTwin(ctx context.Context, s *scope.Scope, m *inventory.Machine) error {
+	if err := syncTwinSpec(ctx, s, m); err != nil {
+		return err
+	}
+	return syncTwinStatus(ctx, s, m)
+}
+
+func syncTwinSpec(ctx context.Context, s *scope.Scope, m *inventory.Machine) error {
 	if !marks.HasFinalizer(m.Twin, names.Finalizer) && !s.Live {
 		return outcome.ErrReload // The cache may be behind a rollback.
 	}
-	if err := s.PatchFromCache(ctx, m.Twin, func() { fillTwin(s.Snapshot, m.Twin, m) }); err != nil {
-		return err
-	}
-	// A twin that is about to follow its Machine gets its status afterwards.
-	if marks.Deleting(m.CAPI) && !m.TwinDeleting() && decide.Cascade(s.Snapshot) == "" {
-		return nil
-	}
-	return syncTwinStatus(ctx, s, m)
+	return s.PatchFromCache(ctx, m.Twin, func() { fillTwin(s.Snapshot, m.Twin, m) })
 }
 
 // fillTwin writes all but the status.
