@@ -9,7 +9,7 @@ QUICK_GO := $(FAST_GC) $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
 QUICK_PACKAGES = ./test/integration $$(go list ./... | grep -v /test/e2e/)
 E2E_PACKAGES = $(wildcard $(addprefix ./test/e2e/,bridge safety lifecycle upgrade install clusterctl)) ./test/e2e/...
 
-QUICK_TESTS = $(QUICK_GO) -json -vet=off -timeout 20m $(TEST_FLAGS) $(QUICK_PACKAGES)
+QUICK_TESTS = $(QUICK_GO) -json -vet=off -timeout 20m $(SHORT) $(TEST_FLAGS) $(QUICK_PACKAGES)
 # Go's test cache cannot see the binaries that these run, hence -count=1.
 E2E_TESTS = CAPIBRIDGE_BUILT=true $(GOTEST) -json -count=1 $(E2E_PACKAGES) && go -C test/mapi test -json -vet=off ./...
 
@@ -29,6 +29,7 @@ test: sandbox-ready ## Run every test, installing the Kubernetes programs if the
 .PHONY: test-quick test-unit
 test-quick: ## Run the unit and integration tests, with no sandbox. RACE=1 adds the race detector.
 	@$(call summarized,$(QUICK_TESTS))
+test-quick: SHORT := -short
 test-unit: test-quick
 
 .PHONY: test-e2e

@@ -160,17 +160,3 @@ func (c *Cluster) Eventually(t testing.TB, what string, check func() error) {
 		t.Fatalf("Waiting until %s: %v", what, err)
 	}
 }
-
-// Consistently fails the test unless check returns nil all through a span of time.
-func (c *Cluster) Consistently(t testing.TB, span time.Duration, what string, check func() error) {
-	t.Helper()
-	for end := time.Now().Add(span); ; time.Sleep(250 * time.Millisecond) {
-		last := time.Now().After(end)
-		if err := check(); err != nil {
-			t.Fatalf("It should stay true that %s: %v", what, err)
-		}
-		if last {
-			return
-		}
-	}
-}

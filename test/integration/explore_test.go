@@ -42,7 +42,7 @@ func TestExplore(t *testing.T) {
 	}
 }
 
-// exploreASample is the quick tier's share. Between them these seeds have most kinds of step, and a restore.
+// exploreASample is make test's share. Between them these seeds have most kinds of step, and a restore.
 func exploreASample(t *testing.T, c *cluster) { explore(t, c, 1, 15, 38) }
 
 // explore runs a schedule for each seed. Only the operator's requests fail: the stand-ins are not what is tested.

@@ -4,7 +4,6 @@
 package integration_test
 
 import (
-	"slices"
 	"sync"
 	"testing"
 
@@ -14,13 +13,17 @@ import (
 type story struct {
 	name string
 	tell func(*testing.T, *cluster)
-	on   []configv1.FeatureSet
+	on   reach
 }
+
+// reach says where a story is told. make test-quick has two minutes, so it passes -short, and leaves the rest to make test.
+type reach struct{ techPreview, short bool }
 
 // TechPreview differs only in having authoritativeAPI, so a story that does not turn on that field is told once.
 var (
-	onDefault = []configv1.FeatureSet{configv1.Default}
-	onBoth    = []configv1.FeatureSet{configv1.Default, configv1.TechPreviewNoUpgrade}
+	onDefault     = reach{short: true}
+	onBoth        = reach{short: true, techPreview: true}
+	inLongRunOnly = reach{}
 )
 
 // together are stories that keep to their own sets, so they run at once.
@@ -34,12 +37,12 @@ var together = []story{
 	{"DangerousWrites", dangerousWrites, onDefault},
 	{"DeletingAnUnmigratedSet", deletingAnUnmigratedSet, onDefault},
 	{"RestoreInAlphabeticalOrder", restored("alphabet", inAlphabeticalOrder), onBoth},
-	{"RestoreOnlyTheMachineAPI", restored("mapionly", onlyTheMachineAPI), onDefault},
-	{"RestoreOnlyTheSetAndItsHandover", restored("fromnodes", onlyTheSetAndItsHandover), onDefault},
-	{"RestoreAllButTheMachineAPI", restored("capionly", allButTheMachineAPI), onDefault},
-	{"RestoreTheMachineSetFirst", restored("setfirst", theMachineSetFirst), onDefault},
-	{"RollBackInTheMiddleOfARestore", rollBackInTheMiddleOfARestore, onDefault},
-	{"RestoreOverADetachedSet", restoreOverADetachedSet, onDefault},
+	{"RestoreOnlyTheMachineAPI", restored("mapionly", onlyTheMachineAPI), inLongRunOnly},
+	{"RestoreOnlyTheSetAndItsHandover", restored("fromnodes", onlyTheSetAndItsHandover), inLongRunOnly},
+	{"RestoreAllButTheMachineAPI", restored("capionly", allButTheMachineAPI), inLongRunOnly},
+	{"RestoreTheMachineSetFirst", restored("setfirst", theMachineSetFirst), inLongRunOnly},
+	{"RollBackInTheMiddleOfARestore", rollBackInTheMiddleOfARestore, inLongRunOnly},
+	{"RestoreOverADetachedSet", restoreOverADetachedSet, inLongRunOnly},
 	{"LostObjects", lostObjects, onDefault},
 	{"CopiedObjects", copiedObjects, onDefault},
 	{"ScaledAndPutBack", scaledAndPutBack, onDefault},
@@ -54,20 +57,21 @@ var alone = []story{
 	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade, onBoth},
 	{"CrashAfterEveryWrite", crashAfterEveryWrite, onBoth},
 	{"RequestsFailAtRandom", requestsFailAtRandom, onDefault},
-	{"Explore", exploreASample, onDefault},
+	{"Explore", exploreASample, inLongRunOnly},
 }
 
 func TestBridge(t *testing.T) {
 	server := startServer(t)
 	// A story that fails leaves its machines behind, and the CRDs cannot be swapped under those.
-	if t.Run("Default", func(t *testing.T) { tellAll(t, server.startCluster(t, configv1.Default)) }) {
+	passed := t.Run("Default", func(t *testing.T) { tellAll(t, server.startCluster(t, configv1.Default)) })
+	if passed && !testing.Short() {
 		t.Run("TechPreview", func(t *testing.T) { tellAll(t, server.startCluster(t, configv1.TechPreviewNoUpgrade)) })
 	}
 }
 
 func tellAll(t *testing.T, c *cluster) {
 	tell := func(s story) {
-		if slices.Contains(s.on, c.featureSet) {
+		if (s.on.techPreview || c.featureSet == configv1.Default) && (s.on.short || !testing.Short()) {
 			t.Run(s.name, func(t *testing.T) { s.tell(t, c) })
 		}
 	}

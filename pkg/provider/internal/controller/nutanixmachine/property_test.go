@@ -19,7 +19,11 @@ var schedules = flag.Int("schedules", 1000, "how many seeded fault schedules to 
 // and the provider itself fail at random. Replay one with -run TestFaultSchedules/SEED$.
 func TestFaultSchedules(t *testing.T) {
 	t.Parallel()
-	for seed := range *schedules {
+	count := *schedules
+	if testing.Short() {
+		count /= 10
+	}
+	for seed := range count {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { runSchedule(t, rand.New(rand.NewPCG(uint64(seed), 0))) })
 	}
 }
