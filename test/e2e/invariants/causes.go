@@ -17,9 +17,11 @@ type causes struct {
 	everything bool
 	// made and taken have the names of the VMs that clients have made and deleted, in order.
 	made, taken []string
+	// surplus has those that went while their set had its fill of older ones.
+	surplus map[string]bool
 }
 
-func newCauses() causes { return causes{deleted: map[string]bool{}} }
+func newCauses() causes { return causes{deleted: map[string]bool{}, surplus: map[string]bool{}} }
 
 // enter records a request that is not capibridge's or core's.
 func (c *causes) enter(request sandbox.APIRequest) {
@@ -53,7 +55,8 @@ func (h history) inAny(sets []string, vm string) bool {
 func (h history) scaleOf(sets []string) (total scale, known bool) {
 	for key, s := range h.scales {
 		if slices.Contains(sets, key.name) {
-			total.most, total.lowered, known = max(total.most, s.most), total.lowered+s.lowered, true
+			total.replicas, total.most = max(total.replicas, s.replicas), max(total.most, s.most)
+			total.lowered, known = total.lowered+s.lowered, true
 		}
 	}
 	return total, known && !slices.ContainsFunc(sets, func(set string) bool { return h.rolled[set] })
@@ -63,6 +66,10 @@ func (h history) scaleOf(sets []string) (total scale, known bool) {
 func (w *Watcher) suspectNoCause(vm string) {
 	w.causes.taken = append(w.causes.taken, vm)
 	taken := slices.Clip(w.causes.taken)
+	// A surplus is judged by the replicas and the VMs of this moment, since both may change before the next look.
+	if asked, known := w.history.scaleOf(w.history.setsOf(vm)); known {
+		w.causes.surplus[vm] = w.wasSurplus(vm, w.history.setsOf(vm), asked.replicas)
+	}
 	w.suspect(AskedFor, func() error {
 		sets := w.history.setsOf(vm)
 		asked, known := w.history.scaleOf(sets)
@@ -70,7 +77,7 @@ func (w *Watcher) suspectNoCause(vm string) {
 			return nil
 		}
 		unnamed := slices.DeleteFunc(slices.Clone(taken), func(other string) bool {
-			return !w.history.inAny(sets, other) || w.named(other) || w.wasSurplus(other, sets, asked.most)
+			return !w.history.inAny(sets, other) || w.named(other) || w.causes.surplus[other] || w.wasSurplus(other, sets, asked.most)
 		})
 		if slices.Contains(unnamed, vm) && len(unnamed) > int(asked.lowered) {
 			return fmt.Errorf("the VMs %v were deleted, though nobody named them, and lowered replicas account for %d", unnamed, asked.lowered)
