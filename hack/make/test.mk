@@ -3,7 +3,8 @@ TEST_JOBS ?= 2
 GOTEST := go test -vet=off -p $(TEST_JOBS) -parallel 2 -timeout 40m
 
 # With RACE=1 the quick tier runs under the race detector, which needs a C compiler.
-QUICK_GO := $(FAST_GC) $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
+# It would have each program that a test runs sleep for a second as it exits.
+QUICK_GO := $(FAST_GC) $(if $(RACE),CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race,go test)
 
 # Packages start in the order in which they are first named, so the longest come first.
 QUICK_PACKAGES = ./test/integration $$(go list ./... | grep -v /test/e2e/)
