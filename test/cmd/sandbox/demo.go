@@ -16,7 +16,7 @@ import (
 
 func demoCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "demo", Short: "Migrate and scale a MachineSet on a cluster of its own, printing each command", Args: cobra.NoArgs,
+		Use: "demo", Short: "Migrate, scale and roll back a MachineSet on a cluster of its own, printing each command", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir, err := os.MkdirTemp("", "capibridge-demo-")
 			if err != nil {

@@ -51,7 +51,8 @@ func Play(ctx context.Context, s *sandbox.Sandbox, out io.Writer) error {
 		{"Migrate them to Cluster API", p.migrate},
 		{"Scale up, as you always have", p.scaleUp},
 		{"Scale down, through Cluster API", p.scaleDown},
-		{"See that all is well", p.end},
+		{"See that all is well", p.inspect},
+		{"Roll back to the Machine API", p.rollBack},
 	} {
 		fmt.Fprintf(out, "\n## %d. %s\n", i+1, step.title)
 		if err := step.play(ctx); err != nil {
@@ -143,12 +144,54 @@ func (p *story) settle(ctx context.Context, n int) (machines []clusterv1.Machine
 	return machines, err
 }
 
-func (p *story) migrate(ctx context.Context) error {
+// untouchedBy checks that something writes nothing to Prism, and keeps every VM and Node.
+func (p *story) untouchedBy(ctx context.Context, do func(context.Context) error) error {
 	writes := len(p.Prism.Writes())
 	vms, nodes, err := p.workers(ctx)
 	if err != nil {
 		return err
 	}
+	if err := do(ctx); err != nil {
+		return err
+	}
+	vmsAfter, nodesAfter, err := p.workers(ctx)
+	switch made := p.Prism.Writes()[writes:]; {
+	case err != nil:
+		return err
+	case len(made) > 0:
+		return fmt.Errorf("it wrote to Prism: %v", made)
+	case !maps.Equal(vms, vmsAfter) || !maps.Equal(nodes, nodesAfter):
+		return fmt.Errorf("the VMs and Nodes were %v and %v, and are %v and %v", vms, nodes, vmsAfter, nodesAfter)
+	}
+	return nil
+}
+
+func (p *story) migrate(ctx context.Context) error {
+	if err := p.untouchedBy(ctx, p.handOver); err != nil {
+		return err
+	}
+	p.checked("the MachineDeployment owns all three. Prism saw no write, and the VM UUIDs and Node UIDs are the same.")
+	return nil
+}
+
+func (p *story) rollBack(ctx context.Context) error {
+	err := p.untouchedBy(ctx, func(ctx context.Context) error {
+		if _, err := p.run(ctx, "oc capi rollback "+set, "oc capi status"); err != nil {
+			return err
+		}
+		return p.Wait(ctx, func() error {
+			_, noneLeft := p.ReadyClusterAPIMachines(ctx, map[string]string{clusterv1.MachineDeploymentNameLabel: set}, 0)
+			_, running := p.ReadyWorkers(ctx, set, 2)
+			return errors.Join(noneLeft, running)
+		})
+	})
+	if err == nil {
+		p.checked("the Machine API has both workers, and Cluster API has none. Prism saw no write, and the VM UUIDs and Node UIDs are the same.")
+	}
+	return err
+}
+
+func (p *story) handOver(ctx context.Context) error {
 	if _, err := p.run(ctx, "oc capi migrate "+set); err != nil {
 		return err
 	}
@@ -161,21 +204,8 @@ func (p *story) migrate(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := p.run(ctx, "oc get machinedeployment -n "+names.MachineNamespace, "oc get machine.cluster.x-k8s.io -n "+names.MachineNamespace); err != nil {
-		return err
-	}
-
-	vmsAfter, nodesAfter, err := p.workers(ctx)
-	switch made := p.Prism.Writes()[writes:]; {
-	case err != nil:
-		return err
-	case len(made) > 0:
-		return fmt.Errorf("the migration wrote to Prism: %v", made)
-	case !maps.Equal(vms, vmsAfter) || !maps.Equal(nodes, nodesAfter):
-		return fmt.Errorf("the VMs and Nodes were %v and %v, and are %v and %v", vms, nodes, vmsAfter, nodesAfter)
-	}
-	p.checked("the MachineDeployment owns all three. Prism saw no write, and the VM UUIDs and Node UIDs are the same.")
-	return nil
+	_, err = p.run(ctx, "oc get machinedeployment -n "+names.MachineNamespace, "oc get machine.cluster.x-k8s.io -n "+names.MachineNamespace)
+	return err
 }
 
 func (p *story) ownedByDeployment(ctx context.Context, machine *clusterv1.Machine) error {
@@ -270,7 +300,7 @@ func (p *story) drainedFirst(node, uuid string, pods []corev1.Pod) error {
 	return nil
 }
 
-func (p *story) end(ctx context.Context) error {
+func (p *story) inspect(ctx context.Context) error {
 	if err := p.OperatorAvailable(ctx, ""); err != nil {
 		return err
 	}
