@@ -21,9 +21,10 @@ type reach struct{ techPreview, short bool }
 
 // TechPreview differs only in having authoritativeAPI, so a story that does not turn on that field is told once.
 var (
-	onDefault     = reach{short: true}
-	onBoth        = reach{short: true, techPreview: true}
-	inLongRunOnly = reach{}
+	onDefault           = reach{short: true}
+	onBoth              = reach{short: true, techPreview: true}
+	inLongRunOnly       = reach{}
+	onBothInLongRunOnly = reach{techPreview: true}
 )
 
 // together are stories that keep to their own sets, so they run at once.
@@ -32,7 +33,7 @@ var together = []story{
 	{"BornAskingForClusterAPI", bornAskingForClusterAPI, onBoth},
 	{"MachineWithNoSet", machineWithNoSet, onBoth},
 	{"CompletionIsRecordedLast", completionIsRecordedLast, onBoth},
-	{"GitOps", gitOps, onBoth},
+	{"GitOps", gitOps, onBothInLongRunOnly},
 	{"ScaleUpPastAHeldDeletion", scaleUpPastAHeldDeletion, onDefault},
 	{"DangerousWrites", dangerousWrites, onDefault},
 	{"DeletingAnUnmigratedSet", deletingAnUnmigratedSet, onDefault},
@@ -43,7 +44,7 @@ var together = []story{
 	{"RestoreTheMachineSetFirst", restored("setfirst", theMachineSetFirst), inLongRunOnly},
 	{"RollBackInTheMiddleOfARestore", rollBackInTheMiddleOfARestore, inLongRunOnly},
 	{"RestoreOverADetachedSet", restoreOverADetachedSet, inLongRunOnly},
-	{"LostObjects", lostObjects, onDefault},
+	{"LostObjects", lostObjects, inLongRunOnly},
 	{"CopiedObjects", copiedObjects, onDefault},
 	{"ScaledAndPutBack", scaledAndPutBack, onDefault},
 	{"TemplateEdits", templateEdits, onDefault},
@@ -55,7 +56,7 @@ var together = []story{
 var alone = []story{
 	{"BothSidesScaledAtOnce", bothSidesScaledAtOnce, onDefault},
 	{"CancelWhileAVMIsBeingMade", cancelWhileAVMIsBeingMade, onBoth},
-	{"CrashAfterEveryWrite", crashAfterEveryWrite, onBoth},
+	{"CrashAfterEveryWrite", crashAfterEveryWrite, onBothInLongRunOnly},
 	{"RequestsFailAtRandom", requestsFailAtRandom, onDefault},
 	{"Explore", exploreASample, inLongRunOnly},
 }
