@@ -9,3 +9,7 @@ const (
 	// knowing whether one of its name exists. Its value is a hash of the spec.
 	GeneratedOfflineAnnotation = "capibridge.openshift.io/generated-offline"
 )
+
+// MachineSetAnnotation, on a MachineDeployment, says whether a Machine API MachineSet stands in
+// front of it: "true" attaches a pool, and "false" detaches a migrated set. Removing it asks for nothing.
+const MachineSetAnnotation = "capibridge.openshift.io/machine-set"

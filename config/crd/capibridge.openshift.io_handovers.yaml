@@ -24,6 +24,9 @@ spec:
     - jsonPath: .spec.target
       name: Target
       type: string
+    - jsonPath: .spec.standalone
+      name: Standalone
+      type: boolean
     - jsonPath: .status.machines
       name: Machines
       type: integer
@@ -46,7 +49,7 @@ spec:
         description: |-
           Handover records which API controls a Machine API MachineSet, or a Machine
           that has no set, and is the parameter of the admission policy that fences the
-          Machine API off. The operator keeps one for each; admins only read them.
+          Machine API off. The operator keeps one for each, and for each pool; admins only read them.
         properties:
           apiVersion:
             description: |-
@@ -97,6 +100,10 @@ spec:
                 description: |-
                   restored is true from when this object comes from a backup, or is worked out from
                   restored objects, until the subject is whole. The others are given time to arrive.
+                type: boolean
+              standalone:
+                description: 'standalone is true of a pool: a MachineDeployment with
+                  no MachineSet in front of it.'
                 type: boolean
               subject:
                 description: subject is what moves between the APIs.
@@ -182,7 +189,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               conditions:
-                description: conditions are Synchronized, Migratable and Progressing.
+                description: conditions are Synchronized, Migratable, Progressing,
+                  and Detachable or Attachable.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -76,7 +76,15 @@ const (
 	// message says what is being waited for. It is false with the reason
 	// BlockedReason when a failed check keeps a request from starting.
 	ProgressingCondition = "Progressing"
+	// DetachableCondition says whether a detach would go ahead now. It is false
+	// if one would be refused, and unknown while one would have to wait.
+	DetachableCondition = "Detachable"
+	// AttachableCondition says the same of giving a pool a MachineSet.
+	AttachableCondition = "Attachable"
 )
+
+// ClusterAPICondition, on a Machine API MachineSet, is true while Cluster API has the set. Otherwise its reason is the phase.
+const ClusterAPICondition = "ClusterAPI"
 
 // Reasons of a Handover's conditions.
 const (
@@ -86,6 +94,8 @@ const (
 	SyncingReason          = "Syncing"
 	BlockedReason          = "Blocked"
 	ChecksPendingReason    = "ChecksPending"
+	// NeedsForceReason means that only a forced detach would go ahead.
+	NeedsForceReason = "NeedsForce"
 	// MachineSetMissingReason means that a migrated set's Machine API MachineSet is gone, or not restored yet.
 	MachineSetMissingReason = "MachineSetMissing"
 )
@@ -143,6 +153,9 @@ type HandoverSpec struct {
 	// restored objects, until the subject is whole. The others are given time to arrive.
 	// +optional
 	Restored bool `json:"restored,omitempty"`
+	// standalone is true of a pool: a MachineDeployment with no MachineSet in front of it.
+	// +optional
+	Standalone bool `json:"standalone,omitempty"`
 }
 
 // Check is one finding about whether the subject can move.
@@ -184,7 +197,7 @@ type HandoverStatus struct {
 	// +optional
 	// +listType=atomic
 	Checks []Check `json:"checks,omitempty"`
-	// conditions are Synchronized, Migratable and Progressing.
+	// conditions are Synchronized, Migratable, Progressing, and Detachable or Attachable.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -193,13 +206,14 @@ type HandoverStatus struct {
 
 // Handover records which API controls a Machine API MachineSet, or a Machine
 // that has no set, and is the parameter of the admission policy that fences the
-// Machine API off. The operator keeps one for each; admins only read them.
+// Machine API off. The operator keeps one for each, and for each pool; admins only read them.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.subject.kind`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.spec.phase`
 // +kubebuilder:printcolumn:name="Target",type=string,JSONPath=`.spec.target`
+// +kubebuilder:printcolumn:name="Standalone",type=boolean,JSONPath=`.spec.standalone`
 // +kubebuilder:printcolumn:name="Machines",type=integer,JSONPath=`.status.machines`
 // +kubebuilder:printcolumn:name="Synchronized",type=string,JSONPath=`.status.conditions[?(@.type=="Synchronized")].status`
 // +kubebuilder:printcolumn:name="Migratable",type=string,JSONPath=`.status.conditions[?(@.type=="Migratable")].status`
