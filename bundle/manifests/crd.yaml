@@ -100,6 +100,16 @@ spec:
                 - Unmanaged
                 - Removed
                 type: string
+              pluralNames:
+                default: ClusterAPI
+                description: |-
+                  pluralNames is the API that oc reaches by the bare names machines, machinesets and
+                  machinehealthchecks: ClusterAPI or MachineAPI. MachineAPI runs a small aggregated
+                  API server, and no namespace can finish being deleted while both its pods are down.
+                enum:
+                - ClusterAPI
+                - MachineAPI
+                type: string
               prism:
                 default: {}
                 description: prism says how to reach Prism Central.

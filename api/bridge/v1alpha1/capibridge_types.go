@@ -145,6 +145,12 @@ type CAPIBridgeSpec struct {
 	// +optional
 	// +kubebuilder:default=Normal
 	LogLevel LogLevel `json:"logLevel,omitempty"`
+	// pluralNames is the API that oc reaches by the bare names machines, machinesets and
+	// machinehealthchecks: ClusterAPI or MachineAPI. MachineAPI runs a small aggregated
+	// API server, and no namespace can finish being deleted while both its pods are down.
+	// +optional
+	// +kubebuilder:default=ClusterAPI
+	PluralNames PluralNames `json:"pluralNames,omitempty"`
 	// prism says how to reach Prism Central.
 	// +optional
 	// +kubebuilder:default={}

@@ -1,0 +1,10 @@
+package names
+
+// What makes plural names reach the Machine API, when the CAPIBridge asks for that.
+const (
+	// PluralNamesServer names a Deployment in OperatorNamespace, with its Service and its account.
+	PluralNamesServer = "capibridge-plural-names"
+	// PluralNamesAPIService is served by that Deployment. It must be deleted first:
+	// while it has no server, no namespace can finish being deleted.
+	PluralNamesAPIService = "v1capibridge.machine.openshift.io"
+)
