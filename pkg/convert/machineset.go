@@ -148,7 +148,8 @@ func ToMachineSet(in *Set, opts Options) (*mapiv1beta1.MachineSet, error) {
 
 	selector := ptr.Deref(from.Selector, usualSelector(md.Name, template.Labels))
 	template.Labels = merge(template.Labels, selector.MatchLabels)
-	annotations := portable(md.Annotations)
+	setLabels, annotations := portable(md.Labels), portable(md.Annotations)
+	delete(setLabels, argoInstanceLabel)
 	for capi, mapi := range map[string]string{
 		clusterv1.AutoscalerMinSizeAnnotation: mapiAutoscalerMin,
 		clusterv1.AutoscalerMaxSizeAnnotation: mapiAutoscalerMax,
@@ -161,7 +162,7 @@ func ToMachineSet(in *Set, opts Options) (*mapiv1beta1.MachineSet, error) {
 		TypeMeta: metav1.TypeMeta{APIVersion: mapiv1beta1.GroupVersion.String(), Kind: "MachineSet"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: from.nameFor(md.Name), Namespace: md.Namespace,
-			Labels: merge(portable(md.Labels)), Annotations: merge(annotations),
+			Labels: merge(setLabels), Annotations: merge(annotations),
 		},
 		Spec: mapiv1beta1.MachineSetSpec{
 			Replicas:        ptr.To(ptr.Deref(md.Spec.Replicas, 1)),

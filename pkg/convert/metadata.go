@@ -89,6 +89,7 @@ func boundToObject(key string) bool {
 	switch key {
 	case corev1.LastAppliedConfigAnnotation,
 		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "autoscaling.openshift.io/machineautoscaler",
+		"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace",
 		"machine.openshift.io/vCPU", "machine.openshift.io/memoryMb",
 		names.MAPIInstanceStateAnnotation, names.MAPIPowerStateAnnotation:
 		return true
