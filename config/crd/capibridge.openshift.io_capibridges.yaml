@@ -505,6 +505,11 @@ spec:
                       required:
                       - type
                       type: object
+                    machineSet:
+                      description: |-
+                        machineSet, if true, puts a Machine API MachineSet in front of each MachineDeployment, for
+                        oc scale machineset and the autoscaler. It needs platform Nutanix and the MachineAPI capability.
+                      type: boolean
                     memorySize:
                       anyOf:
                       - type: integer

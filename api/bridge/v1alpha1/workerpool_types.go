@@ -18,6 +18,10 @@ type WorkerPool struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Replicas *int32 `json:"replicas,omitempty"`
+	// machineSet, if true, puts a Machine API MachineSet in front of each MachineDeployment, for
+	// oc scale machineset and the autoscaler. It needs platform Nutanix and the MachineAPI capability.
+	// +optional
+	MachineSet *bool `json:"machineSet,omitempty"`
 	// failureDomains spreads the workers, with one MachineDeployment for each.
 	// +optional
 	// +kubebuilder:validation:MaxItems=32

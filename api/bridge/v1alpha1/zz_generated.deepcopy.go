@@ -443,6 +443,11 @@ func (in *WorkerPool) DeepCopyInto(out *WorkerPool) {
 		*out = new(int32)
 		**out = **in
 	}
+	if in.MachineSet != nil {
+		in, out := &in.MachineSet, &out.MachineSet
+		*out = new(bool)
+		**out = **in
+	}
 	if in.FailureDomains != nil {
 		in, out := &in.FailureDomains, &out.FailureDomains
 		*out = make([]string, len(*in))

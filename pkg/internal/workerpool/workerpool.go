@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -106,6 +107,9 @@ func Sets(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *configv1.Infras
 		}
 		for j, warning := range set.Warnings {
 			set.Warnings[j] = poolPaths.Replace(warning)
+		}
+		if pool.MachineSet != nil {
+			metav1.SetMetaDataAnnotation(&set.Deployment.ObjectMeta, names.MachineSetAnnotation, strconv.FormatBool(*pool.MachineSet))
 		}
 		sets = append(sets, set)
 	}

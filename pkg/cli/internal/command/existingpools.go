@@ -22,10 +22,13 @@ import (
 // existingPools is what generate knows of the pools and sets that a cluster has already.
 type existingPools struct {
 	// complete is true if it was read from the cluster, so that a name which it lacks is free.
-	complete    bool
-	mapiSets    []mapiv1beta1.MachineSet
-	deployments []clusterv1.MachineDeployment
-	templates   []infrav1.NutanixMachineTemplate
+	complete bool
+	// noMachineAPI is true of a cluster that does not serve the Machine API's kinds.
+	noMachineAPI bool
+	mapiSets     []mapiv1beta1.MachineSet
+	handovers    []bridgev1.Handover
+	deployments  []clusterv1.MachineDeployment
+	templates    []infrav1.NutanixMachineTemplate
 	// pending maps the names of MachineDeployments that the operator has yet to create to their pool in the CAPIBridge.
 	pending map[string]string
 }
@@ -35,19 +38,27 @@ func readExistingPools(ctx context.Context, c client.Client, config *bridgev1.CA
 		sets        mapiv1beta1.MachineSetList
 		deployments clusterv1.MachineDeploymentList
 		templates   infrav1.NutanixMachineTemplateList
+		handovers   bridgev1.HandoverList
+		unserved    []client.ObjectList
 	)
 	// Only a kind that the cluster does not serve counts as having no objects.
 	listServed := func(what string, into client.ObjectList) error {
-		if err := c.List(ctx, into, client.InNamespace(names.MachineNamespace)); err != nil && !meta.IsNoMatchError(err) {
+		if err := c.List(ctx, into, client.InNamespace(names.MachineNamespace)); meta.IsNoMatchError(err) {
+			unserved = append(unserved, into)
+		} else if err != nil {
 			return fmt.Errorf("listing %s: %w", what, err)
 		}
 		return nil
 	}
-	err := cmp.Or(listServed("MachineSets", &sets), listServed("MachineDeployments", &deployments), listServed("NutanixMachineTemplates", &templates))
+	err := cmp.Or(listServed("MachineSets", &sets), listServed("MachineDeployments", &deployments),
+		listServed("NutanixMachineTemplates", &templates), listServed("Handovers", &handovers))
 	if err != nil {
 		return existingPools{}, err
 	}
-	e := existingPools{complete: true, mapiSets: sets.Items, deployments: deployments.Items, templates: templates.Items, pending: map[string]string{}}
+	e := existingPools{
+		complete: true, noMachineAPI: slices.Contains(unserved, client.ObjectList(&sets)),
+		mapiSets: sets.Items, handovers: handovers.Items, deployments: deployments.Items, templates: templates.Items, pending: map[string]string{},
+	}
 	for _, pool := range config.Spec.WorkerPools {
 		created := slices.ContainsFunc(config.Status.WorkerPools, func(s bridgev1.WorkerPoolStatus) bool {
 			return s.Name == pool.Name && s.State == bridgev1.WorkerPoolCreated
@@ -85,10 +96,20 @@ func (e existingPools) mapiSet(name string) string {
 			return set.Name
 		}
 	}
-	if md := e.deployment(name); md != nil && md.Labels[names.HandoverLabel] != "" {
+	if md := e.deployment(name); md != nil && e.isMigratedSet(md) {
 		return name
 	}
 	return ""
+}
+
+// isMigratedSet holds even while the MachineSet is missing, as in a restore. A pool has a Handover too.
+func (e existingPools) isMigratedSet(md *clusterv1.MachineDeployment) bool {
+	name := md.Labels[names.HandoverLabel]
+	if at := slices.IndexFunc(e.handovers, func(h bridgev1.Handover) bool { return h.Name == name }); at >= 0 {
+		return !e.handovers[at].Spec.Standalone
+	}
+	// An export has no Handovers. Only a set has a count that two APIs agree on.
+	return name != "" && md.Annotations[names.SyncedReplicasAnnotation] != ""
 }
 
 func (e existingPools) taken(name string) bool {
@@ -122,7 +143,10 @@ func (e existingPools) find(name string) (pooledit.Pool, error) {
 		return pool, err
 	}
 	members := pooledit.Members(name, e.deployments)
-	if !slices.ContainsFunc(members, func(md *clusterv1.MachineDeployment) bool { return e.mapiSet(md.Name) == "" }) {
+	madeAsPool := func(md *clusterv1.MachineDeployment) bool {
+		return e.mapiSet(md.Name) == "" || md.Annotations[names.PoolAnnotation] != "" || md.Annotations[names.MachineSetAnnotation] != ""
+	}
+	if !slices.ContainsFunc(members, madeAsPool) {
 		// The installer's numbered MachineSets are not a pool, and leave its name free.
 		return pool, nil
 	}

@@ -196,6 +196,7 @@ func TestGenerateRefusesANameThatIsNotAPools(t *testing.T) {
 		"oc edit machineset " + web: func(c *cluster) {
 			c.applyPool("web --subnet vlan")
 			edit(c, web, func(md *clusterv1.MachineDeployment) { md.Labels[names.HandoverLabel] = web })
+			c.addHandover(bridgev1.SubjectMachineSet, web)
 		},
 		"oc edit capibridge cluster": func(c *cluster) {
 			config := &bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: names.Config}}

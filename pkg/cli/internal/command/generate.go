@@ -58,6 +58,9 @@ its MachineDeployments and NutanixMachineTemplates too.`,
   # Six workers over two failure domains
   oc capi generate web --replicas 6 --failure-domain rack-a --failure-domain rack-b
 
+  # Workers that 'oc scale machineset' and the autoscaler can scale
+  oc capi generate batch --replicas 1 --machineset | oc apply -f -
+
   # From a pool definition
   oc capi generate -f pool.yaml`,
 		Args:              cobra.MaximumNArgs(1),
@@ -70,10 +73,14 @@ its MachineDeployments and NutanixMachineTemplates too.`,
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Cluster = &id }), "element", "The Prism Element")
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Subnets = append(flags.Subnets, id) }), "subnet", "A subnet, the primary one first; can be repeated")
 	cmd.Flags().BoolVar(&g.overwrite, "overwrite", false, "Print the pool as if it were new, so that applying it resets every setting that is not given")
+	machineSet := cmd.Flags().Bool("machineset", false, "Put a Machine API MachineSet in front of the pool, for 'oc scale machineset' and the autoscaler")
 	outputFormat := output.Flag(cmd, output.YAML, output.YAML, output.JSON)
 	cmd.RunE = action(func(ctx context.Context, args []string) error {
 		if len(args)+len(files) == 0 {
 			return usagef("give a NAME, or pool definitions with -f")
+		}
+		if cmd.Flags().Changed("machineset") {
+			flags.MachineSet = machineSet
 		}
 		if err := g.readFiles(files); err != nil {
 			return err
@@ -248,6 +255,9 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 			return nil, fmt.Errorf("%s: %w", where, err)
 		}
 		sets, err := g.sets(pool, fullName, infra)
+		if err == nil && ptr.Deref(pool.MachineSet, false) {
+			err = g.checkAttachable(sets)
+		}
 		errs = append(errs, fieldErrors(where, nil, err)...)
 		errs = append(errs, fieldErrors(where, nil, claims.Claim(sets))...)
 		for _, set := range sets {
@@ -258,6 +268,25 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		}
 	}
 	return out, errors.Join(errs...)
+}
+
+// checkAttachable makes the operator's checks, so that a pool does not ask for a MachineSet that it will never get.
+func (g *generation) checkAttachable(sets []*convert.Set) error {
+	cluster := platform.Resolve(g.infra, g.config)
+	switch {
+	case cluster.Type != configv1.NutanixPlatformType:
+		return fmt.Errorf("machineSet: the cluster's platform is %s, and the Machine API's controllers run only on platform Nutanix; "+
+			"leave out --machineset, and scale with 'oc scale machinedeployment'", cluster.Type)
+	case g.existing.noMachineAPI:
+		return errors.New("machineSet: the cluster lacks the MachineAPI capability, so it has no MachineSets; " +
+			"enable that, or leave out --machineset and scale with 'oc scale machinedeployment'")
+	}
+	for _, set := range sets {
+		if _, err := convert.PoolToMachineSet(set, convert.Options{Infrastructure: cluster.Infrastructure}); err != nil {
+			return fmt.Errorf("machineSet: MachineDeployment %s has no Machine API form: %s", set.Deployment.Name, err.Error())
+		}
+	}
+	return nil
 }
 
 // fullName puts the infrastructure name before a pool's, unless the name is that of a

@@ -46,9 +46,10 @@ Each method is safe to run twice, writes nothing on an error, and never copies a
 			Long: `Add capibridge to the manifests of an installer-provisioned cluster.
 
 Each worker MachineSet becomes a worker pool, and its file moves to ` + installer.ReplacedFolder + `/, so Cluster API
-makes every worker and the Machine API makes none.`,
+makes every worker and the Machine API makes none. With --machinesets, the operator gives each pool a
+MachineSet of the same name again, by which to scale it.`,
 			Example: `  openshift-install create manifests --dir mycluster
-  oc capi install ipi --dir mycluster --image registry.example.com/capibridge:v1
+  oc capi install ipi --dir mycluster --image registry.example.com/capibridge:v1 --machinesets
   openshift-install create cluster --dir mycluster`,
 		}),
 		a.methodCommand(installer.Assisted, &cobra.Command{
@@ -57,7 +58,7 @@ makes every worker and the Machine API makes none.`,
 
 An install-config.yaml is read if there is one. The service's placeholders for Prism are left out.
 The token for --upload comes from --token-file, or from $` + tokenVariable + `.`,
-			Example: `  oc capi install assisted --image registry.example.com/capibridge:v1 --workers 3 \
+			Example: `  oc capi install assisted --image registry.example.com/capibridge:v1 --workers 3 --machinesets \
     --prism-central prism.example.com --element element-a --subnet vlan-120 \
     --upload https://assisted.example.com --cluster-id 0b9c7c2e-5d0e-4a3c-9a57-1f2e3d4c5b6a --token-file token`,
 		}),
@@ -66,7 +67,7 @@ The token for --upload comes from --token-file, or from $` + tokenVariable + `.`
 			Long: `Write extra manifests for the Agent-based Installer into openshift/, from install-config.yaml.
 
 There, compute replicas count the hosts that boot the ISO. --workers counts those that Cluster API makes.`,
-			Example: `  oc capi install agent --dir mycluster --image registry.example.com/capibridge:v1 --workers 3
+			Example: `  oc capi install agent --dir mycluster --image registry.example.com/capibridge:v1 --workers 3 --machinesets
   openshift-install agent create image --dir mycluster`,
 		}),
 		a.methodCommand(installer.UPI, &cobra.Command{
@@ -100,6 +101,7 @@ func (a *app) methodCommand(method installer.Method, cmd *cobra.Command) *cobra.
 	flags.StringVar(&r.InstallConfig, "install-config", "", "An install-config.yaml to read in place of the directory's")
 	flags.StringVar(&r.BootImageURL, "boot-image-url", "", "Where Prism downloads RHCOS from, on a disconnected cluster")
 	flags.StringArrayVar(&i.poolFiles, "pool", nil, "A file of pool definitions, which add to the installer's pool or replace it by name")
+	flags.BoolVar(&r.MachineSets, "machinesets", false, "Put a Machine API MachineSet in front of each pool, for 'oc scale machineset' and the autoscaler")
 	pool := poolFlags(cmd)
 	r.Customize = func(p *bridgev1.WorkerPool) { overlayPool(p, pool) }
 	if method != installer.IPI {
@@ -175,6 +177,9 @@ func (i *installation) run(ctx context.Context, _ []string) error {
 	}
 	for _, pool := range changes.Config.WorkerPools {
 		where := strings.TrimSuffix(" in "+strings.Join(pool.FailureDomains, ", "), " in ")
+		if ptr.Deref(pool.MachineSet, false) {
+			where += ", with a MachineSet in front"
+		}
 		i.notef("Pool %s: %s%s.", pool.Name, output.Plural(int(ptr.Deref(pool.Replicas, workerpool.DefaultReplicas)), "worker"), where)
 	}
 	if !i.dryRun {

@@ -117,6 +117,7 @@ func parseGPU(value string) mapiv1.NutanixGPU {
 // overlayPool lays flags over a pool. A list replaces the pool's, and labels and annotations add to them.
 func overlayPool(pool, flags *bridgev1.WorkerPool) {
 	pool.Replicas = cmp.Or(flags.Replicas, pool.Replicas)
+	pool.MachineSet = cmp.Or(flags.MachineSet, pool.MachineSet)
 	pool.Cluster = cmp.Or(flags.Cluster, pool.Cluster)
 	pool.Image = cmp.Or(flags.Image, pool.Image)
 	pool.Project = cmp.Or(flags.Project, pool.Project)

@@ -25,6 +25,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/input"
 )
 
 // Method is a way to install OpenShift.
@@ -76,6 +77,8 @@ type Request struct {
 	// Prism and BootImageURL replace what the install-config says, field by field.
 	Prism        bridgev1.Prism
 	BootImageURL string
+	// MachineSets puts a MachineSet in front of each pool that does not say otherwise.
+	MachineSets bool
 	// Customize changes each of the installer's pools.
 	Customize func(*bridgev1.WorkerPool)
 	// Pools add to the installer's, and replace those of the same name.
@@ -103,6 +106,10 @@ type preparation struct {
 	Changes
 	// infrastructure is known only for IPI.
 	infrastructure *configv1.Infrastructure
+	// noMachineAPI says why the cluster will have no Machine API controllers, or is empty.
+	noMachineAPI string
+	// autoscalers are the MachineAutoscalers among the manifests.
+	autoscalers []input.Document
 	// sources names the file behind each pool.
 	sources map[string]string
 	errs    []error
@@ -132,6 +139,7 @@ func Prepare(r Request) (*Changes, error) {
 	if len(p.errs) == 0 {
 		p.customize()
 		p.checkPools()
+		p.checkMachineSets()
 	}
 	if len(p.errs) == 0 {
 		p.layOut()

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	configv1 "github.com/openshift/api/config/v1"
 	mapiv1 "github.com/openshift/api/machine/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,6 +21,7 @@ type installConfig struct {
 		Nutanix *nutanixPlatform `json:"nutanix"`
 		None    *struct{}        `json:"none"`
 	} `json:"platform"`
+	Capabilities configv1.ClusterVersionCapabilitiesSpec `json:"capabilities"`
 
 	// source is where it was read, for messages.
 	source string

@@ -23,8 +23,8 @@ import (
 )
 
 // fromManifests turns each MachineSet that 'create manifests' wrote into a pool,
-// and takes the file away. With no MachineSet the Machine API creates no worker,
-// and its operator's count of workers is met.
+// and takes the file away, or the Machine API would make the workers before the
+// operator runs. With no MachineSet, the Machine API operator's count of workers is met.
 func (p *preparation) fromManifests() {
 	docs := p.readFolders("manifests", installerFolder)
 	if len(p.errs) > 0 {
@@ -39,6 +39,7 @@ func (p *preparation) fromManifests() {
 	}
 	if config != nil && config.Platform.Nutanix != nil {
 		p.readBootImage(config)
+		p.noMachineAPI = p.whyNoMachineAPI(config)
 	}
 	p.overlay()
 
@@ -56,7 +57,7 @@ func (p *preparation) fromManifests() {
 		case doc.Kind == "MachineSet" && doc.Group() != clusterv1.GroupVersion.Group:
 			p.fail("%s: apiVersion: must be %s, not %q", doc, mapiv1beta1.GroupVersion, doc.APIVersion)
 		case doc.Kind == "MachineAutoscaler":
-			p.warn("%s: will find no MachineSet, and OpenShift's autoscaler cannot scale a MachineDeployment", doc)
+			p.autoscalers = append(p.autoscalers, doc)
 		}
 	}
 	// An earlier run has set these aside. Those of an earlier cluster in this directory do not count.

@@ -54,6 +54,7 @@ func (p *preparation) fromInstallConfig() {
 	if config.Platform.Nutanix != nil {
 		p.readPlatform(config)
 	}
+	p.noMachineAPI = p.whyNoMachineAPI(config)
 	prism := &p.Config.Prism
 	if p.Method == Agent {
 		// Infrastructure will have the address, and should stay the one place to change it.

@@ -25,11 +25,21 @@ func (p *preparation) customize() {
 	for _, own := range p.Pools {
 		pools, p.sources[own.Name] = append(pools, own.WorkerPool), own.File
 	}
+	for i := range pools {
+		if p.MachineSets && pools[i].MachineSet == nil {
+			pools[i].MachineSet = ptr.To(true)
+		}
+	}
 	p.Config.WorkerPools = pools
 }
 
 func (p *preparation) replaced(name string) bool {
 	return slices.ContainsFunc(p.Pools, func(own Pool) bool { return own.Name == name })
+}
+
+// where starts a message about a pool.
+func (p *preparation) where(pool bridgev1.WorkerPool) string {
+	return strings.TrimPrefix(strings.TrimSpace(p.sources[pool.Name]+": pool "+pool.Name), ": ")
 }
 
 // checkPools converts each pool as the operator will, so that a mistake shows
@@ -49,7 +59,7 @@ func (p *preparation) checkPools() {
 
 	claims, size := workerpool.Claims{}, workerpool.Size{}
 	for _, pool := range p.Config.WorkerPools {
-		where := strings.TrimPrefix(strings.TrimSpace(p.sources[pool.Name]+": pool "+pool.Name), ": ")
+		where := p.where(pool)
 		if err := size.Add(pool, prism); err != nil {
 			p.fail("%s: %w", where, err)
 			return

@@ -18,7 +18,7 @@ import (
 // manifestOf copies a member without what the cluster wrote on it. Everything
 // else has to be printed, because an apply removes what an earlier one set.
 func manifestOf(member *convert.Set) *convert.Set {
-	return &convert.Set{
+	out := &convert.Set{
 		Deployment: &clusterv1.MachineDeployment{
 			TypeMeta:   metav1.TypeMeta{APIVersion: clusterv1.GroupVersion.String(), Kind: "MachineDeployment"},
 			ObjectMeta: manifestMeta(*member.Deployment.ObjectMeta.DeepCopy()),
@@ -30,6 +30,24 @@ func manifestOf(member *convert.Set) *convert.Set {
 			Spec:       *member.Template.Spec.DeepCopy(),
 		},
 	}
+	dropBridgeMarks(out.Deployment.Spec.Template.Labels, out.Deployment.Spec.Template.Annotations)
+	return out
+}
+
+// dropBridgeMarks removes what the operator keeps on a pool. An apply leaves that alone, and a
+// saved copy would put stale values back, or tie a new MachineDeployment to another's Handover.
+func dropBridgeMarks(labels, annotations map[string]string) {
+	delete(labels, names.HandoverLabel)
+	for _, key := range []string{
+		names.ReleasedSetAnnotation, names.SyncedReplicasAnnotation, names.PendingReplicasAnnotation, names.SyncedTemplateAnnotation,
+	} {
+		delete(annotations, key)
+	}
+	for _, key := range []string{clusterv1.PausedAnnotation, clusterv1.MachineSkipRemediationAnnotation} {
+		if annotations[key] == names.BridgeMark {
+			delete(annotations, key)
+		}
+	}
 }
 
 func manifestMeta(live metav1.ObjectMeta) metav1.ObjectMeta {
@@ -37,8 +55,9 @@ func manifestMeta(live metav1.ObjectMeta) metav1.ObjectMeta {
 	for _, key := range []string{corev1.LastAppliedConfigAnnotation, clusterv1.RevisionAnnotation, names.GeneratedOfflineAnnotation} {
 		delete(out.Annotations, key)
 	}
-	// A client-side apply replaces a list whole, so one that holds more than Cluster API's own entry is printed whole.
-	if slices.ContainsFunc(live.Finalizers, func(f string) bool { return f != clusterv1.MachineDeploymentFinalizer }) {
+	dropBridgeMarks(out.Labels, out.Annotations)
+	// A client-side apply replaces a list whole, so one that holds more than the controllers' own entries is printed whole.
+	if slices.ContainsFunc(live.Finalizers, func(f string) bool { return f != clusterv1.MachineDeploymentFinalizer && f != names.Finalizer }) {
 		out.Finalizers = live.Finalizers
 	}
 	if slices.ContainsFunc(live.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind != clusterv1.ClusterKind }) {
@@ -53,7 +72,8 @@ func copyAs(model metav1.ObjectMeta, name string) metav1.ObjectMeta {
 	out := metav1.ObjectMeta{Name: name, Namespace: model.Namespace, Labels: maps.Clone(model.Labels), Annotations: maps.Clone(model.Annotations)}
 	toolNote := func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		return domain == "argocd.argoproj.io" || domain == "capibridge.openshift.io" || key == "app.kubernetes.io/instance"
+		ours := domain == "capibridge.openshift.io" && key != names.MachineSetAnnotation
+		return ours || domain == "argocd.argoproj.io" || key == "app.kubernetes.io/instance"
 	}
 	maps.DeleteFunc(out.Labels, toolNote)
 	maps.DeleteFunc(out.Annotations, toolNote)

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1 "github.com/openshift/api/machine/v1"
@@ -15,6 +16,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/hashname"
 	"github.com/capibridge/capibridge/pkg/internal/workerpool"
@@ -59,11 +62,17 @@ func (p Pool) Edit(given bridgev1.WorkerPool, infra *configv1.Infrastructure) ([
 		if err := editMachine(machine, given, converted[0].Deployment.Spec.Template); err != nil {
 			return nil, fmt.Errorf("MachineDeployment %s: %w", member.Deployment.Name, err)
 		}
+		if given.MachineSet != nil {
+			setEntry(&member.Deployment.Annotations, names.MachineSetAnnotation, strconv.FormatBool(*given.MachineSet))
+		}
 		before := vm.DeepCopy()
 		editVM(vm, given, converted[0].Template.Spec.Template.Spec)
 		if machine.Spec.FailureDomain == "" {
 			editPlacement(vm, given, converted[0].Template.Spec.Template.Spec)
-		} else if len(given.FailureDomains) == 0 && (given.Cluster != nil || len(given.Subnets) > 0) {
+		} else if len(given.FailureDomains) > 0 {
+			// The domain takes their place, and a MachineSet in front could not keep them.
+			vm.Cluster, vm.Subnets = infrav1.NutanixResourceIdentifier{}, nil
+		} else if given.Cluster != nil || len(given.Subnets) > 0 {
 			warn(member, "is in failure domain %s, which takes the place of its Element and subnets", machine.Spec.FailureDomain)
 		}
 
