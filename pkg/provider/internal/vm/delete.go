@@ -62,7 +62,10 @@ func (m *Machine) deleteRecorded(ctx context.Context) error {
 		return Waiting(infrav1.DeletionBlockedReason, recheckAccess,
 			"%s; delete it in Prism Central, or remove the finalizer %s to keep it", m.describeSuccessor(*successor), infrav1.NutanixMachineFinalizer)
 	}
-	return m.confirmAbsent(ctx, infrav1.VMDeletingReason, confirmingMessage)
+	if err := m.confirmAbsent(ctx, infrav1.VMDeletingReason, confirmingMessage); err != nil {
+		return err
+	}
+	return m.Host.MayBeGone(ctx, m.UUID)
 }
 
 // deleteUnfinished settles a create that was under way, and deletes what came of it.

@@ -94,6 +94,8 @@ func (m *Machine) missing(ctx context.Context) error {
 			return m.polling("", probeSlot, message)
 		}
 		message = m.describeSuccessor(*successor)
+	} else if err := m.Host.MayBeGone(ctx, m.UUID); err != nil {
+		return err
 	}
 	return m.polling(infrav1.VMNotFoundReason, account.IdleSlot, message+"; it will not be recreated, so delete the Machine to replace it")
 }

@@ -47,6 +47,8 @@ type Host interface {
 	MayAdopt(ctx context.Context, uuid string) error
 	// HasNode says whether a Node runs on a VM.
 	HasNode(ctx context.Context, uuid string) (bool, error)
+	// MayBeGone is asked before a VM that Prism denies is taken to be gone.
+	MayBeGone(ctx context.Context, uuid string) error
 	// MayDelete is asked just before each step of a deletion that writes to Prism.
 	MayDelete(ctx context.Context, uuid string) error
 	// Event tells the user of a step.

@@ -37,6 +37,7 @@ const (
 	recheckSurplus = 10 * time.Second
 	recheckTwin    = 5 * time.Second
 	recheckUnread  = 3 * time.Second
+	recheckHidden  = 15 * time.Second
 	recheckBlocked = 30 * time.Second
 )
 
