@@ -50,29 +50,20 @@ spec:
       - rules:
         - apiGroups:
           - ""
+          resourceNames:
+          - coreos-bootimages
           resources:
           - configmaps
           verbs:
-          - create
           - get
-          - list
-          - watch
         - apiGroups:
           - ""
           resourceNames:
-          - capibridge-trusted-ca
+          - machine-approver-config
           resources:
           - configmaps
           verbs:
-          - delete
-          - update
-        - apiGroups:
-          - ""
-          resources:
-          - events
-          verbs:
-          - create
-          - patch
+          - get
         - apiGroups:
           - ""
           resources:
@@ -111,39 +102,6 @@ spec:
           - pods/eviction
           verbs:
           - create
-        - apiGroups:
-          - ""
-          resources:
-          - secrets
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - update
-          - watch
-        - apiGroups:
-          - addons.cluster.x-k8s.io
-          resources:
-          - clusterresourcesetbindings
-          - clusterresourcesets
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - patch
-          - update
-          - watch
-        - apiGroups:
-          - addons.cluster.x-k8s.io
-          resources:
-          - clusterresourcesets/finalizers
-          - clusterresourcesets/status
-          verbs:
-          - get
-          - patch
-          - update
         - apiGroups:
           - admissionregistration.k8s.io
           resources:
@@ -270,32 +228,9 @@ spec:
         - apiGroups:
           - capibridge.openshift.io
           resources:
-          - externalcontrolplanes
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - patch
-          - update
-          - watch
-        - apiGroups:
-          - capibridge.openshift.io
-          resources:
           - handovers
           verbs:
-          - create
-          - delete
           - get
-          - list
-          - patch
-          - watch
-        - apiGroups:
-          - capibridge.openshift.io
-          resources:
-          - handovers/status
-          verbs:
-          - patch
         - apiGroups:
           - certificates.k8s.io
           resources:
@@ -321,42 +256,9 @@ spec:
         - apiGroups:
           - cluster.x-k8s.io
           resources:
-          - clusters
-          - machinedeployments
-          - machinedeployments/finalizers
-          - machinedeployments/status
-          - machinehealthchecks
-          - machinepools
-          - machinepools/finalizers
-          - machinepools/status
           - machines
-          - machines/finalizers
-          - machines/status
-          - machinesets
-          - machinesets/finalizers
-          - machinesets/status
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - patch
-          - update
-          - watch
-        - apiGroups:
-          - cluster.x-k8s.io
-          resources:
-          - clusters/finalizers
-          - clusters/status
-          - machinedrainrules
-          - machinehealthchecks/finalizers
-          - machinehealthchecks/status
           verbs:
           - get
-          - list
-          - patch
-          - update
-          - watch
         - apiGroups:
           - config.openshift.io
           resources:
@@ -391,112 +293,10 @@ spec:
           - list
           - watch
         - apiGroups:
-          - events.k8s.io
-          resources:
-          - events
-          verbs:
-          - create
-          - patch
-        - apiGroups:
-          - infrastructure.cluster.x-k8s.io
-          resources:
-          - nutanixclusters
-          - nutanixfailuredomains
-          - nutanixmachines
-          - nutanixmachinetemplates
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - patch
-          - update
-          - watch
-        - apiGroups:
-          - infrastructure.cluster.x-k8s.io
-          resources:
-          - nutanixclusters/status
-          - nutanixmachines/status
-          - nutanixmachinetemplates/status
-          - nutanixpreflights/status
-          verbs:
-          - patch
-        - apiGroups:
-          - infrastructure.cluster.x-k8s.io
-          resources:
-          - nutanixpreflights
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - patch
-          - watch
-        - apiGroups:
-          - machine.openshift.io
-          resources:
-          - machinehealthchecks
-          verbs:
-          - get
-          - list
-          - watch
-        - apiGroups:
-          - machine.openshift.io
-          resources:
-          - machines
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - patch
-          - watch
-        - apiGroups:
-          - machine.openshift.io
-          resources:
-          - machines/status
-          - machinesets/status
-          verbs:
-          - patch
-        - apiGroups:
-          - machine.openshift.io
-          resources:
-          - machinesets
-          verbs:
-          - delete
-          - get
-          - list
-          - patch
-          - watch
-        - apiGroups:
-          - machine.openshift.io
-          resources:
-          - machinesets/finalizers
-          verbs:
-          - update
-        - apiGroups:
-          - monitoring.coreos.com
-          resources:
-          - prometheusrules
-          verbs:
-          - create
-        - apiGroups:
-          - monitoring.coreos.com
-          resourceNames:
-          - capibridge-operator-down
-          resources:
-          - prometheusrules
-          verbs:
-          - delete
-          - get
-          - update
-        - apiGroups:
           - rbac.authorization.k8s.io
           resources:
           - clusterrolebindings
           - clusterroles
-          - rolebindings
-          - roles
           verbs:
           - create
           - get
@@ -517,14 +317,25 @@ spec:
         - apiGroups:
           - rbac.authorization.k8s.io
           resourceNames:
-          - capibridge-cluster-api-core
-          - capibridge-provider
+          - capibridge-operator-olm
+          resources:
+          - clusterroles
+          verbs:
+          - bind
+        - apiGroups:
+          - rbac.authorization.k8s.io
           resources:
           - rolebindings
-          - roles
           verbs:
-          - delete
-          - update
+          - create
+        - apiGroups:
+          - rbac.authorization.k8s.io
+          resourceNames:
+          - capibridge-operator-olm
+          resources:
+          - rolebindings
+          verbs:
+          - get
         - apiGroups:
           - storage.k8s.io
           resources:
@@ -649,86 +460,6 @@ spec:
                   name: capibridge-trusted-ca
                   optional: true
                 name: trust
-      permissions:
-      - rules:
-        - apiGroups:
-          - ""
-          resources:
-          - configmaps
-          - serviceaccounts
-          - services
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - update
-          - watch
-        - apiGroups:
-          - ""
-          resources:
-          - events
-          verbs:
-          - create
-          - patch
-        - apiGroups:
-          - ""
-          resources:
-          - pods
-          verbs:
-          - list
-          - watch
-        - apiGroups:
-          - ""
-          resourceNames:
-          - cluster-api-workload
-          resources:
-          - serviceaccounts/token
-          verbs:
-          - create
-        - apiGroups:
-          - apps
-          resources:
-          - deployments
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - update
-          - watch
-        - apiGroups:
-          - coordination.k8s.io
-          resources:
-          - leases
-          verbs:
-          - create
-          - get
-          - update
-        - apiGroups:
-          - networking.k8s.io
-          resources:
-          - networkpolicies
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - update
-          - watch
-        - apiGroups:
-          - rbac.authorization.k8s.io
-          resources:
-          - rolebindings
-          - roles
-          verbs:
-          - create
-          - delete
-          - get
-          - list
-          - update
-          - watch
-        serviceAccountName: capibridge-operator
     strategy: deployment
   installModes:
   - supported: false

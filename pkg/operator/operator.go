@@ -31,6 +31,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/version"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/olm"
 )
 
 const leaseName = names.OperatorServiceAccount
@@ -96,6 +97,13 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 
 	profile := &tlsProfile{}
 	if o.olm {
+		c, err := client.New(config, client.Options{})
+		if err != nil {
+			return err
+		}
+		if olm.Bind(ctx, c); ctx.Err() != nil {
+			return nil //nolint:nilerr // It was asked to stop.
+		}
 		newManager := func() (ctrl.Manager, error) { return newOperatorManager(config, o.manager, profile) }
 		if err := standBy(ctx, config, newManager); err != nil || ctx.Err() != nil {
 			return err

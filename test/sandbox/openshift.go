@@ -167,9 +167,10 @@ const BootImageURL = "https://mirror.sandbox.invalid/rhcos-9.6.20260801-0-nutani
 const userCABundle = "user-ca-bundle"
 
 func (s *Sandbox) namespacedObjects() (objects []client.Object) {
-	namespaces := []string{serviceca.ConfigNamespace, "openshift-config-managed", "openshift-cloud-credential-operator", "openshift-monitoring", guest.BootstrapNamespace}
-	if !s.options.NoMachineAPI {
-		namespaces = append(namespaces, names.MachineNamespace)
+	// The machines' namespace is in every payload, with or without the MachineAPI capability.
+	namespaces := []string{
+		serviceca.ConfigNamespace, "openshift-config-managed", "openshift-cloud-credential-operator", "openshift-monitoring",
+		guest.BootstrapNamespace, names.MachineNamespace,
 	}
 	for _, name := range namespaces {
 		objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})

@@ -47,7 +47,7 @@ type Options struct {
 	FeatureSet configv1.FeatureSet
 	// Platform is Nutanix if empty. The Machine API's controllers run only there.
 	Platform configv1.PlatformType
-	// NoMachineAPI leaves out the MachineAPI capability, with its namespace and CRDs.
+	// NoMachineAPI leaves out the MachineAPI capability, with its CRDs.
 	NoMachineAPI bool
 	// Infrastructure gives the cluster's name, Prism Elements and failure domains. Its addresses are replaced.
 	Infrastructure *configv1.Infrastructure

@@ -41,13 +41,20 @@ func TestAnUnusualCluster(t *testing.T) {
 	c.WaitForOperator(t, sandbox.DefaultVersion)
 	nothingIsInstalled()
 
-	t.Log("Given Prism's address, it needs only the machines' namespace.")
-	c.configure(t, fmt.Sprintf(`{"prism":{"address":%q,"port":%d}}`, c.PrismServer.Host, c.PrismServer.Port))
-	c.reports(t, "Available=True/NamespaceMissing", "Degraded=False")
+	t.Log("OLM has given it no Secrets but the machines', and that role can be bound nowhere else.")
+	for namespace, want := range map[string]string{names.MachineNamespace: "yes\n", "openshift-config": "no\n"} {
+		as := "--as=system:serviceaccount:" + names.OperatorNamespace + ":" + e2e.Operator
+		g.Expect(c.Run(t, "oc", "auth", "can-i", "get", "secrets", "--namespace="+namespace, as).Stdout).To(Equal(want), namespace)
+	}
+	for _, kind := range []string{"rolebinding", "clusterrolebinding"} {
+		g.Eventually(func() string {
+			return c.Run(t, "oc", "create", kind, "wider", "--clusterrole="+e2e.Operator+"-olm", "--user=someone", "--namespace=openshift-config", "--dry-run=server").Stderr
+		}, c.Timeout, time.Second).Should(ContainSubstring("may be bound only in"))
+	}
 
-	t.Log("It leaves someone else's CRD alone.")
+	t.Log("Given Prism's address, it leaves someone else's CRD alone.")
 	c.Apply(t, foreignCRD)
-	c.OC(t, "create", "namespace", names.MachineNamespace)
+	c.configure(t, fmt.Sprintf(`{"prism":{"address":%q,"port":%d}}`, c.PrismServer.Host, c.PrismServer.Port))
 	c.reports(t, "Available=False/ForeignCRDs", "Degraded=True/ForeignCRDs", "Conflicting=True/ForeignCRDs")
 	nothingIsInstalled()
 	g.Expect(c.OC(t, "get", "crd/clusters.cluster.x-k8s.io", "-o=jsonpath={.metadata.generation}")).To(Equal("1"))
@@ -79,7 +86,7 @@ func TestAnUnusualCluster(t *testing.T) {
 		g.Expect(c.OC(t, "capi", "uninstall")).To(HaveSuffix("capibridge is uninstalled, and controls no machine.\n"))
 		c.expectNoComponents(t, ",crds")
 		g.Expect(c.OC(t, "get", "--ignore-not-found", "namespace/"+names.OperatorNamespace, "clusteroperator/capibridge",
-			"crd/capibridges.capibridge.openshift.io", "clusterrole/"+e2e.Operator)).To(BeEmpty())
+			"crd/capibridges.capibridge.openshift.io", "clusterrole/"+e2e.Operator, "clusterrole/"+e2e.Operator+"-olm")).To(BeEmpty())
 	}
 	t.Log("oc capi uninstall removes OLM's copy, and the namespace.")
 	uninstall()

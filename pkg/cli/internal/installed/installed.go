@@ -122,6 +122,8 @@ func ReadOperator(ctx context.Context, c client.Client) (found Operator, err err
 	}
 	candidates := []Object{
 		named(deploymentKind, names.OperatorNamespace, packaging.OLMDeployment),
+		// OLM v0 leaves a bundle's ClusterRole behind.
+		named(rbacv1.SchemeGroupVersion.WithKind("ClusterRole"), "", packaging.OLMDeployment),
 		named(configv1.GroupVersion.WithKind("ClusterOperator"), "", names.ClusterOperator),
 	}
 	for _, file := range slices.Backward(packaging.Plain(packaging.DefaultImage)) {

@@ -18,6 +18,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/olm"
 )
 
 const (
@@ -74,8 +75,12 @@ func bundle(o BundleOptions) Files {
 	files["bundle/metadata/annotations.yaml"] = toYAML(map[string]map[string]string{"annotations": annotations})
 	files["bundle/manifests/"+packageName+".clusterserviceversion.yaml"] = objectYAML(csv)
 
+	for _, role := range olm.BundleRoles(grants()) {
+		role.SetNamespace("")
+		files["bundle/manifests/"+fileStem(role)+".yaml"] = objectYAML(role)
+	}
 	for _, m := range manifests(w) {
-		// The namespace is the admin's to create, and the CSV holds the Deployment and its permissions.
+		// The namespace is the admin's to create, and the CSV holds the Deployment and its cluster-wide permissions.
 		inCSV := m.name == "00_namespace" || m.name == "05_deployment" || strings.HasPrefix(m.name, "02_")
 		if namespace := m.object.GetNamespace(); !inCSV && (namespace == "" || namespace == names.OperatorNamespace) {
 			m.object.SetNamespace("")
@@ -126,12 +131,9 @@ func strategy(w components.Workload) olmv1alpha1.StrategyDetailsDeployment {
 	spec := w.Deployment().Spec
 	spec.Selector.MatchLabels["app.kubernetes.io/instance"] = packaging.OLMDeployment
 	spec.Template.Labels = spec.Selector.MatchLabels
-	g := grants()
 	return olmv1alpha1.StrategyDetailsDeployment{
-		DeploymentSpecs: []olmv1alpha1.StrategyDeploymentSpec{{Name: packaging.OLMDeployment, Spec: spec}},
-		Permissions:     []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: g.OperatorNamespace}},
-		// A bundle cannot grant anything in one namespace other than its own.
-		ClusterPermissions: []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: compactRules(slices.Concat(g.Cluster, g.MachineNamespace))}},
+		DeploymentSpecs:    []olmv1alpha1.StrategyDeploymentSpec{{Name: packaging.OLMDeployment, Spec: spec}},
+		ClusterPermissions: []olmv1alpha1.StrategyDeploymentPermissions{{ServiceAccountName: w.Name, Rules: compactRules(slices.Concat(grants().Cluster, olm.Rules()))}},
 	}
 }
 

@@ -101,7 +101,7 @@ func TestTheBundlePassesOLMsValidators(t *testing.T) {
 		}
 	}
 	for _, object := range bundle.Objects {
-		g.Expect(object.GetKind()).To(BeElementOf("ClusterServiceVersion", "CustomResourceDefinition", "Service", "Role", "RoleBinding", "NetworkPolicy", "ServiceMonitor", "PrometheusRule"))
+		g.Expect(object.GetKind()).To(BeElementOf("ClusterServiceVersion", "CustomResourceDefinition", "Service", "ClusterRole", "Role", "RoleBinding", "NetworkPolicy", "ServiceMonitor", "PrometheusRule"))
 	}
 
 	// OLM can delete what a bundle owns, and OLM v1 allows no dependencies.
@@ -250,5 +250,23 @@ func TestAlertsAndPanelsUseRealMetricsAndHaveRunbooks(t *testing.T) {
 	for _, query := range queries {
 		metric := strings.TrimSuffix(regexp.MustCompile(`capibridge_\w+`).FindString(query), "_bucket")
 		g.Expect(metric != "" && strings.Contains(source.String(), `"`+metric+`"`)).To(BeTrue(), "nothing exports the metric in %s", query)
+	}
+}
+
+// For all namespaces, OLM grants a CSV's permissions everywhere, as it does its clusterPermissions.
+func TestUnderOLMNoNamespacedRuleReachesAnotherNamespace(t *testing.T) {
+	g := NewWithT(t)
+	spec := strategy(operator(packaging.DefaultImage))
+	for _, permission := range slices.Concat(spec.Permissions, spec.ClusterPermissions) {
+		for _, rule := range permission.Rules {
+			g.Expect(rule.Resources).NotTo(ContainElement(BeElementOf("secrets", "deployments", "serviceaccounts", "serviceaccounts/token")))
+			g.Expect(rule.Verbs).NotTo(ContainElement(BeElementOf("*", "escalate", "impersonate")))
+			if slices.Contains(rule.Verbs, "bind") {
+				g.Expect(rule.ResourceNames).To(ConsistOf(packaging.OLMDeployment))
+			}
+			if slices.Contains(rule.Verbs, "update") || slices.Contains(rule.Verbs, "patch") || slices.Contains(rule.Verbs, "delete") {
+				g.Expect(rule.ResourceNames).NotTo(ContainElement(packaging.OLMDeployment), "it could lift the policy that limits the binding")
+			}
+		}
 	}
 }
