@@ -32,6 +32,8 @@ type Options struct {
 	ClusterName string
 	// Infrastructure, if set, is where failure domains are looked up.
 	Infrastructure *configv1.Infrastructure
+	// AllowUnknownFields makes an unknown key in a providerSpec a warning. The Machine API ignores such a key.
+	AllowUnknownFields bool
 }
 
 // Set is what a Machine API MachineSet becomes.

@@ -192,13 +192,19 @@ func TestARunningMachineIsAdoptedWhateverItsSettings(t *testing.T) {
 
 func TestSettingsThatActDifferentlyGiveWarnings(t *testing.T) {
 	for settings, want := range map[string]string{
-		`categories: [{key: a, value: b}, {key: a, value: c}]`:                                                          "categories[1]: a has several values",
-		`project: {name: research}`:                                                                                     "project: has no type",
-		`image: {type: name, name: <infra>-rhcos}`:                                                                      "looks like a placeholder",
-		`dataDisks: [{diskSize: 1Gi, deviceProperties: {deviceType: Disk, adapterType: SCSI}}]`:                         "SCSI index 0 is taken",
-		`{gpus: [{type: Name, name: "Tesla\u00a0T4"}]}`:                                                                 "hidden character",
-		`{image: {type: name, name: "rhcos "}}`:                                                                         "hidden character",
-		`{categories: [{key: a, value: "b\n"}]}`:                                                                        "hidden character",
+		`categories: [{key: a, value: b}, {key: a, value: c}]`:                                  "categories[1]: a has several values",
+		`project: {name: research}`:                                                             "project: has no type",
+		`image: {type: name, name: <infra>-rhcos}`:                                              "looks like a placeholder",
+		`dataDisks: [{diskSize: 1Gi, deviceProperties: {deviceType: Disk, adapterType: SCSI}}]`: "SCSI index 0 is taken",
+		`{image: {type: name, name: $NAME-rhcos}}`:                                              "image.name: \"$NAME-rhcos\" looks like a placeholder",
+		`{categories: [{key: <key>, value: a}]}`:                                                "categories[0].key: \"<key>\" looks like a placeholder",
+		`{categories: [{key: a, value: "${NAME}"}]}`:                                            "categories[0].value: \"${NAME}\" looks like a placeholder",
+		`{gpus: [{type: Name, name: <gpu>}]}`:                                                   "gpus[0].name: \"<gpu>\" looks like a placeholder",
+		`{failureDomain: {name: <domain>}}`:                                                     "failureDomain.name: \"<domain>\" looks like a placeholder",
+		`{categories: [{key: kubernetes-io-cluster-other, value: owned}]}`:                      "destroying that cluster deletes them",
+		`{gpus: [{type: Name, name: "Tesla\u00a0T4"}]}`:                                         "hidden character",
+		`{image: {type: name, name: "rhcos "}}`:                                                 "hidden character",
+		`{categories: [{key: a, value: "b\n"}]}`:                                                "hidden character",
 		`{bootType: SecureBoot, dataDisks: [{diskSize: 1Gi, deviceProperties: {deviceType: CDRom, adapterType: IDE}}]}`: "no IDE bus",
 	} {
 		g := NewWithT(t)

@@ -24,8 +24,12 @@ type FieldError struct {
 // FieldErrorType is a kind of fault.
 type FieldErrorType string
 
-// MalformedUUID is a UUID that has neither the shape of one nor that of a placeholder.
-const MalformedUUID FieldErrorType = "MalformedUUID"
+const (
+	// MalformedUUID is a UUID that has neither the shape of one nor that of a placeholder.
+	MalformedUUID FieldErrorType = "MalformedUUID"
+	// UnknownField is a key that Options.AllowUnknownFields would let pass.
+	UnknownField FieldErrorType = "UnknownField"
+)
 
 func (e FieldError) Error() string {
 	if e.Field == "" {
@@ -60,7 +64,11 @@ func (e *FieldErrors) add(path *field.Path, format string, args ...any) {
 func fieldErrors(faults decode.Faults) FieldErrors {
 	var out FieldErrors
 	for _, fault := range faults {
-		out = append(out, FieldError{Field: fault.Field, Detail: fault.Detail})
+		converted := FieldError{Field: fault.Field, Detail: fault.Detail}
+		if fault.Unknown {
+			converted.Type = UnknownField
+		}
+		out = append(out, converted)
 	}
 	return out
 }

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -48,6 +49,31 @@ func FailureDomains(in *configv1.Infrastructure) ([]*infrav1.NutanixFailureDomai
 	return out, c.err()
 }
 
+// FailureDomainWarnings names each failure domain that is in the same place as an earlier one, as a pasted one is.
+func FailureDomainWarnings(in *configv1.Infrastructure) []string {
+	var warnings []string
+	first := map[string]string{}
+	for _, domain := range definedDomains(in) {
+		c := &conversion{}
+		cluster, subnets := placement(domain)
+		var place []string
+		for _, subnet := range c.subnets(subnets, nil) {
+			place = append(place, subnet.String())
+		}
+		slices.Sort(place)
+		key := strings.Join(append(place, c.identifier(cluster, nil).String()), "\n")
+		switch earlier, repeated := first[key]; {
+		case c.err() != nil:
+			// FailureDomains reports that.
+		case repeated:
+			warnings = append(warnings, fmt.Sprintf("failure domains %q and %q have the same Prism Element and subnets, so they fail together", earlier, domain.Name))
+		default:
+			first[key] = domain.Name
+		}
+	}
+	return warnings
+}
+
 func definedDomains(in *configv1.Infrastructure) []configv1.NutanixFailureDomain {
 	if in == nil || in.Spec.PlatformSpec.Nutanix == nil {
 		return nil
@@ -78,6 +104,7 @@ func failureDomainName(name string) string {
 }
 
 func (c *conversion) failureDomain(name string, path *field.Path) string {
+	c.warnOfPlaceholder(name, path)
 	var defined []string
 	for _, domain := range definedDomains(c.Infrastructure) {
 		defined = append(defined, domain.Name)

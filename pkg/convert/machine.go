@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -117,9 +118,18 @@ func (c *conversion) machine(in *mapiv1beta1.MachineTemplateSpec, cluster string
 		c.warnSetAside(from.Labels, in.Spec.Labels, meta.Child("labels"))
 		c.warnSetAside(from.Annotations, in.Spec.Annotations, meta.Child("annotations"))
 		c.addNodeMetadata(&in.Spec, &out, path.Child("spec"))
+		c.warnOfOtherOwners(settings.vm.AdditionalCategories, cluster, path.Child("spec", "providerSpec", "value", "categories"))
 	}
 	from.record(out.Annotations)
 	return out, settings.vm
+}
+
+func (c *conversion) warnOfOtherOwners(categories []infrav1.NutanixCategoryIdentifier, cluster string, path *field.Path) {
+	for _, category := range categories {
+		if owner, ok := strings.CutPrefix(category.Key, "kubernetes-io-cluster-"); ok && owner != cluster && category.Value == "owned" {
+			c.warn(path, "%s gives the VMs to cluster %s, and destroying that cluster deletes them", category.Key, owner)
+		}
+	}
 }
 
 func (c *conversion) warnSetAside(aside, onNode map[string]string, path *field.Path) {

@@ -21,6 +21,9 @@ func (c *conversion) addNodeMetadata(spec *mapiv1beta1.MachineSpec, out *cluster
 	meta := path.Child("metadata")
 	c.checkLabels(spec.Labels, meta.Child("labels"))
 	c.checkKeys(spec.Annotations, meta.Child("annotations"))
+	for _, key := range slices.Sorted(maps.Keys(spec.Annotations)) {
+		c.warnOfPlaceholder(spec.Annotations[key], meta.Child("annotations").Key(key))
+	}
 	if spec.Name != "" || spec.GenerateName != "" || spec.Namespace != "" || len(spec.OwnerReferences) > 0 {
 		c.warn(meta, "only labels and annotations are kept; the Machine API ignores the rest too")
 	}

@@ -80,9 +80,12 @@ func (c *conversion) providerSpec(spec mapiv1beta1.ProviderSpec, path *field.Pat
 	}
 	var in mapiv1.NutanixMachineProviderConfig
 	unknown, unreadable := decode.Decoder{FoldCase: true}.Decode(raw, &in, path)
-	if c.running {
+	switch {
+	case c.running:
 		c.warnings = slices.Concat(c.warnings, fieldErrors(unknown), fieldErrors(unreadable))
-	} else {
+	case c.AllowUnknownFields:
+		c.warnings, c.unreadable = append(c.warnings, fieldErrors(unknown)...), append(c.unreadable, unreadable...)
+	default:
 		c.unreadable = slices.Concat(c.unreadable, unknown, unreadable)
 	}
 
@@ -134,10 +137,7 @@ func (c *conversion) identifier(in mapiv1.NutanixResourceIdentifier, path *field
 	name, uuid := ptr.Deref(in.Name, ""), ptr.Deref(in.UUID, "")
 	switch {
 	case in.Type == mapiv1.NutanixIdentifierName && name != "":
-		if placeholder.Likely(name) {
-			c.warn(path.Child("name"), "%q looks like a placeholder", name)
-		}
-		c.warnOfHiddenCharacters(name, path.Child("name"))
+		c.warnOfOddName(name, path.Child("name"))
 		return byName(name)
 	case in.Type == mapiv1.NutanixIdentifierUUID && uuids.Valid(uuid):
 		return infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierUUID, UUID: uuid}
@@ -153,8 +153,15 @@ func (c *conversion) identifier(in mapiv1.NutanixResourceIdentifier, path *field
 	return byName("unknown")
 }
 
-// warnOfHiddenCharacters is for a name that Prism matches exactly, where a pasted no-break space would be hard to find.
-func (c *conversion) warnOfHiddenCharacters(name string, path *field.Path) {
+func (c *conversion) warnOfPlaceholder(text string, path *field.Path) {
+	if placeholder.Likely(text) {
+		c.warn(path, "%q looks like a placeholder", text)
+	}
+}
+
+// warnOfOddName is for a name that Prism matches exactly, where a pasted no-break space would be hard to find.
+func (c *conversion) warnOfOddName(name string, path *field.Path) {
+	c.warnOfPlaceholder(name, path)
 	if name != strings.TrimSpace(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		c.warn(path, "%q has a hidden character, or a space at one end, and Prism must have exactly that name", name)
 	}
@@ -228,8 +235,8 @@ func (c *conversion) categories(in []mapiv1.NutanixCategory, path *field.Path) [
 		case len(earlier) > 0:
 			c.warn(path.Index(i), "%s has several values; new VMs get them all, where the Machine API gives only the last", category.Key)
 		}
-		c.warnOfHiddenCharacters(category.Key, path.Index(i).Child("key"))
-		c.warnOfHiddenCharacters(category.Value, path.Index(i).Child("value"))
+		c.warnOfOddName(category.Key, path.Index(i).Child("key"))
+		c.warnOfOddName(category.Value, path.Index(i).Child("value"))
 		values[category.Key] = append(values[category.Key], category.Value)
 	}
 	// Of repeats the last stays, so that the Machine API's winner is the same on the way back.
@@ -248,7 +255,7 @@ func (c *conversion) gpus(in []mapiv1.NutanixGPU, path *field.Path) []infrav1.Nu
 	for i, gpu := range in {
 		switch {
 		case gpu.Type == mapiv1.NutanixGPUIdentifierName && ptr.Deref(gpu.Name, "") != "":
-			c.warnOfHiddenCharacters(*gpu.Name, path.Index(i).Child("name"))
+			c.warnOfOddName(*gpu.Name, path.Index(i).Child("name"))
 			out = append(out, infrav1.NutanixGPU{Type: infrav1.NutanixGPUIdentifierName, Name: *gpu.Name})
 		case gpu.Type == mapiv1.NutanixGPUIdentifierName:
 			c.cannotCreate(path.Index(i).Child("name"), "is required when type is Name")

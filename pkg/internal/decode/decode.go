@@ -31,6 +31,9 @@ type Decoder struct {
 func (d Decoder) Decode(data []byte, into any, path *field.Path) (unknown, invalid Faults) {
 	run := decoding{Decoder: d}
 	run.value(data, reflect.ValueOf(into).Elem(), path)
+	for i := range run.unknown {
+		run.unknown[i].Unknown = true
+	}
 	return run.unknown, run.invalid
 }
 

@@ -13,6 +13,8 @@ type Fault struct {
 	// Field is the path from the root of the object, such as spec.replicas.
 	Field  string
 	Detail string
+	// Unknown is true of a key that the struct has no field for.
+	Unknown bool
 }
 
 func (f Fault) Error() string {

@@ -18,7 +18,7 @@ func FromInstaller(value string) bool {
 	return strings.HasSuffix(strings.TrimSuffix(value, "."), ".placeholder.address")
 }
 
-var likely = regexp.MustCompile(`<[^<>]+>|\$\{[^{}]+\}|\{\{.+\}\}|^(x{8}|y{8})-|[._]placeholder`)
+var likely = regexp.MustCompile(`<[^<>]+>|\$\{[^{}]+\}|\$\([^()]+\)|\$[A-Za-z_]|\{\{.+\}\}|^(x{8}|y{8})-|[._]placeholder`)
 
 // Likely says whether a value looks like a placeholder of an installer, a manual
 // or a templating tool. It could be a real name, so it only words a message.

@@ -61,6 +61,11 @@ func Names(pool bridgev1.WorkerPool, cluster string) []string {
 // Sets returns one Set for each of the pool's Names, with the replicas dealt out
 // in order. Errors are convert.FieldErrors, with paths within the pool.
 func Sets(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *configv1.Infrastructure) ([]*convert.Set, error) {
+	return NamedSets(pool, Names(pool, infra.Status.InfrastructureName), prism, infra)
+}
+
+// NamedSets is Sets with other names: one for each failure domain, or one if the pool has none.
+func NamedSets(pool bridgev1.WorkerPool, setNames []string, prism bridgev1.Prism, infra *configv1.Infrastructure) ([]*convert.Set, error) {
 	cluster := infra.Status.InfrastructureName
 	if cluster == "" {
 		return nil, convert.FieldErrors{{Detail: "the cluster has no infrastructure name yet"}}
@@ -81,7 +86,7 @@ func Sets(pool bridgev1.WorkerPool, prism bridgev1.Prism, infra *configv1.Infras
 		sets []*convert.Set
 		errs convert.FieldErrors
 	)
-	for i, name := range Names(pool, cluster) {
+	for i, name := range setNames {
 		domain := domains[i]
 		if slices.Contains(domains[:i], domain) {
 			errs = append(errs, convert.FieldError{Field: "failureDomains", Detail: fmt.Sprintf("lists %s twice", domain)})

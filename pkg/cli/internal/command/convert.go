@@ -26,9 +26,9 @@ import (
 
 func (a *app) convertCommand() *cobra.Command {
 	var (
-		files       []string
-		reader      = input.Reader{Stdin: a.In}
-		clusterName string
+		files   []string
+		reader  = input.Reader{Stdin: a.In}
+		options convert.Options
 	)
 	cmd := &cobra.Command{
 		Use:   "convert -f FILE|DIR|- [-f ...]",
@@ -47,14 +47,15 @@ Other kinds are skipped. If anything is wrong, the errors are listed and nothing
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "A YAML or JSON file, a folder of them, or - for standard input")
 	cmd.Flags().BoolVarP(&reader.Recursive, "recursive", "R", false, "Read the folders within a folder too")
-	cmd.Flags().StringVar(&clusterName, "cluster-name", "", "The cluster's infrastructure name, if the input does not give it")
+	cmd.Flags().StringVar(&options.ClusterName, "cluster-name", "", "The cluster's infrastructure name, in place of the one in the input")
+	cmd.Flags().BoolVar(&options.AllowUnknownFields, "allow-unknown-fields", false, allowUnknownUsage)
 	outputFormat := output.Flag(cmd, output.YAML, output.YAML, output.JSON)
 	cmd.RunE = action(func(context.Context, []string) error {
 		if len(files) == 0 {
 			return usagef("name the input with -f")
 		}
 		docs, err := reader.Read(files...)
-		batch := &batch{app: a, options: convert.Options{ClusterName: clusterName}}
+		batch := &batch{app: a, options: options}
 		batch.convert(docs)
 		if err := errors.Join(err, errors.Join(batch.errs...)); err != nil {
 			return err
@@ -139,6 +140,7 @@ func (b *batch) infrastructure(doc input.Document) {
 	}
 	domains, err := convert.FailureDomains(infra)
 	if b.report(doc, unreadable, err) {
+		b.add(doc, convert.FailureDomainWarnings(infra))
 		for _, domain := range domains {
 			b.add(doc, nil, domain)
 		}
@@ -159,11 +161,15 @@ func decodeObject(doc input.Document, into client.Object) decode.Faults {
 func (b *batch) machineSet(doc input.Document) {
 	in := &mapiv1beta1.MachineSet{}
 	unreadable := decodeObject(doc, in)
+	warnings := b.relabel(in.Spec.Template.Labels, in.Spec.Selector.MatchLabels, in.Labels)
 	set, err := convert.MachineSet(in, b.options)
 	if !b.report(doc, unreadable, err) {
 		return
 	}
-	b.add(doc, append(set.Warnings, b.caveats(set.Deployment.Spec.Template.Spec, in.Spec.Template.Labels)...), set.Template, set.Deployment)
+	if annotations := set.Deployment.Annotations; annotations[clusterv1.AutoscalerMinSizeAnnotation]+annotations[clusterv1.AutoscalerMaxSizeAnnotation] != "" {
+		warnings = append(warnings, "it is autoscaled, and that ends: OpenShift's autoscaler cannot scale a MachineDeployment; "+keepTheMachineSet)
+	}
+	b.add(doc, slices.Concat(set.Warnings, warnings, b.caveats(set.Deployment.Spec.Template.Spec, in.Spec.Template.Labels)), set.Template, set.Deployment)
 }
 
 func (b *batch) machine(doc input.Document) {
@@ -173,11 +179,12 @@ func (b *batch) machine(doc input.Document) {
 		b.app.inputNotef("%s: skipped: %s", doc, handover.ControlPlaneRefusal)
 		return
 	}
+	warnings := b.relabel(in.Labels)
 	pair, err := convert.Machine(in, b.options)
 	if !b.report(doc, unreadable, err) {
 		return
 	}
-	warnings := append(pair.Warnings, b.caveats(pair.Machine.Spec, in.Labels)...)
+	warnings = slices.Concat(pair.Warnings, warnings, b.caveats(pair.Machine.Spec, in.Labels))
 	if pair.Machine.Spec.ProviderID != "" {
 		metav1.SetMetaDataAnnotation(&pair.Machine.ObjectMeta, clusterv1.PausedAnnotation, "")
 		warnings = append(warnings, "spec.providerID: the VM exists, so the Machine is printed paused; use 'oc capi migrate' so that only one API acts on it")
@@ -190,15 +197,49 @@ func (b *batch) caveats(spec clusterv1.MachineSpec, labels map[string]string) []
 	if spec.FailureDomain != "" && b.options.Infrastructure == nil {
 		out = append(out, "its failure domain was not checked; add the cluster's Infrastructure to the input")
 	}
-	if label := labels[names.MAPIClusterLabel]; label != "" && label != spec.ClusterName {
-		out = append(out, fmt.Sprintf("it is labelled for cluster %s, and was converted for %s", label, spec.ClusterName))
+	if labels[names.MAPIOSLabel] == "Windows" {
+		out = append(out, windowsNeedsMachineAPI+"; "+keepTheMachineSet)
 	}
 	return out
 }
 
+const (
+	windowsNeedsMachineAPI = "it is for Windows, and the Windows Machine Config Operator watches only the Machine API's Machines, so these VMs never become Nodes"
+	keepTheMachineSet      = "keep the Machine API's object, and move it with 'oc capi migrate'"
+	allowUnknownUsage      = "Warn of an unknown key and leave it out, in place of failing"
+)
+
+// relabel gives an object to the cluster that it is converted for. The label names the
+// VMs' ownership category, by which destroying the other cluster would delete them.
+func (b *batch) relabel(all ...map[string]string) (warnings []string) {
+	cluster := b.options.ClusterName
+	for _, labels := range all {
+		if label, ok := labels[names.MAPIClusterLabel]; ok && cluster != "" && label != cluster {
+			labels[names.MAPIClusterLabel] = cluster
+			warnings = []string{fmt.Sprintf("it was labelled for cluster %s, and is now labelled for %s", label, cluster)}
+		}
+	}
+	return warnings
+}
+
 // report records a document's errors, and says whether it had none.
 func (b *batch) report(doc input.Document, unreadable decode.Faults, err error) bool {
+	if b.options.AllowUnknownFields {
+		unreadable = slices.DeleteFunc(unreadable, func(fault decode.Fault) bool {
+			if fault.Unknown {
+				b.app.inputWarningf("%s: %v", doc, fault)
+			}
+			return fault.Unknown
+		})
+	}
 	errs := fieldErrors(doc.String(), unreadable, err)
+	for i, err := range errs {
+		inObject, _ := errors.AsType[decode.Fault](err)
+		inProviderSpec, _ := errors.AsType[convert.FieldError](err)
+		if inObject.Unknown || inProviderSpec.Type == convert.UnknownField {
+			errs[i] = fmt.Errorf("%w (--allow-unknown-fields makes this a warning)", err)
+		}
+	}
 	b.errs = append(b.errs, errs...)
 	return len(errs) == 0
 }

@@ -11,6 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 type printed struct {
@@ -65,7 +66,8 @@ func TestConvertAnExportedList(t *testing.T) {
 func TestConvertAFolder(t *testing.T) {
 	g := NewWithT(t)
 	first := offline("", "convert", "-f", inputs, "-o", "json")
-	g.Expect(first.err).To(BeEmpty())
+	g.Expect(strings.Split(strings.TrimSpace(first.err), "\n")).To(ConsistOf(
+		MatchRegexp(`^warning: .*exported-list.yaml: .* is autoscaled, and that ends`), MatchRegexp(`^warning: .*windows.yaml: .* is for Windows`)))
 	g.Expect(offline("", "convert", "-f", inputs, "-f", inputs+"gpu.yaml", "-o", "json")).To(Equal(first))
 	got := objectsOf(g, first)
 	g.Expect(got.deployments).To(HaveLen(6))
@@ -110,7 +112,7 @@ func TestConvertReportsEveryFaultOfADocumentOnce(t *testing.T) {
 	g.Expect(got.code).To(Equal(exitFailed))
 	g.Expect(strings.Split(strings.TrimSpace(got.err), "\n")).To(ConsistOf(
 		HavePrefix("error: stdin: not valid YAML"),
-		"error: stdin: MachineSet lab-x7k2p-gpu: spec.Replicas: unknown field; did you mean replicas?",
+		"error: stdin: MachineSet lab-x7k2p-gpu: spec.Replicas: unknown field; did you mean replicas? (--allow-unknown-fields makes this a warning)",
 		ContainSubstring(`spec.minReadySeconds: must be a whole number`),
 		ContainSubstring(`value.memorySize: must be a size such as 16Gi`),
 		ContainSubstring(`value.vcpuSockets: must be a whole number, with no quotes`),
@@ -124,7 +126,7 @@ func TestConvertGivesOneResultHoweverValuesAreTyped(t *testing.T) {
 		"storage.yaml":       strings.NewReplacer(`"true"`, `true`, `infra: ""`, `infra:`),
 		"exported-list.yaml": strings.NewReplacer(`"2026-03-02T09:14:55Z"`, `2026-03-02 09:14:55+00:00`, `"9"`, `9`, "readyReplicas", "newerField"),
 	} {
-		g.Expect(offline(retype.Replace(read(t, inputs+file)), "convert", "-f", "-")).To(Equal(offline("", "convert", "-f", inputs+file)))
+		g.Expect(offline(retype.Replace(read(t, inputs+file)), "convert", "-f", "-")).To(Equal(offline(read(t, inputs+file), "convert", "-f", "-")))
 	}
 }
 
@@ -167,4 +169,35 @@ func TestConvertPausesAMachineThatHasAVM(t *testing.T) {
 	got := offline(machine("a", "worker")+machine("b", "master"), "convert", "-f", "-", "-o", "json", "--cluster-name", "lab")
 	c.Expect(objectsOf(c, got).machines).To(ConsistOf(And(HaveField("Annotations", HaveKey(clusterv1.PausedAnnotation)), HaveField("Spec.ClusterName", "lab"))))
 	c.Expect(got.err).To(And(ContainSubstring("oc capi migrate"), ContainSubstring("Machine b: skipped: control-plane")))
+}
+
+// The provider names the VMs' ownership category after this label.
+func TestConvertLeavesNoLabelOfAnotherCluster(t *testing.T) {
+	g, gpu := NewWithT(t), read(t, inputs+"gpu.yaml")
+	withToken := strings.ReplaceAll(gpu, names.MAPIClusterLabel+": lab-x7k2p", names.MAPIClusterLabel+": CLUSTERID")
+	for _, cluster := range []string{"--cluster-name=lab-x7k2p", "--filename=" + inputs + "infrastructure.yaml"} {
+		got := offline(withToken, "convert", "-f", "-", cluster)
+		g.Expect(got.err).To(ContainSubstring("was labelled for cluster CLUSTERID"))
+		g.Expect(got.out).To(And(ContainSubstring(names.MAPIClusterLabel+": lab-x7k2p"), Equal(offline(gpu, "convert", "-f", "-", cluster).out)))
+	}
+}
+
+func TestConvertCanBeToldToAllowUnknownFields(t *testing.T) {
+	g, gpu := NewWithT(t), read(t, inputs+"gpu.yaml")
+	for field, text := range map[string]string{"value.guestOS": gpu + "          guestOS: {family: windows}\n", "owner": gpu + "owner: me\n"} {
+		refused := offline(text, "convert", "-f", "-")
+		g.Expect(refused.out).To(BeEmpty())
+		g.Expect(refused.err).To(ContainSubstring(field + ": unknown field (--allow-unknown-fields"))
+
+		allowed := offline(text, "convert", "-f", "-", "--allow-unknown-fields")
+		g.Expect(allowed.err).To(And(HavePrefix("warning: "), ContainSubstring(field+": unknown field")))
+		g.Expect(allowed.out).To(Equal(offline(gpu, "convert", "-f", "-").out))
+	}
+	misspelt := offline(strings.Replace(gpu, "memorySize", "memory", 1), "convert", "-f", "-", "--allow-unknown-fields")
+	g.Expect(misspelt.err).To(ContainSubstring("memorySize: is required"))
+}
+
+func TestConvertWarnsOfAPastedFailureDomain(t *testing.T) {
+	pasted := strings.NewReplacer("9e02", "9e01", "{type: Name, name: vlan-220}", "{type: UUID, uuid: "+subnetA+"}").Replace(read(t, inputs+"infrastructure.yaml"))
+	NewWithT(t).Expect(offline(pasted, "convert", "-f", "-").err).To(ContainSubstring(`"rack-a" and "Rack_B" have the same Prism Element and subnets`))
 }
