@@ -136,7 +136,7 @@ func (e existingPools) refusal(name string) error {
 	return nil
 }
 
-// find returns the pool with a full name. It has no members if it does not exist.
+// find returns the pool with a full name. It has no members if it does not exist, and a member has no template if that is missing.
 func (e existingPools) find(name string) (pooledit.Pool, error) {
 	pool := pooledit.Pool{Name: name, NameTaken: e.taken}
 	if err := e.refusal(convert.Name(name)); err != nil {
@@ -154,11 +154,12 @@ func (e existingPools) find(name string) (pooledit.Pool, error) {
 		if err := e.refusal(md.Name); err != nil {
 			return pool, err
 		}
-		member := e.withTemplate(md)
-		if ref := md.Spec.Template.Spec.InfrastructureRef; member == nil {
-			return pool, fmt.Errorf("MachineDeployment %s names %s %s, which was not found, so its settings are unknown", md.Name, ref.Kind, ref.Name)
-		}
-		pool.Members = append(pool.Members, member)
+		pool.Members = append(pool.Members, cmp.Or(e.withTemplate(md), &convert.Set{Deployment: md}))
 	}
 	return pool, nil
+}
+
+func unknownSettings(md *clusterv1.MachineDeployment) error {
+	ref := md.Spec.Template.Spec.InfrastructureRef
+	return fmt.Errorf("MachineDeployment %s names %s %s, which was not found, so its settings are unknown", md.Name, ref.Kind, ref.Name)
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -42,7 +41,8 @@ func (a *app) generateCommand() *cobra.Command {
 They are named <infrastructure name>-NAME, and need no Machine API object. Nothing is applied.
 
 A pool definition is one entry of a CAPIBridge's spec.workerPools; flags are laid over it. The Prism
-Element, subnets and image default to the CAPIBridge's, and then to those of the cluster's workers.
+Element, subnets and image default to the CAPIBridge's, and then to those of the cluster's workers,
+whose project, categories and boot type a new pool gets too. --from copies every setting of one set.
 
 If the pool exists, its own values are the defaults, and only the settings that you give change.
 
@@ -61,6 +61,9 @@ its MachineDeployments and NutanixMachineTemplates too.`,
   # Workers that 'oc scale machineset' and the autoscaler can scale
   oc capi generate batch --replicas 1 --machineset | oc apply -f -
 
+  # Like the set gpu, with more memory
+  oc capi generate big-gpu --from gpu --replicas 1 --memory 256Gi
+
   # From a pool definition
   oc capi generate -f pool.yaml`,
 		Args:              cobra.MaximumNArgs(1),
@@ -73,6 +76,7 @@ its MachineDeployments and NutanixMachineTemplates too.`,
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Cluster = &id }), "element", "The Prism Element")
 	cmd.Flags().Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { flags.Subnets = append(flags.Subnets, id) }), "subnet", "A subnet, the primary one first; can be repeated")
 	cmd.Flags().BoolVar(&g.overwrite, "overwrite", false, "Print the pool as if it were new, so that applying it resets every setting that is not given")
+	cmd.Flags().StringVar(&g.from, "from", "", "A MachineSet or MachineDeployment whose settings the new pool starts with")
 	machineSet := cmd.Flags().Bool("machineset", false, "Put a Machine API MachineSet in front of the pool, for 'oc scale machineset' and the autoscaler")
 	outputFormat := output.Flag(cmd, output.YAML, output.YAML, output.JSON)
 	cmd.RunE = action(func(ctx context.Context, args []string) error {
@@ -100,6 +104,9 @@ its MachineDeployments and NutanixMachineTemplates too.`,
 				return err
 			}
 		}
+		if err := g.findModel(); err != nil {
+			return err
+		}
 		objects, err := g.objects(flags)
 		if err != nil {
 			return err
@@ -112,14 +119,16 @@ its MachineDeployments and NutanixMachineTemplates too.`,
 // generation is one run of generate.
 type generation struct {
 	*app
-	pools  []sourcedPool
-	infra  *configv1.Infrastructure
-	config *bridgev1.CAPIBridge
-	// worker is how the cluster's workers are made, if it has any.
-	worker   mapiv1.NutanixMachineProviderConfig
+	pools    []sourcedPool
+	infra    *configv1.Infrastructure
+	config   *bridgev1.CAPIBridge
+	worker   typicalWorker
 	existing existingPools
 	// overwrite ignores the values of an existing pool.
 	overwrite bool
+	// from names the set or pool to copy, and model is that in standalone form.
+	from  string
+	model *convert.Set
 }
 
 type sourcedPool struct {
@@ -151,6 +160,10 @@ func (g *generation) readFiles(files []string) error {
 			var md clusterv1.MachineDeployment
 			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &md), nil)...)
 			g.existing.deployments = append(g.existing.deployments, md)
+		case doc.Kind == "MachineSet" && doc.APIVersion == mapiv1beta1.GroupVersion.String() && g.from != "":
+			var set mapiv1beta1.MachineSet
+			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &set), nil)...)
+			g.existing.mapiSets = append(g.existing.mapiSets, set)
 		case doc.Kind == infrav1.NutanixMachineTemplateKind:
 			var template infrav1.NutanixMachineTemplate
 			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &template), nil)...)
@@ -164,8 +177,8 @@ func (g *generation) readFiles(files []string) error {
 }
 
 func (g *generation) readCluster(ctx context.Context) error {
-	if len(g.existing.deployments)+len(g.existing.templates) > 0 {
-		return usagef("MachineDeployments and templates are read from files only offline; add the cluster's Infrastructure, or leave them out")
+	if len(g.existing.deployments)+len(g.existing.templates)+len(g.existing.mapiSets) > 0 {
+		return usagef("MachineSets, MachineDeployments and templates are read from files only offline; add the cluster's Infrastructure, or leave them out")
 	}
 	c, err := g.connect()
 	if err != nil {
@@ -186,55 +199,8 @@ func (g *generation) readCluster(ctx context.Context) error {
 	if g.existing, err = readExistingPools(ctx, c, config, g.infra.Status.InfrastructureName); err != nil {
 		return err
 	}
-
-	sets := slices.Clone(g.existing.mapiSets)
-	options := convert.Options{Form: convert.Bridged, Infrastructure: platform.Resolve(g.infra, g.config).Infrastructure}
-	for i, md := range g.existing.deployments {
-		if member := g.existing.withTemplate(&g.existing.deployments[i]); member != nil && g.existing.mapiSet(md.Name) == "" {
-			if set, err := convert.ToMachineSet(member, options); err == nil {
-				sets = append(sets, *set)
-			}
-		}
-	}
-	g.worker = typicalWorker(sets, g.infra.Status.InfrastructureName)
+	g.worker = g.typicalWorker()
 	return nil
-}
-
-// typicalWorker prefers the installer's own sets, and passes over Windows.
-func typicalWorker(sets []mapiv1beta1.MachineSet, cluster string) mapiv1.NutanixMachineProviderConfig {
-	rank := func(set mapiv1beta1.MachineSet) bool { return strings.HasPrefix(set.Name, cluster+"-worker") }
-	var out mapiv1.NutanixMachineProviderConfig
-	sets = slices.DeleteFunc(slices.Clone(sets), func(set mapiv1beta1.MachineSet) bool {
-		return set.Spec.Template.Labels[names.MAPIOSLabel] == "Windows" || !convert.IsNutanix(set.Spec.Template.Spec.ProviderSpec)
-	})
-	if len(sets) > 0 {
-		chosen := sets[max(0, slices.IndexFunc(sets, rank))]
-		// Whatever is used from it is checked with the pool.
-		_, _ = decode.Decoder{FoldCase: true}.Decode(chosen.Spec.Template.Spec.ProviderSpec.Value.Raw, &out, nil)
-	}
-	return out
-}
-
-// withDefaults fills in, from the cluster's workers, what neither the pool nor the CAPIBridge says.
-func (g *generation) withDefaults(pool *bridgev1.WorkerPool, prism bridgev1.Prism) {
-	if pool.Image == nil && g.worker.Image.Type != "" {
-		pool.Image = &g.worker.Image
-	}
-	if len(pool.FailureDomains) > 0 {
-		return
-	}
-	noElement, noSubnets := pool.Cluster == nil && prism.Cluster == nil, len(pool.Subnets)+len(prism.Subnets) == 0
-	if domain := ptr.Deref(g.worker.FailureDomain, mapiv1.NutanixFailureDomainReference{}).Name; domain != "" && noElement && noSubnets {
-		pool.FailureDomains = []string{domain}
-		g.inputNotef("pool %s goes in failure domain %s, as other workers do; choose with --failure-domain", pool.Name, domain)
-		return
-	}
-	if noElement && g.worker.Cluster.Type != "" {
-		pool.Cluster = &g.worker.Cluster
-	}
-	if noSubnets {
-		pool.Subnets = g.worker.Subnets
-	}
 }
 
 func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, error) {
@@ -305,29 +271,56 @@ func (g *generation) fullName(name string) string {
 
 // sets returns a pool's objects: those that exist, with the given settings changed, or new ones.
 func (g *generation) sets(pool bridgev1.WorkerPool, fullName string, infra *configv1.Infrastructure) ([]*convert.Set, error) {
-	if !g.overwrite {
-		existing, err := g.existing.find(fullName)
-		if err != nil {
-			return nil, err
-		}
-		if len(existing.Members) > 0 {
-			g.inputNotef("%s exists, and keeps every setting that is not given", fullName)
-			return existing.Edit(pool, infra)
+	existing, err := g.existing.find(fullName)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(existing.Members) == 0 || g.overwrite:
+		return g.newSets(pool, existing, infra)
+	case g.from != "":
+		return nil, fmt.Errorf("name: %s exists, and --from makes a new pool; choose another name, or add --overwrite to replace its settings", fullName)
+	}
+	for _, member := range existing.Members {
+		if member.Template == nil {
+			return nil, unknownSettings(member.Deployment)
 		}
 	}
+	g.inputNotef("%s exists, and keeps every setting that is not given", fullName)
+	return existing.Edit(pool, infra)
+}
 
+// newSets takes nothing from an existing pool but its names, because a MachineDeployment that is renamed loses its machines.
+func (g *generation) newSets(pool bridgev1.WorkerPool, existing pooledit.Pool, infra *configv1.Infrastructure) ([]*convert.Set, error) {
 	prism := ptr.Deref(g.config, bridgev1.CAPIBridge{}).Spec.Prism
-	g.withDefaults(&pool, prism)
-	sets, err := workerpool.Sets(pool, prism, infra)
+	if g.model == nil {
+		g.withDefaults(&pool, prism, existing)
+	}
+	build := func(setNames []string) ([]*convert.Set, error) {
+		if g.model != nil {
+			return pooledit.Copy(g.model, existing.Name, setNames, pool, infra)
+		}
+		return workerpool.NamedSets(pool, setNames, prism, infra)
+	}
+	sets, err := build(workerpool.Names(pool, infra.Status.InfrastructureName))
+	var warnings []string
+	if err == nil && len(existing.Members) > 0 {
+		var kept []string
+		kept, warnings = existing.KeptNames(sets)
+		sets, err = build(kept)
+	} else if g.overwrite && !g.existing.complete && len(sets) > 1 {
+		warnings = []string{"its MachineDeployments are numbered in the order of its failure domains, so dropping or moving one renames others; " +
+			"to keep the names, add the last output with -f"}
+	}
 	if err != nil {
 		return nil, err
 	}
+	sets[0].Warnings = append(sets[0].Warnings, warnings...)
 	for _, set := range sets {
 		md := set.Deployment
 		if err := g.existing.refusal(md.Name); err != nil {
 			return nil, err
 		}
-		metav1.SetMetaDataAnnotation(&md.ObjectMeta, names.PoolAnnotation, fullName)
+		metav1.SetMetaDataAnnotation(&md.ObjectMeta, names.PoolAnnotation, existing.Name)
 		switch exists := g.existing.deployment(md.Name) != nil; {
 		case exists && g.overwrite:
 			set.Warnings = append(set.Warnings, fmt.Sprintf(

@@ -73,7 +73,8 @@ func copyAs(model metav1.ObjectMeta, name string) metav1.ObjectMeta {
 	toolNote := func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
 		ours := domain == "capibridge.openshift.io" && key != names.MachineSetAnnotation
-		return ours || domain == "argocd.argoproj.io" || key == "app.kubernetes.io/instance"
+		flux := strings.HasSuffix(key, ".toolkit.fluxcd.io/name") || strings.HasSuffix(key, ".toolkit.fluxcd.io/namespace")
+		return ours || flux || domain == "argocd.argoproj.io" || key == "app.kubernetes.io/instance"
 	}
 	maps.DeleteFunc(out.Labels, toolNote)
 	maps.DeleteFunc(out.Annotations, toolNote)

@@ -43,6 +43,49 @@ func Members(pool string, all []clusterv1.MachineDeployment) []*clusterv1.Machin
 	return members
 }
 
+// assign names the member for each failure domain: the one that is in it, else one whose
+// own domain is not listed, else a new one. It also returns the members that got none.
+func (p Pool) assign(domains []string) (assigned []string, leftOut []*clusterv1.MachineDeployment) {
+	assigned = make([]string, len(domains))
+	var movable []*clusterv1.MachineDeployment
+	for _, member := range p.Members {
+		md := member.Deployment
+		switch at := slices.Index(domains, md.Spec.Template.Spec.FailureDomain); {
+		case at < 0:
+			movable = append(movable, md)
+		case assigned[at] == "":
+			assigned[at] = md.Name
+		default:
+			leftOut = append(leftOut, md)
+		}
+	}
+	number := len(p.Members)
+	for i := range assigned {
+		switch {
+		case assigned[i] != "":
+		case len(movable) > 0:
+			assigned[i], movable = movable[0].Name, movable[1:]
+		default:
+			for p.NameTaken(memberName(p.Name, number)) {
+				number++
+			}
+			assigned[i] = memberName(p.Name, number)
+			number++
+		}
+	}
+	return assigned, append(leftOut, movable...)
+}
+
+// KeptNames returns the names that sets must have to take the place of the pool's members,
+// whatever their order and count, and a warning for each member that none replaces.
+func (p Pool) KeptNames(sets []*convert.Set) (kept, warnings []string) {
+	kept, leftOut := p.assign(domainsOf(sets))
+	for _, md := range leftOut {
+		warnings = append(warnings, fmt.Sprintf("MachineDeployment %s is left out; applying this leaves it as it is, and pruning deletes its machines", md.Name))
+	}
+	return kept, warnings
+}
+
 func memberName(pool string, number int) string {
 	return convert.Name(fmt.Sprintf("%s-%d", pool, number))
 }

@@ -27,7 +27,7 @@ import (
 type Pool struct {
 	// Name is the full name, from which the names of new members are made.
 	Name string
-	// Members holds at least one MachineDeployment, each with its template.
+	// Members holds its MachineDeployments. Edit needs at least one, and the template of each.
 	Members []*convert.Set
 	// NameTaken says whether a new member may not have a name.
 	NameTaken func(name string) bool
@@ -45,30 +45,31 @@ func (p Pool) Edit(given bridgev1.WorkerPool, infra *configv1.Infrastructure) ([
 		members = append(members, manifestOf(member))
 	}
 	if len(given.FailureDomains) > 0 {
-		var domains []string
-		for _, set := range converted {
-			domains = append(domains, set.Deployment.Spec.Template.Spec.FailureDomain)
-		}
-		if members, err = p.spread(members, domains); err != nil {
+		if members, err = p.spread(members, domainsOf(converted)); err != nil {
 			return nil, err
 		}
 	}
+	return p.apply(members, given, converted[0])
+}
+
+// apply puts the given settings into manifests. Those beyond p.Members are new.
+func (p Pool) apply(members []*convert.Set, given bridgev1.WorkerPool, converted *convert.Set) ([]*convert.Set, error) {
 	if given.Replicas != nil {
 		scale(members, *given.Replicas)
 	}
 
 	for i, member := range members {
 		machine, vm := &member.Deployment.Spec.Template, &member.Template.Spec.Template.Spec
-		if err := editMachine(machine, given, converted[0].Deployment.Spec.Template); err != nil {
+		if err := editMachine(machine, given, converted.Deployment.Spec.Template); err != nil {
 			return nil, fmt.Errorf("MachineDeployment %s: %w", member.Deployment.Name, err)
 		}
 		if given.MachineSet != nil {
 			setEntry(&member.Deployment.Annotations, names.MachineSetAnnotation, strconv.FormatBool(*given.MachineSet))
 		}
 		before := vm.DeepCopy()
-		editVM(vm, given, converted[0].Template.Spec.Template.Spec)
+		editVM(vm, given, converted.Template.Spec.Template.Spec)
 		if machine.Spec.FailureDomain == "" {
-			editPlacement(vm, given, converted[0].Template.Spec.Template.Spec)
+			editPlacement(vm, given, converted.Template.Spec.Template.Spec)
 		} else if len(given.FailureDomains) > 0 {
 			// The domain takes their place, and a MachineSet in front could not keep them.
 			vm.Cluster, vm.Subnets = infrav1.NutanixResourceIdentifier{}, nil
@@ -90,7 +91,7 @@ func (p Pool) Edit(given bridgev1.WorkerPool, infra *configv1.Infrastructure) ([
 			warn(member, "is new, and starts empty; give --replicas to add machines")
 		}
 	}
-	members[0].Warnings = append(members[0].Warnings, converted[0].Warnings...)
+	members[0].Warnings = append(members[0].Warnings, converted.Warnings...)
 	return members, nil
 }
 
@@ -102,29 +103,32 @@ func convertGiven(given bridgev1.WorkerPool, infra *configv1.Infrastructure) ([]
 	return workerpool.Sets(given, bridgev1.Prism{Cluster: &standIn, Subnets: []mapiv1.NutanixResourceIdentifier{standIn}}, infra)
 }
 
+func domainsOf(sets []*convert.Set) []string {
+	var domains []string
+	for _, set := range sets {
+		domains = append(domains, set.Deployment.Spec.Template.Spec.FailureDomain)
+	}
+	return domains
+}
+
 // spread gives each failure domain a member. A member keeps its name, and its domain if that is listed.
 func (p Pool) spread(members []*convert.Set, domains []string) ([]*convert.Set, error) {
-	vacant := slices.DeleteFunc(slices.Clone(domains), func(domain string) bool {
-		return slices.ContainsFunc(members, func(m *convert.Set) bool { return m.Deployment.Spec.Template.Spec.FailureDomain == domain })
+	assigned, leftOut := p.assign(domains)
+	// Two members may share a domain.
+	leftOut = slices.DeleteFunc(leftOut, func(md *clusterv1.MachineDeployment) bool {
+		return slices.Contains(domains, md.Spec.Template.Spec.FailureDomain)
 	})
-	for _, member := range members {
-		md := member.Deployment
-		switch domain := &md.Spec.Template.Spec.FailureDomain; {
-		case slices.Contains(domains, *domain):
-		case len(vacant) > 0:
-			*domain, vacant = vacant[0], vacant[1:]
-		default:
-			return nil, fmt.Errorf("failureDomains: leaves out %s, where MachineDeployment %s is; list it too, "+
-				"or first delete its machines with 'oc delete machinedeployment %s -n %s'", *domain, md.Name, md.Name, md.Namespace)
-		}
+	if len(leftOut) > 0 {
+		md := leftOut[0]
+		return nil, fmt.Errorf("failureDomains: leaves out %s, where MachineDeployment %s is; list it too, "+
+			"or first delete its machines with 'oc delete machinedeployment %s -n %s'", md.Spec.Template.Spec.FailureDomain, md.Name, md.Name, names.MachineNamespace)
 	}
-	number := len(members)
-	for _, domain := range vacant {
-		for p.NameTaken(memberName(p.Name, number)) {
-			number++
+	for i, name := range assigned {
+		if at := slices.IndexFunc(members, func(m *convert.Set) bool { return m.Deployment.Name == name }); at >= 0 {
+			members[at].Deployment.Spec.Template.Spec.FailureDomain = domains[i]
+		} else {
+			members = append(members, newMember(members[0], p.Name, name, domains[i]))
 		}
-		members = append(members, newMember(members[0], p.Name, memberName(p.Name, number), domain))
-		number++
 	}
 	return members, nil
 }
