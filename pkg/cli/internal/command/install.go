@@ -15,6 +15,7 @@ import (
 
 	mapiv1 "github.com/openshift/api/machine/v1"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -104,7 +105,13 @@ func (a *app) methodCommand(method installer.Method, cmd *cobra.Command) *cobra.
 	flags.BoolVar(&r.MachineSets, "machinesets", false, "Put a Machine API MachineSet in front of each pool, for 'oc scale machineset' and the autoscaler")
 	pool := poolFlags(cmd)
 	r.Customize = func(p *bridgev1.WorkerPool) { overlayPool(p, pool) }
-	if method != installer.IPI {
+	flags.Var(funcFlag{"version", func(value string) (err error) {
+		r.OpenShiftVersion, err = version.ParseGeneric(value)
+		return err
+	}}, "openshift-version", "The release that is installed, such as 4.22, where the manifests do not say")
+	if method == installer.IPI {
+		flags.BoolVar(&r.AllowUnknownFields, "allow-unknown-fields", false, allowUnknownUsage)
+	} else {
 		flags.Var(countFlag(0, func(n int32) { r.Workers = &n }), "workers", "How many workers Cluster API makes, in place of the compute pool's replicas")
 		flags.Var(funcFlag{"host[:port]", func(value string) error { return parseEndpoint(value, &r.Prism) }}, "prism-central", "Prism Central; the port defaults to 9440")
 		flags.Var(identifierFlag(func(id mapiv1.NutanixResourceIdentifier) { r.Prism.Cluster = &id }), "element", "The Prism Element")
@@ -158,7 +165,14 @@ func (i *installation) run(ctx context.Context, _ []string) error {
 		i.inputWarningf("%s", warning)
 	}
 
-	actions, suffix := changes.Preview(i.request.Dir), " (dry run)"
+	actions, err := changes.Preview(i.request.Dir)
+	if err == nil && service != nil {
+		err = service.Check(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	suffix := " (dry run)"
 	if !i.dryRun {
 		var upload func() error
 		if service != nil {
@@ -183,7 +197,7 @@ func (i *installation) run(ctx context.Context, _ []string) error {
 		i.notef("Pool %s: %s%s.", pool.Name, output.Plural(int(ptr.Deref(pool.Replicas, workerpool.DefaultReplicas)), "worker"), where)
 	}
 	if !i.dryRun {
-		i.notef("Next:\n%s", output.Indent(strings.Join(i.nextSteps(), "\n"), "  "))
+		i.notef("Next:\n%s", output.Indent(strings.Join(i.nextSteps(changes), "\n"), "  "))
 	}
 	return nil
 }
@@ -214,7 +228,9 @@ func (i *installation) service() (*installer.Service, error) {
 		return nil, err
 	}
 	service, err := installer.NewService(i.serviceURL, i.clusterID, strings.TrimSpace(cmp.Or(string(token), os.Getenv(tokenVariable))), roots)
-	if err != nil {
+	if errors.Is(err, installer.ErrNoCertificate) {
+		return nil, fmt.Errorf("%s: %w", i.caFile, err)
+	} else if err != nil {
 		return nil, usageError{err}
 	}
 	return service, nil
@@ -233,14 +249,19 @@ func (i *installation) readPools() error {
 	return errors.Join(errs...)
 }
 
-func (i *installation) nextSteps() []string {
+func (i *installation) nextSteps(changes *installer.Changes) []string {
 	dir := i.request.Dir
 	credentials := fmt.Sprintf("create the Secret %s/%s with Prism's credentials; workers are made once it exists", names.MachineNamespace, names.DefaultCredentialsSecret)
+	if changes.CloudController {
+		credentials += ". Create it in openshift-cloud-controller-manager too, or they never finish joining"
+	}
+	// These installers let pods run on the control plane when they are given few workers.
+	const unschedulable = `once workers are Ready, keep pods off the control plane: oc patch scheduler cluster --type merge -p '{"spec":{"mastersSchedulable":false}}'`
 	switch i.request.Method {
 	case installer.IPI:
 		return []string{"openshift-install create cluster --dir " + dir}
 	case installer.Agent:
-		return []string{"openshift-install agent create image --dir " + dir, "once the API is up, " + credentials}
+		return []string{"openshift-install agent create image --dir " + dir, "once the API is up, " + credentials, unschedulable}
 	case installer.UPI:
 		return []string{
 			"oc apply -f " + filepath.Join(dir, installer.OperatorFolder),
@@ -249,7 +270,7 @@ func (i *installation) nextSteps() []string {
 			credentials,
 		}
 	}
-	steps := []string{"start the installation", "once the API is up, " + credentials}
+	steps := []string{"start the installation", "once the API is up, " + credentials, unschedulable}
 	if i.serviceURL == "" {
 		return append([]string{"add the files to the cluster's custom manifests, in the folder openshift, or run this again with --upload"}, steps...)
 	}

@@ -59,11 +59,14 @@ func (d directory) files() map[string]string {
 func (d directory) install(method string, args ...string) result {
 	args = append([]string{"install", method, "--dir", d.path, "--image", image}, args...)
 	before := d.files()
-	offline("", append(args, "--dry-run")...)
+	dry := offline("", append(args, "--dry-run")...)
 	d.Expect(d.files()).To(Equal(before), "a dry run writes nothing")
 
 	got := offline("", args...)
 	after := d.files()
+	if !strings.Contains(got.err, "uploading ") {
+		d.Expect(dry.code).To(Equal(got.code), "a dry run makes the same checks")
+	}
 	d.Expect(got.out + got.err).NotTo(ContainSubstring(password))
 	if got.code != 0 {
 		d.Expect(got.out).To(BeEmpty())
@@ -147,8 +150,7 @@ func TestInstallIPIRefusesWhatItWouldLose(t *testing.T) {
 		"has the name of a file that belongs in openshi": {"manifests/99_capibridge_zz_config.yaml": "kind: Other"},
 		"kind: must be MachineSet":                       {"openshift/win.yaml": strings.Replace(read(t, inputs+"windows.yaml"), "kind: MachineSet", "kind: Machineset", 1)},
 		"apiVersion: must be":                            {"openshift/win.yaml": strings.Replace(read(t, inputs+"windows.yaml"), "openshift.io/v1beta1", "openshift.com/v1beta1", 1)},
-		// This one fails only when most files are written already.
-		"is a directory": {configFile + "/in-the-way": ""},
+		"is a directory":                                 {configFile + "/in-the-way": ""},
 	} {
 		d := newDirectory(t, ipiFiles(t))
 		for name, text := range change {

@@ -74,6 +74,11 @@ func TestInstallAssistedUploads(t *testing.T) {
 		d.Expect(d.install("assisted", append(upload, "--token-file", file)...).err).To(HavePrefix("error: " + file + ": " + want))
 	}
 
+	for text, want := range map[string]string{"": "is empty", "not PEM": "holds no PEM certificate"} {
+		file := write(t, filepath.Join(secrets, "bad-ca"), text)
+		d.Expect(d.install("assisted", append(upload, "--upload-ca-file", file)...).err).To(HavePrefix("error: " + file + ": " + want))
+	}
+
 	// The last file is refused, so the others are taken out again.
 	upload = append(upload, "--token-file", write(t, filepath.Join(secrets, "token"), "\uFEFFgood-token\r\n"))
 	d.Expect(d.install("assisted", upload...).err).To(ContainSubstring("400 Bad Request: not this file"))

@@ -32,6 +32,9 @@ type Service struct {
 	client    *http.Client
 }
 
+// ErrNoCertificate is NewService's error for roots that hold none.
+var ErrNoCertificate = errors.New("holds no PEM certificate")
+
 // NewService checks its arguments, and contacts nobody. The token and the PEM roots may be empty.
 func NewService(address, clusterID, token string, roots []byte) (*Service, error) {
 	base, err := url.Parse(address)
@@ -49,7 +52,7 @@ func NewService(address, clusterID, token string, roots []byte) (*Service, error
 	if len(roots) > 0 {
 		pool := x509.NewCertPool()
 		if !pool.AppendCertsFromPEM(roots) {
-			return nil, errors.New("the CA file holds no PEM certificate")
+			return nil, ErrNoCertificate
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12}
 	}
@@ -71,16 +74,30 @@ type manifest struct {
 	Content  []byte `json:"content,omitempty"`
 }
 
-// Upload sends the files, which replace those of an earlier run. If one fails,
-// those that this run added are taken out again.
-func (s *Service) Upload(ctx context.Context, files []File) error {
+// Check fails if the service cannot be reached, refuses the token or lacks the cluster. It changes nothing.
+func (s *Service) Check(ctx context.Context) error {
+	_, err := s.list(ctx)
+	return err
+}
+
+func (s *Service) list(ctx context.Context) ([]manifest, error) {
 	var existing []manifest
 	reply, err := s.call(ctx, http.MethodGet, nil, nil)
 	if err == nil && json.Unmarshal(reply, &existing) != nil {
 		err = errors.New("the reply is not a list of manifests; is this the Assisted service's address?")
 	}
 	if err != nil {
-		return fmt.Errorf("listing the cluster's manifests: %w", err)
+		return nil, fmt.Errorf("listing the cluster's manifests: %w", err)
+	}
+	return existing, nil
+}
+
+// Upload sends the files, which replace those of an earlier run. If one fails,
+// those that this run added are taken out again.
+func (s *Service) Upload(ctx context.Context, files []File) error {
+	existing, err := s.list(ctx)
+	if err != nil {
+		return err
 	}
 	stale := slices.DeleteFunc(existing, func(m manifest) bool { return !strings.HasPrefix(m.FileName, filePrefix) })
 

@@ -56,11 +56,19 @@ func (p *preparation) computePools(config *installConfig) []bridgev1.WorkerPool 
 			p.warn("%s.management: the installer refuses ClusterAPI on Nutanix; remove the field, which capibridge does not need", where)
 		}
 		replicas := ptr.Deref(cmp.Or(p.Workers, compute.Replicas), workerpool.DefaultReplicas)
+		count := where + ".replicas"
+		if config.fromAgentManifest {
+			count = config.source + ": spec.provisionRequirements.workerAgents"
+		}
+		const again = "and Cluster API makes as many again; set it to 0 and give --workers to have only Cluster API's"
 		switch {
-		case replicas == 0 && p.Workers == nil:
-			p.warn("%s.replicas: is 0, so pool %s starts empty; give --workers for Cluster API to make some", where, compute.Name)
-		case p.Workers == nil && p.Method == Agent:
-			p.warn("%s.replicas: the installer waits for %d workers to boot its ISO, and Cluster API makes as many again; set it to 0 and give --workers to have only Cluster API's", where, replicas)
+		case p.Workers != nil || config.source == "":
+		case replicas == 0:
+			p.warn("%s: is 0, so pool %s starts empty; give --workers for Cluster API to make some", count, compute.Name)
+		case p.Method == UPI:
+			p.warn("%s: counts %d workers that you make by hand, %s", count, replicas, again)
+		default:
+			p.warn("%s: the installer waits for %d workers to boot its ISO, %s", count, replicas, again)
 		}
 		for _, pool := range p.computePool(config, compute, replicas, where) {
 			out, p.sources[pool.Name] = append(out, pool), config.source

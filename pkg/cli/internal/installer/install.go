@@ -21,6 +21,7 @@ import (
 
 	configv1 "github.com/openshift/api/config/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -79,6 +80,10 @@ type Request struct {
 	BootImageURL string
 	// MachineSets puts a MachineSet in front of each pool that does not say otherwise.
 	MachineSets bool
+	// OpenShiftVersion, if set, is believed over what the manifests say.
+	OpenShiftVersion *version.Version
+	// AllowUnknownFields makes an unknown key in a MachineSet a warning.
+	AllowUnknownFields bool
 	// Customize changes each of the installer's pools.
 	Customize func(*bridgev1.WorkerPool)
 	// Pools add to the installer's, and replace those of the same name.
@@ -98,6 +103,8 @@ type Changes struct {
 	// Remove lists paths as in File.
 	Remove   []string
 	Warnings []string
+	// CloudController says whether the cluster runs Nutanix's, which needs credentials of its own.
+	CloudController bool
 }
 
 // preparation collects the findings of one run.
@@ -106,8 +113,6 @@ type preparation struct {
 	Changes
 	// infrastructure is known only for IPI.
 	infrastructure *configv1.Infrastructure
-	// noMachineAPI says why the cluster will have no Machine API controllers, or is empty.
-	noMachineAPI string
 	// autoscalers are the MachineAutoscalers among the manifests.
 	autoscalers []input.Document
 	// sources names the file behind each pool.
@@ -131,15 +136,20 @@ func (p *preparation) fail(format string, args ...any) {
 // Prepare reads the install directory, and returns every error at once.
 func Prepare(r Request) (*Changes, error) {
 	p := &preparation{Request: r, sources: map[string]string{}}
+	var config *installConfig
 	if r.Method == IPI {
-		p.fromManifests()
+		config = p.fromManifests()
 	} else {
-		p.fromInstallConfig()
+		config = p.fromInstallConfig()
 	}
 	if len(p.errs) == 0 {
 		p.customize()
 		p.checkPools()
-		p.checkMachineSets()
+		p.checkMachineSets(config)
+		p.checkRelease(config)
+	}
+	if len(p.errs) == 0 && r.Method != IPI {
+		p.checkNothingForgotten(config)
 	}
 	if len(p.errs) == 0 {
 		p.layOut()
@@ -162,14 +172,14 @@ func (p *preparation) layOut() {
 	if err != nil {
 		p.fail("writing the CAPIBridge: %w", err)
 	}
-	folder, configPath := installerFolder, installerFolder+"/"+filePrefix+"zz_config.yaml"
+	folder := installerFolder
 	if p.Method == UPI {
-		folder, configPath = OperatorFolder, ConfigFile
+		folder = OperatorFolder
 	}
 	for _, file := range p.Operator {
 		p.Write = append(p.Write, File{Path: folder + "/" + filePrefix + file.Path, Data: file.Data})
 	}
-	p.Write = append(p.Write, File{Path: configPath, Data: append([]byte(configHeader), config...)})
+	p.Write = append(p.Write, File{Path: p.configPath(), Data: append([]byte(configHeader), config...)})
 
 	for _, name := range p.list(folder) {
 		if path := folder + "/" + name; strings.HasPrefix(name, filePrefix) && !p.writes(path) {
@@ -182,6 +192,13 @@ func (p *preparation) layOut() {
 			p.fail("%s: has the name of a file that belongs in %s/; remove it", p.path("manifests/"+name), installerFolder)
 		}
 	}
+}
+
+func (p *preparation) configPath() string {
+	if p.Method == UPI {
+		return ConfigFile
+	}
+	return installerFolder + "/" + filePrefix + "zz_config.yaml"
 }
 
 func (c *Changes) writes(path string) bool {

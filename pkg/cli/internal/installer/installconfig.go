@@ -8,7 +8,6 @@ import (
 	mapiv1 "github.com/openshift/api/machine/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/capibridge/capibridge/pkg/cli/internal/input"
 	"github.com/capibridge/capibridge/pkg/internal/decode"
@@ -22,9 +21,13 @@ type installConfig struct {
 		None    *struct{}        `json:"none"`
 	} `json:"platform"`
 	Capabilities configv1.ClusterVersionCapabilitiesSpec `json:"capabilities"`
+	FeatureSet   configv1.FeatureSet                     `json:"featureSet"`
+	FIPS         bool                                    `json:"fips"`
 
-	// source is where it was read, for messages.
+	// source is where it was read, for messages. It is empty if there is none.
 	source string
+	// fromAgentManifest is true of what an AgentClusterInstall tells, which is nothing of the workers but their number.
+	fromAgentManifest bool
 }
 
 type computePool struct {
@@ -122,8 +125,6 @@ const (
 	installConfigFile = "install-config.yaml"
 	clusterConfigFile = "manifests/cluster-config.yaml"
 	agentInstallFile  = "cluster-manifests/agent-cluster-install.yaml"
-
-	overridesAnnotation = "agent-install.openshift.io/install-config-overrides"
 )
 
 // findInstallConfig returns nil if there is none, or if it could not be read.
@@ -141,9 +142,21 @@ func (p *preparation) findInstallConfig() *installConfig {
 
 func (p *preparation) readInstallConfig(path string) *installConfig {
 	docs, err := new(input.Reader).Read(path)
-	if err == nil && len(docs) == 1 && docs[0].Kind != "" {
-		docs, err = embeddedConfig(docs[0])
+	if err == nil && len(docs) == 1 {
+		switch docs[0].Kind {
+		case "AgentClusterInstall":
+			return p.readAgentManifest(docs[0])
+		case "ConfigMap":
+			var holder corev1.ConfigMap
+			_ = json.Unmarshal(docs[0].JSON, &holder) // What cannot be read holds no install-config.
+			docs, err = new(input.Reader).Parse(path, []byte(holder.Data["install-config"]))
+		}
 	}
+	return p.decodeInstallConfig(path, docs, err)
+}
+
+// decodeInstallConfig takes the result of reading a file.
+func (p *preparation) decodeInstallConfig(path string, docs []input.Document, err error) *installConfig {
 	switch {
 	case err != nil:
 		p.errs = append(p.errs, err)
@@ -171,22 +184,4 @@ func (p *preparation) readInstallConfig(path string) *installConfig {
 		return nil
 	}
 	return config
-}
-
-// embeddedConfig returns the install-config that a generated manifest carries.
-func embeddedConfig(doc input.Document) ([]input.Document, error) {
-	var text string
-	switch doc.Kind {
-	case "ConfigMap":
-		var holder corev1.ConfigMap
-		_ = json.Unmarshal(doc.JSON, &holder) // What cannot be read holds no install-config.
-		text = holder.Data["install-config"]
-	case "AgentClusterInstall":
-		var holder metav1.PartialObjectMetadata
-		_ = json.Unmarshal(doc.JSON, &holder)
-		text = holder.Annotations[overridesAnnotation]
-	default:
-		return []input.Document{doc}, nil
-	}
-	return new(input.Reader).Parse(doc.File, []byte(text))
 }

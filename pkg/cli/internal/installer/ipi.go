@@ -25,13 +25,13 @@ import (
 // fromManifests turns each MachineSet that 'create manifests' wrote into a pool,
 // and takes the file away, or the Machine API would make the workers before the
 // operator runs. With no MachineSet, the Machine API operator's count of workers is met.
-func (p *preparation) fromManifests() {
+func (p *preparation) fromManifests() *installConfig {
 	docs := p.readFolders("manifests", installerFolder)
 	if len(p.errs) > 0 {
-		return
+		return nil
 	}
 	if p.readInfrastructure(docs); len(p.errs) > 0 {
-		return
+		return nil
 	}
 	var config *installConfig
 	if p.InstallConfig != "" || p.exists(clusterConfigFile) {
@@ -39,7 +39,6 @@ func (p *preparation) fromManifests() {
 	}
 	if config != nil && config.Platform.Nutanix != nil {
 		p.readBootImage(config)
-		p.noMachineAPI = p.whyNoMachineAPI(config)
 	}
 	p.overlay()
 
@@ -71,6 +70,7 @@ func (p *preparation) fromManifests() {
 		p.warn("%s has no MachineSet, so the cluster starts with no workers; add some later with 'oc capi generate'", p.path(installerFolder))
 	}
 	p.checkSecrets(docs)
+	return cmp.Or(config, &installConfig{})
 }
 
 func (p *preparation) readFolders(folders ...string) []input.Document {
@@ -171,10 +171,20 @@ func (p *preparation) addPool(doc input.Document, config *installConfig) {
 	if set.Name == "" {
 		faults = append(faults, decode.Fault{Field: "metadata.name", Detail: "is required"})
 	}
+	usable := true
 	for _, fault := range faults {
-		p.fail("%s: %w", doc, fault)
+		switch {
+		case fault.Unknown && p.AllowUnknownFields:
+			p.warn("%s: %v", doc, fault)
+			continue
+		case fault.Unknown:
+			p.fail("%s: %w (--allow-unknown-fields makes this a warning)", doc, fault)
+		default:
+			p.fail("%s: %w", doc, fault)
+		}
+		usable = false
 	}
-	if len(faults) > 0 {
+	if !usable {
 		return
 	}
 	p.checkFitsPool(doc, &set, &vm)
@@ -224,12 +234,15 @@ func (p *preparation) checkFitsPool(doc input.Document, set *mapiv1beta1.Machine
 	}
 	for _, key := range slices.Sorted(maps.Keys(template.Labels)) {
 		role := key == names.MAPIRoleLabel || key == names.MAPITypeLabel
-		if role && template.Labels[key] != workerPool || !role && key != names.MAPIClusterLabel && key != names.MAPIMachineSetLabel {
+		if key == names.MAPIOSLabel && template.Labels[key] == "Windows" {
+			p.warn("%s: is for Windows, and a pool's machines are plain workers that the Windows Machine Config Operator never sees, so they never become Nodes; "+
+				"take this file out of the install directory, and apply it and run 'oc capi migrate' after the install", doc)
+		} else if role && template.Labels[key] != workerPool || !role && key != names.MAPIClusterLabel && key != names.MAPIMachineSetLabel {
 			p.warn("%s: %s: is not kept; a pool labels its Nodes, and its Machines are plain workers", doc, templatePath.Child("metadata", "labels").Key(key))
 		}
 	}
 	if len(set.Annotations) > 0 {
-		p.warn("%s: metadata.annotations: are not kept; set them on the MachineDeployment after the install", doc)
+		p.warn("%s: metadata.annotations: are not kept; set them on the MachineDeployment, or on its MachineSet if it has one, after the install", doc)
 	}
 	if vm.VCPUSockets < 1 || vm.VCPUsPerSocket < 1 {
 		p.fail("%s: %s: needs vcpuSockets and vcpusPerSocket of at least 1", doc, valuePath)

@@ -30,15 +30,15 @@ func (p *preparation) whyNoMachineAPI(config *installConfig) string {
 }
 
 // checkMachineSets checks that each MachineSet that is asked for, or relied on, will exist.
-func (p *preparation) checkMachineSets() {
+func (p *preparation) checkMachineSets(config *installConfig) {
 	attached := slices.DeleteFunc(slices.Clone(p.Config.WorkerPools), func(pool bridgev1.WorkerPool) bool { return !ptr.Deref(pool.MachineSet, false) })
-	switch {
-	case p.noMachineAPI == "":
+	switch why := p.whyNoMachineAPI(config); {
+	case why == "":
 	case p.MachineSets:
-		p.fail("--machinesets: %s; without the flag, pools scale with 'oc scale machinedeployment'", p.noMachineAPI)
+		p.fail("--machinesets: %s; without the flag, pools scale with 'oc scale machinedeployment'", why)
 	default:
 		for _, pool := range attached {
-			p.fail("%s: machineSet: %s; without the field, the pool scales with 'oc scale machinedeployment'", p.where(pool), p.noMachineAPI)
+			p.fail("%s: machineSet: %s; without the field, the pool scales with 'oc scale machinedeployment'", p.where(pool), why)
 		}
 	}
 

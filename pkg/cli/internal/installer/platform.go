@@ -35,26 +35,26 @@ func byName(name string) mapiv1.NutanixResourceIdentifier {
 	return mapiv1.NutanixResourceIdentifier{Type: mapiv1.NutanixIdentifierName, Name: &name}
 }
 
-// fromInstallConfig serves the installers that write no MachineSet.
-func (p *preparation) fromInstallConfig() {
+// fromInstallConfig serves the installers that write no MachineSet. It returns nil only after an error.
+func (p *preparation) fromInstallConfig() *installConfig {
 	config := p.findInstallConfig()
 	switch {
 	case len(p.errs) > 0:
-		return
+		return nil
 	case config == nil && p.Method == Agent:
 		p.fail("%s: not found; run this before 'openshift-install agent create image', or name a copy with --install-config", p.path(installConfigFile))
-		return
+		return nil
 	case config == nil:
 		// The Assisted service keeps the install-config itself, and on day two it is long gone.
 		config = &installConfig{}
 	case config.Platform.Nutanix == nil && config.Platform.None == nil:
 		p.fail("%s: platform: must be nutanix or none", config.source)
-		return
+		return nil
 	}
 	if config.Platform.Nutanix != nil {
 		p.readPlatform(config)
 	}
-	p.noMachineAPI = p.whyNoMachineAPI(config)
+	p.CloudController = config.Platform.Nutanix != nil || config.source == "" && p.Method == Assisted
 	prism := &p.Config.Prism
 	if p.Method == Agent {
 		// Infrastructure will have the address, and should stay the one place to change it.
@@ -68,6 +68,7 @@ func (p *preparation) fromInstallConfig() {
 		p.warn("Prism Central is unknown, and the installer's placeholder is never dialled: give --prism-central, or after the install set spec.prism.address in capibridge/cluster")
 	}
 	p.Config.WorkerPools = p.computePools(config)
+	return config
 }
 
 // overlay lays the request's settings over the installer's.

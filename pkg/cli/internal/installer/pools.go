@@ -51,6 +51,9 @@ func (p *preparation) checkPools() {
 		infra = &configv1.Infrastructure{Status: configv1.InfrastructureStatus{InfrastructureName: "cluster"}}
 	}
 	infra = platform.Resolve(infra, &bridgev1.CAPIBridge{Spec: p.Config}).Infrastructure
+	for _, warning := range convert.FailureDomainWarnings(infra) {
+		p.warn("%s", warning)
+	}
 	prism := p.Config.Prism
 	standIn := bridgev1.Prism{
 		Cluster: ptr.To(ptr.Deref(prism.Cluster, byName("element"))),

@@ -16,14 +16,16 @@ type Action struct {
 	Verb string
 }
 
-// Preview says what Apply would do in dir.
-func (c *Changes) Preview(dir string) []Action {
+// Preview says what Apply would do in dir, or fails where Apply would find something in the way.
+func (c *Changes) Preview(dir string) ([]Action, error) {
 	var out []Action
 	for _, file := range c.Write {
 		path := filepath.Join(dir, file.Path)
 		switch old, err := os.ReadFile(path); {
-		case err != nil:
+		case errors.Is(err, os.ErrNotExist):
 			out = append(out, Action{path, "created"})
+		case err != nil:
+			return nil, err
 		case bytes.Equal(old, file.Data):
 			out = append(out, Action{path, "unchanged"})
 		default:
@@ -31,9 +33,13 @@ func (c *Changes) Preview(dir string) []Action {
 		}
 	}
 	for _, path := range c.Remove {
-		out = append(out, Action{filepath.Join(dir, path), "removed"})
+		path = filepath.Join(dir, path)
+		if _, err := os.ReadFile(path); err != nil {
+			return nil, err
+		}
+		out = append(out, Action{path, "removed"})
 	}
-	return out
+	return out, nil
 }
 
 // Apply makes the changes in dir, or, on an error, puts everything back.
