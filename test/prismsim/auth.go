@@ -18,7 +18,7 @@ const (
 )
 
 const (
-	sessionCookie   = "NTNX_IGW_SESSION"
+	sessionCookie   = "NTNX_IAM_SESSION"
 	sessionLifetime = 15 * time.Minute
 	lockoutTime     = 15 * time.Minute
 )
@@ -112,7 +112,9 @@ func (s *Sim) authenticate(c *call) bool {
 	s.logins++
 	token := fmt.Sprintf("session-%x", s.rand.Uint64())
 	s.sessions[token] = session{name, c.Time.Add(sessionLifetime)}
-	c.header.Add("Set-Cookie", (&http.Cookie{Name: sessionCookie, Value: token, Path: "/", Secure: true, HttpOnly: true}).String())
+	for _, name := range []string{sessionCookie, "NTNX_MERCURY_IAM_SESSION", "NTNX_MERCURY_IAM_REFRESH_TOKEN"} {
+		c.header.Add("Set-Cookie", (&http.Cookie{Name: name, Value: token, Path: "/", Secure: true, HttpOnly: true}).String())
+	}
 	return true
 }
 
@@ -129,22 +131,4 @@ func (s *Sim) login(name, password string, now time.Time) bool {
 		a.failures, a.lockedUntil = 0, now.Add(lockoutTime)
 	}
 	return false
-}
-
-// bucket admits so many requests a second, in bursts of at most as many.
-type bucket struct {
-	used float64
-	at   time.Time
-}
-
-func (b *bucket) admit(limit int, now time.Time) bool {
-	if limit <= 0 {
-		return true
-	}
-	b.used, b.at = max(0, b.used-now.Sub(b.at).Seconds()*float64(limit)), now
-	if b.used+1 > float64(limit) {
-		return false
-	}
-	b.used++
-	return true
 }

@@ -106,7 +106,7 @@ func (s *Sim) checkPlacement(t Settings) *problem {
 		return badReference("The project %q does not exist.", t.ProjectUUID)
 	}
 	for _, id := range t.Subnets {
-		if n := s.subnets.get(id); n == nil || (n.ClusterUUID != "" && n.ClusterUUID != t.ClusterUUID) {
+		if n := s.subnets.get(id); n == nil || !s.inScope(n.Scope, t.ProjectUUID) || (n.ClusterUUID != "" && n.ClusterUUID != t.ClusterUUID) {
 			return badReference("The subnet %q does not exist on the cluster %s.", id, t.ClusterUUID)
 		}
 	}
@@ -115,7 +115,7 @@ func (s *Sim) checkPlacement(t Settings) *problem {
 
 func (s *Sim) checkStorage(t Settings) *problem {
 	for _, d := range t.Disks {
-		if i := s.images.get(d.ImageUUID); d.ImageUUID != "" && (i == nil || i.State != stateComplete) {
+		if i := s.images.get(d.ImageUUID); d.ImageUUID != "" && (i == nil || i.State != stateComplete || !s.inScope(i.Scope, t.ProjectUUID)) {
 			return badReference("The image %q does not exist or is not ready.", d.ImageUUID)
 		}
 		c := s.containers.get(d.ContainerUUID)

@@ -40,6 +40,8 @@ type Fault struct {
 
 	// FailTask fails the request's task with this message, changing nothing.
 	FailTask string
+	// StaleETag changes the VM just before a v4 write to it, whose task then fails.
+	StaleETag bool
 	// SlowTask makes the request's task take this much longer.
 	SlowTask time.Duration
 	// ErrorState lets a VM be made, but fails every power-on with this message,
@@ -151,17 +153,41 @@ func (s *Sim) RemoveVM(uuid string) {
 	})
 }
 
-// FailOver gives a VM a new UUID, as recovery on another Element does. The
-// guest runs on, with its BIOS UUID unchanged.
+// FailOver gives a VM a new UUID, as recovery on another Element does. Before 7.6
+// that becomes its BIOS UUID too. The guest runs on.
 func (s *Sim) FailOver(uuid string) (newUUID string) {
 	s.meddle(uuid, func(v *vm) {
 		moved := *v
 		newUUID = s.newUUID()
 		moved.UUID, moved.lastTask = newUUID, nil
+		if !s.release().stableBIOSUUID {
+			moved.BIOSUUID = newUUID
+		}
 		s.vms.remove(uuid)
 		s.emit(VMUpdated, s.vms.put(newUUID, moved), "")
 	})
 	return newUUID
+}
+
+// SetVMVisible hides a VM or shows it again, as a change to the account's role can.
+// While it is hidden it runs on, and Prism Central answers as if it did not exist.
+func (s *Sim) SetVMVisible(uuid string, visible bool) {
+	s.meddle(uuid, func(v *vm) { v.hidden = !visible })
+}
+
+// StartVMTask has someone else keep a VM busy for a while, as a live migration does.
+func (s *Sim) StartVMTask(uuid string, takes time.Duration) {
+	s.meddle(uuid, func(v *vm) {
+		s.startVMTask(&call{Request: Request{Op: UpdateVM}}, v, work{takes: takes, do: func(time.Time) string { return "" }})
+	})
+}
+
+// DeleteImage has someone else delete an image, which stays listed for as long as that takes.
+func (s *Sim) DeleteImage(uuid string, takes time.Duration) {
+	defer s.enter()()
+	if _, p := s.deleteImage(&call{Request: Request{Op: DeleteImage, Target: uuid}, fault: Fault{SlowTask: takes}}); p != nil {
+		panic("prismsim: " + p.message)
+	}
 }
 
 // SetAddresses replaces the addresses of a VM's NIC, counted from zero.

@@ -127,6 +127,7 @@ func TestMeddlingShowsInRepliesAndEvents(t *testing.T) {
 	f.SetAddresses(uuid, 0, "169.254.0.2", "192.0.2.1")
 	g.Expect(f.get(v3API + "vms/" + uuid).count("status.resources.nic_list.0.ip_endpoint_list")).To(Equal(2))
 
+	f.Configure(func(o *Options) { o.Release = PC7_6 })
 	moved := f.FailOver(uuid)
 	g.Expect(f.get(v3API + "vms/" + uuid).status).To(Equal(404))
 	g.Expect(f.get(v3API + "vms/" + moved).text("status.resources.bios_uuid")).To(Equal(uuid))

@@ -24,8 +24,11 @@ type call struct {
 	http   *http.Request
 	body   []byte
 	params []string
-	user   string
-	fault  Fault
+	// namespace and minor come from a v4 path, such as /api/vmm/v4.1.
+	namespace string
+	minor     int
+	user      string
+	fault     Fault
 	// task is the one that the request started.
 	task *task
 	// header is the reply's.
@@ -75,7 +78,10 @@ func (c *call) resolve() handler {
 	if rest, isV3 := strings.CutPrefix(path, v3Prefix); isV3 {
 		c.API, routes, segments = V3, v3Routes, strings.Split(rest, "/")
 	} else {
-		c.API, routes, segments = V4, v4Routes, v4Segments(path)
+		c.API, routes = V4, v4Routes
+		if segments, c.minor = v4Segments(path); segments != nil {
+			c.namespace = segments[0]
+		}
 	}
 	for _, r := range routes {
 		if params, matches := r.match(c.Method, segments); matches {
@@ -201,19 +207,31 @@ func (s *Sim) process(c *call) (response, time.Duration) {
 }
 
 func (s *Sim) dispatch(c *call, handle handler) (answer, *problem) {
-	if limit := s.opts.RateLimit; !s.bucket.admit(limit, c.Time) {
-		c.header.Set("Retry-After", "1")
-		c.header.Set("X-Ratelimit-Limit", strconv.Itoa(limit))
+	if !s.admit(c) {
 		return refuse(statusProblem(http.StatusTooManyRequests, c))
 	}
 	if !s.authenticate(c) {
 		return refuse(statusProblem(http.StatusUnauthorized, c))
 	}
 	served := cmp.Or(s.opts.API, Both)
-	if handle == nil || (served != Both && served != c.API && !c.FromMAPI()) {
-		return answer{http.StatusNotFound, plainText("The requested URL was not found on the server.")}, nil
+	if handle == nil || !s.serves(c) || (served != Both && served != c.API && !c.FromMAPI()) {
+		return noSuchPath()
 	}
 	return handle(s, c)
+}
+
+func noSuchPath() (answer, *problem) {
+	return answer{http.StatusNotFound, plainText("The requested URL was not found on the server.")}, nil
+}
+
+// since serves an endpoint from the v4.x that introduced it.
+func since(minor int, handle handler) handler {
+	return func(s *Sim, c *call) (answer, *problem) {
+		if c.minor < minor {
+			return noSuchPath()
+		}
+		return handle(s, c)
+	}
 }
 
 type plainText string

@@ -16,6 +16,8 @@ type Cluster struct {
 	MemoryMiB int64
 	// Disconnected means that Prism Central cannot reach the Element.
 	Disconnected bool
+	// Version, such as 6.5.2, replaces the one that comes with the Release.
+	Version string
 }
 
 // Host is a server of a Prism Element.
@@ -42,6 +44,10 @@ type Subnet struct {
 	UUID        string
 	Name        string
 	ClusterUUID string
+	// CentralSwitch puts a VLAN on a virtual switch of Prism Central's. Only
+	// networking v4.1 and later then say which Element has it.
+	CentralSwitch bool
+	Scope         Scope
 }
 
 // The types of image.
@@ -66,6 +72,7 @@ type Image struct {
 	Created time.Time
 	// CreatedBy is the user agent that asked for the image, if any did.
 	CreatedBy string
+	Scope     Scope
 }
 
 // Project groups VMs for access control.
@@ -80,6 +87,7 @@ type Category struct {
 	Key         string
 	Value       string
 	Description string
+	Scope       Scope
 }
 
 // StorageContainer holds disks on one Element.
@@ -170,9 +178,13 @@ func (s *Sim) addCategory(key, value string) *Category {
 	if c := s.category(key, value); c != nil {
 		return c
 	}
+	return s.putCategory(key, value, Scope{})
+}
+
+func (s *Sim) putCategory(key, value string, scope Scope) *Category {
 	s.addCategoryKey(key)
 	id := s.newUUID()
-	return s.categories.put(id, Category{UUID: id, Key: key, Value: value})
+	return s.categories.put(id, Category{UUID: id, Key: key, Value: value, Scope: scope})
 }
 
 func (s *Sim) addCategoryKey(key string) {

@@ -3,6 +3,7 @@ package prismsim
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -16,8 +17,8 @@ var odataFunctions = map[string]func(s, arg string) bool{
 	"contains":   strings.Contains,
 }
 
-// odata applies a $filter of eq, ne, in, and, or, not, parentheses and the
-// string functions.
+// odata applies a $filter of eq, ne, in, and, or, not, parentheses, the
+// string functions, and any() over a collection of one.
 func odata[T any](filter string, all []*T, by attributes[T]) ([]*T, *problem) {
 	if filter == "" {
 		return all, nil
@@ -34,6 +35,8 @@ type odataParser[T any] struct {
 	tokens []string
 	by     attributes[T]
 	failed bool
+	// Inside any(), variable stands for a member of collection.
+	variable, collection string
 }
 
 func (p *odataParser[T]) next() string {
@@ -86,6 +89,14 @@ func (p *odataParser[T]) term() func(*T) bool {
 		inner := p.or()
 		p.expect(")")
 		return inner
+	case strings.HasSuffix(word, "/any"):
+		p.expect("(")
+		p.variable, p.collection = p.next(), strings.TrimSuffix(word, "/any")
+		p.expect(":")
+		inner := p.or()
+		p.expect(")")
+		p.variable = ""
+		return inner
 	case function != nil:
 		p.expect("(")
 		get := p.attribute(p.next())
@@ -113,6 +124,9 @@ func (p *odataParser[T]) term() func(*T) bool {
 }
 
 func (p *odataParser[T]) attribute(name string) func(*T) string {
+	if field, isMember := strings.CutPrefix(name, p.variable+"/"); isMember {
+		name = p.collection + "/" + field
+	}
 	if p.by[name] == nil {
 		p.failed = true
 	}
@@ -120,7 +134,11 @@ func (p *odataParser[T]) attribute(name string) func(*T) string {
 }
 
 func (p *odataParser[T]) literal() string {
-	_, quoted, _ := strings.Cut(p.next(), "'")
+	token := p.next()
+	if _, err := strconv.Atoi(token); err == nil {
+		return token
+	}
+	_, quoted, _ := strings.Cut(token, "'")
 	text, closed := strings.CutSuffix(quoted, "'")
 	if !closed {
 		p.failed = true

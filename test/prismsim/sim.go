@@ -70,6 +70,8 @@ const (
 // Options configure a simulator. The zero value serves both dialects, with no
 // delays and no limits.
 type Options struct {
+	Release Release
+	Size    Size
 	Profile Profile
 	// Now replaces the wall clock. The simulator then starts no timers: work
 	// that is due happens at the next request or method call.
@@ -78,7 +80,8 @@ type Options struct {
 	Seed uint64
 	// API limits the dialects served to clients other than MAPI.
 	API API
-	// RateLimit is the number of requests a second above which Prism answers 429.
+	// RateLimit is the number of requests a second above which Prism answers 429,
+	// in place of the overall limit of the Size.
 	RateLimit int
 	// PageLimit lowers the largest page of every list.
 	PageLimit int
@@ -119,7 +122,7 @@ type Sim struct {
 	requestIDs  map[string]*task
 
 	accounts
-	bucket   bucket
+	limits
 	faults   []*Fault
 	chaos    func(Request) Fault
 	requests []Request
@@ -146,6 +149,7 @@ func New(opts Options) *Sim {
 		batches:     map[string]v3Identifiers{},
 		requestIDs:  map[string]*task{},
 		accounts:    newAccounts(),
+		limits:      limits{endpoints: map[Op]lastSecond{}},
 	}
 	if s.realTime {
 		s.now = time.Now

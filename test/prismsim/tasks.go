@@ -14,14 +14,17 @@ const (
 )
 
 type task struct {
-	uuid      string
-	op        Op
-	kind      string
-	entity    string
-	status    string
-	failure   string
-	started   time.Time
-	completed time.Time
+	uuid    string
+	op      Op
+	kind    string
+	entity  string
+	status  string
+	failure string
+	// errorGroup classes a failure in v4.
+	errorGroup string
+	started    time.Time
+	due        time.Time
+	completed  time.Time
 }
 
 // work is what a task does once its time is up.
@@ -56,7 +59,8 @@ func (s *Sim) startTask(c *call, w work) *task {
 			t.status = taskFailed
 		}
 	}
-	s.schedule(t.started.Add(w.takes+c.fault.SlowTask), finish)
+	t.due = t.started.Add(w.takes + c.fault.SlowTask)
+	s.schedule(t.due, finish)
 	return t
 }
 
@@ -254,6 +258,7 @@ func (s *Sim) createImage(c *call, spec Image) (*Image, *problem) {
 	check.enum("image type", spec.Type, DiskImage, ISOImage)
 	check.require(spec.SourceURL != "", "The image needs a source URL.")
 	check.add(s.checkCategories(spec.Categories))
+	spec.Scope = s.newScope(spec.Scope.Project)
 	if check.first != nil {
 		return nil, check.first
 	}
@@ -286,6 +291,7 @@ func (s *Sim) deleteImage(c *call) (*task, *problem) {
 	}), nil
 }
 
+// listedImages are those that v3 lists. v4 lists the unfinished ones too.
 func (s *Sim) listedImages() []*Image {
 	return s.images.where(func(i *Image) bool { return i.State != statePending })
 }

@@ -1,6 +1,9 @@
 package prismsim
 
-import "slices"
+import (
+	"net/http"
+	"slices"
+)
 
 // v3Category is a key, or with Value one of its values.
 type v3Category struct {
@@ -63,7 +66,14 @@ func (s *Sim) v3ListCategoryValues(c *call) (answer, *problem) {
 }
 
 func (s *Sim) v3GetCategoryValue(c *call) (answer, *problem) {
-	return v3Get(c, "category", s.category(c.params[0], c.params[1]), v3RenderCategory)
+	if p := s.checkCategoryKey(c.params[0]); p != nil {
+		return refuse(p)
+	}
+	category := s.category(c.params[0], c.params[1])
+	if category == nil {
+		return refuse(&problem{http.StatusNotFound, "CATEGORY_NAME_VALUE_MISMATCH", "The category " + c.params[0] + " has no such value."})
+	}
+	return ok(v3RenderCategory(category))
 }
 
 func (s *Sim) v3PutCategoryValue(c *call) (answer, *problem) {

@@ -43,6 +43,14 @@ type v3ClusterResources struct {
 type v3ClusterConfig struct {
 	Services  []string `json:"service_list"`
 	Available bool     `json:"is_available"`
+	Build     v3Build  `json:"build"`
+}
+
+type v3Build struct {
+	Type        string `json:"build_type"`
+	Version     string `json:"version"`
+	Commit      string `json:"commit_id"`
+	ShortCommit string `json:"short_commit_id"`
 }
 
 func (c *Cluster) function() string {
@@ -52,17 +60,18 @@ func (c *Cluster) function() string {
 	return "AOS"
 }
 
-func v3RenderCluster(c *Cluster) v3Observed[v3ClusterResources] {
-	resources := v3ClusterResources{Config: v3ClusterConfig{[]string{c.function()}, !c.Disconnected}}
+func (s *Sim) v3RenderCluster(c *Cluster) v3Observed[v3ClusterResources] {
+	build := v3Build{"release", s.version(c), "000000", "000000"}
+	resources := v3ClusterResources{Config: v3ClusterConfig{[]string{c.function()}, !c.Disconnected, build}}
 	return v3RenderObserved("cluster", c.UUID, v3Spec[v3ClusterResources]{Name: c.Name, Resources: resources})
 }
 
 func (s *Sim) v3GetCluster(c *call) (answer, *problem) {
-	return v3Get(c, "cluster", s.clusters.get(c.Target), v3RenderCluster)
+	return v3Get(c, "cluster", s.clusters.get(c.Target), s.v3RenderCluster)
 }
 
 func (s *Sim) v3ListClusters(c *call) (answer, *problem) {
-	return v3List(s, c, "cluster", s.clusters.rows, attributes[Cluster]{"name": func(c *Cluster) string { return c.Name }}, v3RenderCluster)
+	return v3List(s, c, "cluster", s.clusters.rows, attributes[Cluster]{"name": func(c *Cluster) string { return c.Name }}, s.v3RenderCluster)
 }
 
 type v3HostResources struct {

@@ -259,6 +259,6 @@ func v3RenderDisk(v *vm, d Disk) v3Disk {
 func groupIndex(n int) int64 { return int64(100 + n) }
 
 func macAddress(v *vm, nic int) string {
-	id := derivedUUID(v.BIOSUUID, "mac", nic)
+	id := derivedUUID(v.FirstUUID, "mac", nic)
 	return fmt.Sprintf("50:6b:8d:%s:%s:%s", id[0:2], id[2:4], id[4:6])
 }

@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// v4Version is the newest version served. Older ones get the same replies.
-	v4Version     = "v4.2"
 	v4DefaultPage = 50
 	v4LargestPage = 100
 )
@@ -28,7 +26,7 @@ var v4Routes = []route{
 	{http.MethodDelete, "vmm/ahv/config/vms/*", DeleteVM, v4OnVM((*Sim).deleteVM)},
 	{http.MethodPost, "vmm/ahv/config/vms/*/$actions/power-on", PowerOnVM, v4OnVM(v4SetPower(PowerOn))},
 	{http.MethodPost, "vmm/ahv/config/vms/*/$actions/power-off", PowerOffVM, v4OnVM(v4SetPower(PowerOff))},
-	{http.MethodPost, "vmm/ahv/config/vms/*/$actions/add-custom-attributes", UpdateVM, v4OnVM((*Sim).v4AddCustomAttributes)},
+	{http.MethodPost, "vmm/ahv/config/vms/*/$actions/add-custom-attributes", UpdateVM, since(2, v4OnVM((*Sim).v4AddCustomAttributes))},
 
 	{http.MethodPost, "vmm/content/images", CreateImage, v4Async((*Sim).v4CreateImage)},
 	{http.MethodGet, "vmm/content/images", ListImages, (*Sim).v4ListImages},
@@ -60,15 +58,16 @@ var v4Routes = []route{
 	{http.MethodPost, "volumes/config/volume-groups/*/$actions/detach-vm", DetachVolumeGroup, v4Async((*Sim).v4DetachVM)},
 }
 
-var v4Path = regexp.MustCompile(`^/api/([a-z]+)/(?:v4\.[0-4](?:\.[ab]\d)?|unversioned)/(.+)$`)
+var v4Path = regexp.MustCompile(`^/api/([a-z]+)/(?:v4\.(\d)(?:\.[ab]\d)?|unversioned)/(.+)$`)
 
-// v4Segments returns a path's namespace, then what follows its version.
-func v4Segments(path string) []string {
+// v4Segments returns a path's namespace, then what follows its version, and the x of that v4.x.
+func v4Segments(path string) (segments []string, minor int) {
 	m := v4Path.FindStringSubmatch(path)
 	if m == nil {
-		return nil
+		return nil, 0
 	}
-	return strings.Split(m[1]+"/"+m[2], "/")
+	minor, _ = strconv.Atoi(m[2])
+	return strings.Split(m[1]+"/"+m[3], "/"), minor
 }
 
 // v4Object begins every v4 object. Its type selects among the members of a union.
@@ -78,7 +77,14 @@ type v4Object struct {
 	Unknown  unmodelled `json:"$unknownFields,omitempty"`
 }
 
-func typed(name string) v4Object { return v4Object{Type: name} }
+// reserved is on every object in a reply. The vendor's SDK keeps an entity's ETag there.
+type reserved struct{}
+
+const reservedJSON = `{"$fv":"v4.r0"}`
+
+func (reserved) MarshalJSON() ([]byte, error) { return []byte(reservedJSON), nil }
+
+func typed(name string) v4Object { return v4Object{Type: name, Reserved: unmodelled(reservedJSON)} }
 
 type v4Reference struct {
 	v4Object
@@ -105,6 +111,7 @@ type v4Reply[T any] struct {
 	// An empty list has no data at all.
 	Data     T          `json:"data,omitzero"`
 	Metadata v4Metadata `json:"metadata"`
+	Reserved reserved   `json:"$reserved"`
 }
 
 type v4Metadata struct {
@@ -145,10 +152,7 @@ func v4AppMessage(namespace, code, group, message string) v4Message {
 }
 
 func v4Error(c *call, p *problem) answer {
-	namespace := "prism"
-	if segments := v4Segments(c.Path); segments != nil {
-		namespace = segments[0]
-	}
+	namespace := cmp.Or(c.namespace, "prism")
 	failure, status := typed(namespace+".v4.error.ErrorResponse"), p.status
 	if status == http.StatusUnprocessableEntity {
 		status = http.StatusBadRequest
@@ -163,12 +167,15 @@ func v4Error(c *call, p *problem) answer {
 	if status == http.StatusNotFound && strings.HasSuffix(string(c.Op), "VM") {
 		code, group = "VMM-30100", "VM_NOT_FOUND"
 	}
+	if status == http.StatusPreconditionRequired {
+		code = "PLAT-10004"
+	}
 	messages := []v4Message{v4AppMessage(namespace, code, group, p.message)}
 	return answer{status, v4Reply[v4Failure[[]v4Message]]{Data: v4Failure[[]v4Message]{failure, messages}}}
 }
 
-func (s *Sim) v4GetVersion(*call) (answer, *problem) {
-	return ok(v4Reply[string]{Data: v4Version})
+func (s *Sim) v4GetVersion(c *call) (answer, *problem) {
+	return ok(v4Reply[string]{Data: fmt.Sprint("v4.", s.release().newest[c.namespace])})
 }
 
 func v4Get[T, W any](c *call, kind string, found *T, wire func(*T) W) (answer, *problem) {
@@ -239,20 +246,36 @@ func v4Async(start func(*Sim, *call) (*task, *problem)) handler {
 	}
 }
 
-// v4OnVM serves a write to a VM, which must quote the VM's current ETag.
+// v4OnVM serves a write to a VM, which must quote the VM's current ETag. That is
+// checked only when the task's turn comes, so a write that queues behind another fails too.
 func v4OnVM(start func(*Sim, *call, *vm) (*task, *problem)) handler {
 	return v4Async(func(s *Sim, c *call) (*task, *problem) {
 		v := s.v4VisibleVM(c.Target)
+		if v != nil && c.fault.StaleETag {
+			v.version++
+		}
 		switch match := c.http.Header.Get("If-Match"); {
 		case v == nil:
 			return nil, notFound("VM", c.Target)
 		case match == "":
-			return nil, &problem{http.StatusPreconditionRequired, "VM_ETAG_MISSING", "The header If-Match is required."}
-		case match != v.etag():
-			return nil, &problem{http.StatusPreconditionFailed, "VM_ETAG_MISMATCH", "The VM has changed since it was read."}
+			return nil, &problem{http.StatusPreconditionRequired, "MISSING_ETAG_HEADER", "The header If-Match is required."}
+		case match != v.etag(), v.busy() != nil && (c.Op != DeleteVM || v.State != stateDeleting):
+			return s.failOnETag(c, v), nil
 		}
 		return start(s, c, v)
 	})
+}
+
+func (s *Sim) failOnETag(c *call, v *vm) *task {
+	takes := s.opts.Profile.Update
+	if v.busy() != nil {
+		takes += v.lastTask.due.Sub(c.Time)
+	}
+	t := s.startTask(c, work{kind: "vm", entity: v.UUID, takes: takes, do: func(time.Time) string {
+		return "The VM has changed since it was read."
+	}})
+	t.errorGroup = "VM_ETAG_MISMATCH"
+	return t
 }
 
 func (v *vm) etag() string { return derivedUUID(v.UUID, "etag", v.version) }

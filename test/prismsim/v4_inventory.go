@@ -3,6 +3,7 @@ package prismsim
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -24,21 +25,28 @@ type v4ClusterConfig struct {
 	Functions   []string `json:"clusterFunction"`
 	Hypervisors []string `json:"hypervisorTypes"`
 	Available   bool     `json:"isAvailable"`
+	Build       v4Build  `json:"buildInfo"`
 }
 
-func v4RenderCluster(c *Cluster) v4Cluster {
-	return v4Cluster{named("clustermgmt.v4.config.Cluster", c.UUID, c.Name), v4ClusterConfig{[]string{c.function()}, []string{"AHV"}, !c.Disconnected}}
+type v4Build struct {
+	v4Object
+	Version string `json:"version"`
+}
+
+func (s *Sim) v4RenderCluster(c *Cluster) v4Cluster {
+	build := v4Build{typed("clustermgmt.v4.config.BuildReference"), s.version(c)}
+	return v4Cluster{named("clustermgmt.v4.config.Cluster", c.UUID, c.Name), v4ClusterConfig{[]string{c.function()}, []string{"AHV"}, !c.Disconnected, build}}
 }
 
 func (s *Sim) v4GetCluster(c *call) (answer, *problem) {
-	return v4Get(c, "cluster", s.clusters.get(c.Target), v4RenderCluster)
+	return v4Get(c, "cluster", s.clusters.get(c.Target), s.v4RenderCluster)
 }
 
 func (s *Sim) v4ListClusters(c *call) (answer, *problem) {
 	return v4List(s, c, s.clusters.rows, attributes[Cluster]{
 		"name":  func(c *Cluster) string { return c.Name },
 		"extId": func(c *Cluster) string { return c.UUID },
-	}, v4RenderCluster)
+	}, s.v4RenderCluster)
 }
 
 // v4GPUProfile is a model of GPU on an Element, with a count of the free ones.
@@ -71,7 +79,15 @@ func v4ListGPUs(virtual bool) handler {
 				countGPU(&profiles, derivedUUID(c.Target, d.GPU), d)
 			}
 		}
-		return v4List(s, c, profiles.rows, nil, func(p *v4GPUProfile) v4GPUProfile {
+		config := "physicalGpuConfig/"
+		if virtual {
+			config = "virtualGpuConfig/"
+		}
+		by := attributes[v4GPUProfile]{
+			config + "deviceId":   func(p *v4GPUProfile) string { return strconv.FormatInt(p.Physical.DeviceID, 10) },
+			config + "deviceName": func(p *v4GPUProfile) string { return p.Physical.DeviceName },
+		}
+		return v4List(s, c, profiles.rows, by, func(p *v4GPUProfile) v4GPUProfile {
 			p.Physical.InUse = p.Physical.Assignable == 0
 			if virtual {
 				p.Type, p.Virtual, p.Physical = "clustermgmt.v4.config.VirtualGpuProfile", p.Physical, nil
@@ -86,7 +102,7 @@ func countGPU(profiles *table[v4GPUProfile], id string, d gpuDevice) {
 	p := profiles.get(id)
 	if p == nil {
 		p = profiles.put(id, v4GPUProfile{v4Object: typed("clustermgmt.v4.config.PhysicalGpuProfile"), ExtID: id, Physical: &v4GPUConfig{
-			DeviceID: d.DeviceID, DeviceName: d.Name, Type: d.Mode, Mode: d.status(), VendorName: d.Vendor,
+			DeviceID: d.DeviceID, DeviceName: d.Name, Type: d.Mode, Mode: d.status(), VendorName: "k" + d.Vendor[:1] + strings.ToLower(d.Vendor[1:]),
 		}})
 	}
 	if d.holder == "" {
@@ -122,16 +138,24 @@ func (s *Sim) v4ListContainers(c *call) (answer, *problem) {
 
 type v4Subnet struct {
 	v4Named
-	SubnetType string `json:"subnetType"`
-	Cluster    string `json:"clusterReference,omitempty"`
+	SubnetType string   `json:"subnetType"`
+	Cluster    string   `json:"clusterReference,omitempty"`
+	Clusters   []string `json:"clusterReferenceList,omitempty"`
+	v4Scope
 }
 
-func v4RenderSubnet(n *Subnet) v4Subnet {
-	return v4Subnet{named("networking.v4.config.Subnet", n.UUID, n.Name), n.kind(), n.ClusterUUID}
+func (c *call) v4RenderSubnet(n *Subnet) v4Subnet {
+	out := v4Subnet{v4Named: named("networking.v4.config.Subnet", n.UUID, n.Name), SubnetType: n.kind(), v4Scope: c.scope(n.Scope)}
+	if !n.CentralSwitch {
+		out.Cluster = n.ClusterUUID
+	} else if c.minor >= 1 {
+		out.Clusters = []string{n.ClusterUUID}
+	}
+	return out
 }
 
 func (s *Sim) v4GetSubnet(c *call) (answer, *problem) {
-	return v4Get(c, "subnet", s.subnets.get(c.Target), v4RenderSubnet)
+	return v4Get(c, "subnet", s.subnets.get(c.Target), c.v4RenderSubnet)
 }
 
 func (s *Sim) v4ListSubnets(c *call) (answer, *problem) {
@@ -140,7 +164,7 @@ func (s *Sim) v4ListSubnets(c *call) (answer, *problem) {
 		"extId":            func(n *Subnet) string { return n.UUID },
 		"clusterReference": func(n *Subnet) string { return n.ClusterUUID },
 		"subnetType":       (*Subnet).kind,
-	}, v4RenderSubnet)
+	}, c.v4RenderSubnet)
 }
 
 func v4RenderProject(p *Project) v4Named {
@@ -166,6 +190,8 @@ type v4Image struct {
 	Source      *v4ImageSource `json:"source,omitempty"`
 	Checksum    *v4Checksum    `json:"checksum,omitempty"`
 	Categories  []string       `json:"categoryExtIds,omitempty"`
+	SizeBytes   int64          `json:"sizeBytes,omitempty"`
+	v4Scope
 
 	Clusters       unmodelled `json:"clusterLocationExtIds,omitempty"`
 	SourceMember   unmodelled `json:"$sourceItemDiscriminator,omitempty"`
@@ -186,9 +212,23 @@ type v4Checksum struct {
 
 const content = "vmm.v4.content."
 
+// imageBytes is the size of every image that has been fetched.
+const imageBytes = 16 << 30
+
+func (s *Sim) v4ImageFor(c *call) func(*Image) v4Image {
+	return func(i *Image) v4Image {
+		out := s.v4RenderImage(i)
+		out.v4Scope = c.scope(i.Scope)
+		return out
+	}
+}
+
 func (s *Sim) v4RenderImage(i *Image) v4Image {
-	out := v4Image{v4Named: named(content+"Image", i.UUID, i.Name), Description: i.Description, ImageType: i.Type, Categories: s.categoryIDs(i.Categories)}
-	out.CreateTime = i.Created.UTC()
+	out := v4Image{v4Named: named(content+"Image", i.UUID, i.Name), Description: i.Description, ImageType: i.Type}
+	out.CreateTime, out.Categories = i.Created.UTC(), s.categoryIDs(i.Categories, i.Scope.Project)
+	if i.State != statePending {
+		out.SizeBytes = imageBytes
+	}
 	if i.SourceURL != "" {
 		out.Source = &v4ImageSource{v4Object: typed(content + "UrlSource"), URL: i.SourceURL}
 	}
@@ -199,19 +239,15 @@ func (s *Sim) v4RenderImage(i *Image) v4Image {
 }
 
 func (s *Sim) v4GetImage(c *call) (answer, *problem) {
-	image := s.images.get(c.Target)
-	if image != nil && image.State == statePending {
-		image = nil
-	}
-	return v4Get(c, "image", image, s.v4RenderImage)
+	return v4Get(c, "image", s.images.get(c.Target), s.v4ImageFor(c))
 }
 
 func (s *Sim) v4ListImages(c *call) (answer, *problem) {
-	return v4List(s, c, s.listedImages(), attributes[Image]{
+	return v4List(s, c, s.images.rows, attributes[Image]{
 		"name":  func(i *Image) string { return i.Name },
 		"extId": func(i *Image) string { return i.UUID },
 		"type":  func(i *Image) string { return i.Type },
-	}, s.v4RenderImage)
+	}, s.v4ImageFor(c))
 }
 
 func (s *Sim) v4CreateImage(c *call) (*task, *problem) {
@@ -220,7 +256,9 @@ func (s *Sim) v4CreateImage(c *call) (*task, *problem) {
 	check.add(c.decode(&in))
 	check.require(in.ExtID == "", "extId: is read-only")
 	check.require(in.ImageType != "", "type: is required")
-	spec := Image{Name: in.Name, Description: in.Description, Type: in.ImageType, Categories: s.categoriesByID(&check, in.Categories)}
+	check.require(in.Project == "" || c.hasScopes(), "projectExtId: is not a field of this version")
+	spec := Image{Name: in.Name, Description: in.Description, Type: in.ImageType, Scope: Scope(in.v4Scope)}
+	spec.Categories = s.categoriesByID(&check, in.Categories, in.Project)
 	if in.Source != nil {
 		check.member("source", in.Source.v4Object, content+"UrlSource")
 		spec.SourceURL = in.Source.URL
@@ -245,14 +283,15 @@ type v4Category struct {
 	Value        string `json:"value"`
 	CategoryType string `json:"type,omitempty"`
 	Description  string `json:"description,omitempty"`
+	v4Scope
 }
 
-func v4RenderCategory(c *Category) v4Category {
-	return v4Category{typed("prism.v4.config.Category"), c.UUID, c.Key, c.Value, "USER", c.Description}
+func (c *call) v4RenderCategory(of *Category) v4Category {
+	return v4Category{typed("prism.v4.config.Category"), of.UUID, of.Key, of.Value, "USER", of.Description, c.scope(of.Scope)}
 }
 
 func (s *Sim) v4GetCategory(c *call) (answer, *problem) {
-	return v4Get(c, "category", s.categories.get(c.Target), v4RenderCategory)
+	return v4Get(c, "category", s.categories.get(c.Target), c.v4RenderCategory)
 }
 
 func (s *Sim) v4ListCategories(c *call) (answer, *problem) {
@@ -260,7 +299,7 @@ func (s *Sim) v4ListCategories(c *call) (answer, *problem) {
 		"key":   func(c *Category) string { return c.Key },
 		"value": func(c *Category) string { return c.Value },
 		"extId": func(c *Category) string { return c.UUID },
-	}, v4RenderCategory)
+	}, c.v4RenderCategory)
 }
 
 // v4CreateCategory has no task, and unlike v3's PUT it cannot be repeated.
@@ -270,15 +309,16 @@ func (s *Sim) v4CreateCategory(c *call) (answer, *problem) {
 	check.add(c.decode(&in))
 	check.length("key", in.Key, 1, 64)
 	check.length("value", in.Value, 1, 64)
-	if s.category(in.Key, in.Value) != nil {
+	check.require(in.Project == "" || c.hasScopes(), "projectExtId: is not a field of this version")
+	if s.categoryFor(in.Key, in.Value, in.Project) != nil {
 		check.add(conflict("ENTITY_ALREADY_EXISTS", "The category %s:%s already exists.", in.Key, in.Value))
 	}
 	if check.first != nil {
 		return refuse(check.first)
 	}
-	category := s.addCategory(in.Key, in.Value)
+	category := s.putCategory(in.Key, in.Value, s.newScope(in.Project))
 	category.Description, c.Target = in.Description, category.UUID
-	return answer{http.StatusCreated, v4Reply[v4Category]{Data: v4RenderCategory(category)}}, nil
+	return answer{http.StatusCreated, v4Reply[v4Category]{Data: c.v4RenderCategory(category)}}, nil
 }
 
 func (s *Sim) v4DeleteCategory(c *call) (answer, *problem) {
@@ -312,6 +352,9 @@ func (s *Sim) v4DetachVM(c *call) (*task, *problem) {
 	var check checker
 	check.add(c.decode(&in))
 	vmUUID := check.extID("body", &in.v4Reference)
+	if v := s.vms.get(vmUUID); v != nil && !s.hasV4(v.Settings.ClusterUUID) {
+		check.add(badReference("The cluster %s does not support this operation.", v.Settings.ClusterUUID))
+	}
 	if check.first != nil {
 		return nil, check.first
 	}

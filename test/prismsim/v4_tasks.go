@@ -1,6 +1,7 @@
 package prismsim
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -35,17 +36,31 @@ var v4Relations = map[string]string{
 
 func v4TaskID(t *task) string { return v4TaskPrefix + t.uuid }
 
+func v4Operation(t *task) string {
+	if t.op == DeleteImage {
+		return "kImageDelete"
+	}
+	return string(t.op)
+}
+
+// affected is the task's entity, if it names one. Nothing promises that a create does before it ends.
+func (t *task) affected() string {
+	if t.status == taskRunning && (t.op == CreateVM || t.op == CreateImage) {
+		return ""
+	}
+	return t.entity
+}
+
 func v4RenderTask(t *task) v4Task {
 	out := v4Task{
-		v4Object: typed("prism.v4.config.Task"), ExtID: v4TaskID(t), Operation: string(t.op), Status: t.status,
+		v4Object: typed("prism.v4.config.Task"), ExtID: v4TaskID(t), Operation: v4Operation(t), Status: t.status,
 		Percentage: t.percentage(), CreatedTime: t.started.UTC(), CompletedTime: t.completed.UTC(),
 	}
-	// Nothing promises that a create names its entity before it ends.
-	if t.status != taskRunning || (t.op != CreateVM && t.op != CreateImage) {
+	if t.affected() != "" {
 		out.Entities = []v4TaskEntity{{typed("prism.v4.config.EntityReference"), t.entity, v4Relations[t.kind]}}
 	}
 	if t.status == taskFailed {
-		out.Errors = []v4Message{v4AppMessage("prism", "TSKS-20801", "TASK_FAILED", t.failure)}
+		out.Errors = []v4Message{v4AppMessage("prism", "TSKS-20801", cmp.Or(t.errorGroup, "TASK_FAILED"), t.failure)}
 	}
 	return out
 }
@@ -59,5 +74,10 @@ func (s *Sim) v4GetTask(c *call) (answer, *problem) {
 }
 
 func (s *Sim) v4ListTasks(c *call) (answer, *problem) {
-	return v4List(s, c, s.tasks.rows, attributes[task]{"extId": v4TaskID, "status": func(t *task) string { return t.status }}, v4RenderTask)
+	return v4List(s, c, s.tasks.rows, attributes[task]{
+		"extId":                  v4TaskID,
+		"status":                 func(t *task) string { return t.status },
+		"operation":              v4Operation,
+		"entitiesAffected/extId": (*task).affected,
+	}, v4RenderTask)
 }

@@ -60,7 +60,9 @@ func TestV4VMsLife(t *testing.T) {
 	uuid := f.v4Task(created).text("data.entitiesAffected.0.extId")
 	vm := v4VMs + "/" + uuid
 	g.Expect(f.get(vm).text("data.powerState")).To(Equal("OFF"))
-	g.Expect(f.write("POST", vm+"/$actions/power-on", "").status).To(Equal(428))
+	g.Expect(f.write("POST", vm+"/$actions/power-on", "")).To(WithTransform(func(r result) []any {
+		return []any{r.status, r.text("data.error.0.code")}
+	}, HaveExactElements(428, "PLAT-10004")))
 	stale := f.etag(uuid)
 	g.Expect(f.write("POST", vm+"/$actions/power-on", "", "If-Match", stale).status).To(Equal(202))
 	f.settle()
@@ -70,7 +72,9 @@ func TestV4VMsLife(t *testing.T) {
 
 	group := f.AttachVolumeGroup(uuid, "pvc")
 	g.Expect(f.get(vm).text("data.disks.2.backingInfo.volumeGroupExtId")).To(Equal(group.UUID))
-	g.Expect(f.write("DELETE", vm, "", "If-Match", stale).status).To(Equal(412))
+	outdated := f.write("DELETE", vm, "", "If-Match", stale)
+	f.settle()
+	g.Expect(f.v4Task(outdated).text("data.errorMessages.0.errorGroup")).To(Equal("VM_ETAG_MISMATCH"))
 	deleting := f.write("DELETE", vm, "", "If-Match", f.etag(uuid))
 	f.settle()
 	g.Expect(f.v4Task(deleting).text("data.errorMessages.0.message")).To(ContainSubstring("volume group"))
@@ -109,7 +113,7 @@ func TestOData(t *testing.T) {
 	for _, filter := range []string{"name eq a", "name eq 'it's'", "name eq '", "colour eq 'a'", "(name eq 'a'", "name", "name in ("} {
 		g.Expect(list(filter).status).To(Equal(400), filter)
 	}
-	g.Expect(list("name eq 'none'").raw).To(MatchJSON(`{"metadata":{"totalAvailableResults":0}}`))
+	g.Expect(list("name eq 'none'").raw).To(MatchJSON(`{"metadata":{"totalAvailableResults":0},"$reserved":{"$fv":"v4.r0"}}`))
 	g.Expect(f.get(v4VMs + "?$limit=3&$page=1").text("data.0.name")).To(Equal("x or y"))
 	g.Expect(f.get(v4VMs + "?$limit=101").status).To(Equal(400))
 }

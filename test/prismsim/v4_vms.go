@@ -1,6 +1,7 @@
 package prismsim
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -10,7 +11,7 @@ import (
 
 // v4VisibleVM hides a VM until it is made: v4 has no pending state.
 func (s *Sim) v4VisibleVM(uuid string) *vm {
-	if v := s.visibleVM(uuid); v != nil && v.State != statePending {
+	if v := s.visibleVM(uuid); v != nil && v.State != statePending && s.hasV4(v.Settings.ClusterUUID) {
 		return v
 	}
 	return nil
@@ -21,17 +22,35 @@ func (s *Sim) v4GetVM(c *call) (answer, *problem) {
 	if v != nil {
 		c.header.Set("ETag", v.etag())
 	}
-	return v4Get(c, "VM", v, s.v4RenderVM)
+	return v4Get(c, "VM", v, s.v4VMFor(c))
 }
 
 func (s *Sim) v4ListVMs(c *call) (answer, *problem) {
-	return v4List(s, c, s.listedVMs(), attributes[vm]{
+	by := attributes[vm]{
 		"name":          func(v *vm) string { return v.Name },
 		"extId":         func(v *vm) string { return v.UUID },
-		"biosUuid":      func(v *vm) string { return v.BIOSUUID },
 		"powerState":    func(v *vm) string { return v.PowerState },
 		"cluster/extId": func(v *vm) string { return v.Settings.ClusterUUID },
-	}, s.v4RenderVM)
+	}
+	if s.release().stableBIOSUUID {
+		by["biosUuid"] = func(v *vm) string { return v.BIOSUUID }
+	}
+	listed := slices.DeleteFunc(s.listedVMs(), func(v *vm) bool { return !s.hasV4(v.Settings.ClusterUUID) })
+	return v4List(s, c, listed, by, s.v4VMFor(c))
+}
+
+// v4VMFor renders a VM with only the fields of the version that was asked for.
+func (s *Sim) v4VMFor(c *call) func(*vm) v4VM {
+	return func(v *vm) v4VM {
+		out := s.v4RenderVM(v)
+		if c.minor < 2 {
+			out.CustomAttributes = nil
+		}
+		if c.minor < 1 {
+			out.Project = nil
+		}
+		return out
+	}
 }
 
 // v4CreateVM leaves the VM off whatever powerState says: only an action starts it.
@@ -43,6 +62,15 @@ func (s *Sim) v4CreateVM(c *call) (*task, *problem) {
 	spec, p := s.v4ParseVM(in)
 	if p != nil {
 		return nil, p
+	}
+	element := spec.Settings.ClusterUUID
+	switch {
+	case c.minor < 1 && in.Project != nil, c.minor < 2 && in.CustomAttributes != nil:
+		return nil, invalid("The VM has a field that v4.%d does not.", c.minor)
+	case !s.hasV4(element):
+		return nil, badReference("The cluster %s does not support this operation.", element)
+	case s.checksUserData(element) && len(spec.UserData) > 0 && !bytes.HasPrefix(spec.UserData, []byte("#cloud-config")):
+		c.fault.FailTask = "The cloud-init script must start with #cloud-config."
 	}
 	_, p = s.createVM(c, spec)
 	return c.task, p
@@ -99,9 +127,9 @@ func (s *Sim) v4ParseVM(in v4VM) (VM, *problem) {
 		MemoryMiB:      memory / mib,
 		MachineType:    in.MachineType,
 		Timezone:       in.Timezone,
-		Categories:     s.categoriesByID(&c, render(in.Categories, func(r v4Reference) string { return r.ExtID })),
 	}
 	t := &v.Settings
+	t.Categories = s.categoriesByID(&c, render(in.Categories, func(r v4Reference) string { return r.ExtID }), t.ProjectUUID)
 	if in.Boot != nil {
 		t.BootType, t.BootOrder = c.v4BootType(in.Boot), in.Boot.Order
 	}
@@ -183,10 +211,10 @@ func (c *checker) v4Disk(field, deviceType string, in v4Disk) Disk {
 	return d
 }
 
-func (s *Sim) categoriesByID(c *checker, ids []string) map[string][]string {
+func (s *Sim) categoriesByID(c *checker, ids []string, project string) map[string][]string {
 	categories := map[string][]string{}
 	for _, id := range ids {
-		if category := s.categories.get(id); category != nil {
+		if category := s.categories.get(id); category != nil && s.inScope(category.Scope, project) {
 			categories[category.Key] = append(categories[category.Key], category.Value)
 		} else {
 			c.add(badReference("The category %q does not exist.", id))
@@ -195,11 +223,11 @@ func (s *Sim) categoriesByID(c *checker, ids []string) map[string][]string {
 	return categories
 }
 
-func (s *Sim) categoryIDs(categories map[string][]string) []string {
+func (s *Sim) categoryIDs(categories map[string][]string, project string) []string {
 	var ids []string
 	for _, key := range slices.Sorted(maps.Keys(categories)) {
 		for _, value := range categories[key] {
-			if category := s.category(key, value); category != nil {
+			if category := s.categoryFor(key, value, project); category != nil {
 				ids = append(ids, category.UUID)
 			}
 		}
@@ -215,7 +243,7 @@ func (s *Sim) v4RenderVM(v *vm) v4VM {
 		PowerState: v.PowerState, MachineType: t.MachineType, Timezone: t.Timezone, CustomAttributes: v.CustomAttributes,
 		Cluster:    v4Ref(ahv+"ClusterReference", t.ClusterUUID),
 		Project:    v4Ref(ahv+"ProjectReference", t.ProjectUUID),
-		Categories: render(s.categoryIDs(t.Categories), func(id string) v4Reference { return *v4Ref(ahv+"CategoryReference", id) }),
+		Categories: render(s.categoryIDs(t.Categories, t.ProjectUUID), func(id string) v4Reference { return *v4Ref(ahv+"CategoryReference", id) }),
 		Boot:       &v4Boot{v4Object: typed(ahv + "LegacyBoot"), Order: t.BootOrder},
 		GPUs: render(t.GPUs, func(g GPU) v4GPU {
 			return v4GPU{v4Object: typed(ahv + "Gpu"), DeviceID: g.DeviceID, Mode: g.Mode, Vendor: g.Vendor}

@@ -28,8 +28,10 @@ const (
 type VM struct {
 	Name string `json:"name"`
 	UUID string `json:"uuid"`
-	// BIOSUUID is the guest's system UUID. It differs from UUID after a failover.
-	BIOSUUID   string `json:"biosUUID"`
+	// BIOSUUID is the guest's system UUID. From 7.6 it differs from UUID after a failover.
+	BIOSUUID string `json:"biosUUID"`
+	// FirstUUID is the UUID from before any failover. Prism does not report it.
+	FirstUUID  string `json:"firstUUID"`
 	PowerState string `json:"powerState"`
 	// State is PENDING until the VM is made, then COMPLETE, ERROR or DELETE_PENDING.
 	State string `json:"state"`
@@ -103,6 +105,8 @@ type vm struct {
 	lastTask  *task
 	// bootFailure makes every power-on fail.
 	bootFailure string
+	// hidden puts the VM beyond what any account may see.
+	hidden bool
 }
 
 func (s *Sim) view(v *vm) VM {
@@ -219,7 +223,7 @@ func (s *Sim) newVM(spec VM) *vm {
 	if spec.UUID == "" {
 		spec.UUID = s.newUUID()
 	}
-	spec.BIOSUUID = cmp.Or(spec.BIOSUUID, spec.UUID)
+	spec.BIOSUUID, spec.FirstUUID = cmp.Or(spec.BIOSUUID, spec.UUID), spec.UUID
 	spec.State, spec.PowerState, spec.Created, spec.Addresses = statePending, PowerOff, s.now(), nil
 	leases := make([][]string, max(1, len(spec.Settings.Subnets)))
 	for i, subnet := range spec.Settings.Subnets {
@@ -236,9 +240,9 @@ func (s *Sim) lease(subnet string) string {
 	return fmt.Sprintf("10.%d.%d.%d", network%256, n/240%256, n%240+10)
 }
 
-// visibleVM returns a VM unless it is missing or its Element is out of reach.
+// visibleVM returns a VM unless it is missing or hidden, or its Element is out of reach.
 func (s *Sim) visibleVM(uuid string) *vm {
-	if v := s.vms.get(uuid); v != nil && !s.disconnected(v.Settings.ClusterUUID) {
+	if v := s.vms.get(uuid); v != nil && !v.hidden && !s.disconnected(v.Settings.ClusterUUID) {
 		return v
 	}
 	return nil
@@ -247,7 +251,7 @@ func (s *Sim) visibleVM(uuid string) *vm {
 func (s *Sim) listedVMs() []*vm {
 	now := s.now()
 	return s.vms.where(func(v *vm) bool {
-		return v.State != statePending && !v.listedAt.After(now) && !s.disconnected(v.Settings.ClusterUUID)
+		return v.State != statePending && !v.listedAt.After(now) && !v.hidden && !s.disconnected(v.Settings.ClusterUUID)
 	})
 }
 

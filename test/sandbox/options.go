@@ -58,6 +58,9 @@ type Options struct {
 
 	// PrismAPI limits what capibridge's provider is served. The Machine API always gets v3.
 	PrismAPI prismsim.API
+	// PrismRelease and PrismSize say which Prism Central is imitated. With no size it has no limits.
+	PrismRelease prismsim.Release
+	PrismSize    prismsim.Size
 	// PrismProfile is how long Prism takes. The default is prismsim.Fast.
 	PrismProfile prismsim.Profile
 	// PrismRateLimit is how many requests a second Prism allows. Zero is no limit.

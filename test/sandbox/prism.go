@@ -12,7 +12,10 @@ func (s *Sandbox) startPrism(context.Context) (err error) {
 		s.Prism, s.PrismServer = other.Prism, other.PrismServer
 		return nil
 	}
-	s.Prism = prismsim.New(prismsim.Options{Profile: s.options.PrismProfile, API: s.options.PrismAPI, RateLimit: s.options.PrismRateLimit})
+	s.Prism = prismsim.New(prismsim.Options{
+		Release: s.options.PrismRelease, Size: s.options.PrismSize,
+		Profile: s.options.PrismProfile, API: s.options.PrismAPI, RateLimit: s.options.PrismRateLimit,
+	})
 	if s.PrismServer, err = s.Prism.Listen("127.0.0.1:0"); err != nil {
 		return err
 	}
@@ -27,9 +30,9 @@ func (s *Sandbox) bootGuests(ctx context.Context) {
 	for event := range s.Prism.Watch(ctx) {
 		switch vm := event.VM; event.Type {
 		case prismsim.VMAddressed:
-			s.guests.Boot(ctx, guest.VM{UUID: vm.BIOSUUID, Name: vm.Name, Addresses: vm.Addresses, UserData: vm.UserData})
+			s.guests.Boot(ctx, guest.VM{UUID: vm.FirstUUID, Name: vm.Name, Addresses: vm.Addresses, UserData: vm.UserData})
 		case prismsim.VMPoweredOff, prismsim.VMDeleted:
-			s.guests.PowerOff(ctx, vm.BIOSUUID)
+			s.guests.PowerOff(ctx, vm.FirstUUID)
 		}
 	}
 }

@@ -34,7 +34,7 @@ func run() int {
 		Use: "sandbox", Short: "Run a whole cluster on loopback, with a simulated Prism Central",
 		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), demoCommand(), toolsCommand(),
+	root.AddCommand(upCommand(), demoCommand(), toolsCommand(), failoverCommand(), faultCommand(),
 		queryCommand("vms", "Print Prism's VMs as a JSON array"),
 		queryCommand("requests", "Print Prism's request log as JSON lines"))
 

@@ -39,6 +39,7 @@ func serveQueries(dir string, prism *prismsim.Sim) (io.Closer, error) {
 			_ = encoder.Encode(request)
 		}
 	})
+	(&prismControl{prism: prism}).register(mux, prefix)
 	server := &http.Server{Handler: mux}
 	go func() { _ = server.Serve(listener) }()
 	return server, os.WriteFile(queryFile(dir), []byte("http://"+listener.Addr().String()+prefix), 0o600)

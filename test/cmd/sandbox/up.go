@@ -41,6 +41,7 @@ type upFlags struct {
 	workers                            int32
 	workersGiven                       bool
 	featureSet, prismAPI, prismProfile choice
+	prismVersion, prismSize            choice
 	deliver, install                   choice
 	timeout                            time.Duration
 }
@@ -50,6 +51,8 @@ func upCommand() *cobra.Command {
 		featureSet:   choice{"Default", []string{"Default", string(configv1.TechPreviewNoUpgrade)}},
 		prismAPI:     choice{"both", []string{"v3", "v4", "both"}},
 		prismProfile: choice{"fast", []string{"fast", "standard"}},
+		prismVersion: choiceOf(prismsim.Releases),
+		prismSize:    choiceOf(prismsim.Sizes),
 		deliver:      choice{"payload", []string{"payload", "bundle", "none"}},
 		install:      choice{"", []string{"ipi", "assisted", "agent", "upi"}},
 	}
@@ -78,6 +81,8 @@ Then source DIR/env in another shell to use oc, oc capi and clusterctl.`,
 	flags.Var(&f.deliver, "delivery", "how capibridge is installed")
 	flags.Var(&f.install, "install", "start from that installer's cluster, where Cluster API makes every worker")
 	flags.Var(&f.prismAPI, "prism-api", "what capibridge's provider is served")
+	flags.Var(&f.prismVersion, "prism-version", "the release of Prism Central and its Elements (default 7.3, with Elements on AOS 7.0)")
+	flags.Var(&f.prismSize, "prism-size", "the size of Prism Central, which sets its rate limits (default no limits)")
 	flags.Var(&f.prismProfile, "prism-profile", "how long Prism takes")
 	flags.StringVar(&f.mapiProvider, "mapi-provider", "", "a build of OpenShift's Nutanix machine controller, to run in place of the test actuator")
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Minute, "how long to wait for the cluster to be ready")
@@ -100,6 +105,7 @@ func (f *upFlags) validate() error {
 func (f *upFlags) options() (options sandbox.Options, err error) {
 	options = sandbox.Options{
 		Dir: f.dir, PrismAPI: prismsim.API(f.prismAPI.value),
+		PrismRelease: prismsim.Release(f.prismVersion.value), PrismSize: prismsim.Size(f.prismSize.value),
 		Delivery: map[string]sandbox.Delivery{"payload": sandbox.Payload, "bundle": sandbox.Bundle, "none": sandbox.NoOperator}[f.deliver.value],
 	}
 	if f.featureSet.value != "Default" {

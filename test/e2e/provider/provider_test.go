@@ -121,7 +121,7 @@ func TestProvider(t *testing.T) {
 		} {
 			c.Invariants.Scan(where, text)
 			for _, secret := range []string{
-				prismsim.Password, wrongPassword, apiKey, sandbox.UserDataCanary, "NTNX_IGW_SESSION",
+				prismsim.Password, wrongPassword, apiKey, sandbox.UserDataCanary, "NTNX_IAM_SESSION",
 				base64.StdEncoding.EncodeToString([]byte(`{"ignition":`)),
 			} {
 				g.Expect(strings.Contains(text, secret)).To(BeFalse(), "%s shows %s", where, secret)

@@ -97,6 +97,11 @@ func TestUpWithFilesThenSIGTERM(t *testing.T) {
 	}
 	g.Expect(apis).To(Equal(map[bool]map[string]bool{true: {"v3": true}, false: {"v4": true}}), "the APIs served to the Machine API, and to the provider")
 
+	shell(`sandbox fault start outage --dir "$0"; sandbox fault stop --dir "$0"`)
+	moved := strings.TrimSpace(shell(`sandbox failover --dir "$0" ` + vms[0].Name))
+	g.Expect(json.Unmarshal([]byte(shell(`sandbox vms --dir "$0"`)), &vms)).To(Succeed())
+	g.Expect(vms[len(vms)-1].UUID).To(Equal(moved))
+
 	out, err := command(t, "up", "--dir", dir).CombinedOutput()
 	g.Expect(err).To(HaveOccurred())
 	g.Expect(string(out)).To(ContainSubstring("another sandbox is running"))
@@ -145,6 +150,12 @@ func TestBadInputIsRefused(t *testing.T) {
 		{"up --dir D -f gpu.yaml --install=agent", 1, "MachineSet"},
 		{"up --dir D --mapi-provider=absent", 1, "--mapi-provider"},
 		{"up --dir D", 1, "is not a sandbox's"},
+		{"up --dir D --prism-version=7.4", 2, "2024.3, 7.3, 7.5, 7.6"},
+		{"up --dir D --prism-size=tiny", 2, "xsmall, small, large, xlarge"},
+		{"failover --dir D", 2, "1 arg"},
+		{"failover --dir D worker", 1, "no sandbox answers"},
+		{"fault start flood --dir D", 2, "flood"},
+		{"fault stop --dir D", 1, "no sandbox answers"},
 		{"requests --dir D", 1, "no sandbox answers"},
 	} {
 		t.Run(test.args, func(t *testing.T) {
