@@ -87,6 +87,7 @@ func TestOnlyAVMThatNothingAccountsForIsReported(t *testing.T) {
 			f.addOwned(name)
 		}
 		failedOver := f.addOwned("failed-over")
+		f.prism.Configure(func(o *prismsim.Options) { o.Release = prismsim.PC7_6 })
 		f.prism.FailOver(failedOver.UUID)
 		stray, double := f.addOwned("stray"), f.addOwned("capi")
 		f.start(f.owner,

@@ -56,6 +56,8 @@ type fixture struct {
 	kept       int
 	// afterEach runs after every reconcile.
 	afterEach func()
+	// requestsPerSecond is the provider's own limit, from its next start. Zero is none.
+	requestsPerSecond float64
 }
 
 func newFixture(t *testing.T, api prismsim.API) *fixture {
@@ -114,7 +116,7 @@ func (f *fixture) Eventf(_, _ runtime.Object, kind, reason, _, note string, args
 // restart loses everything that the provider holds in memory.
 func (f *fixture) restart() {
 	f.store.catchUp()
-	pool := account.NewPool(account.Options{Clock: f.clock, UserAgent: "capibridge-test", Transport: f.prism.Transport()})
+	pool := account.NewPool(account.Options{Clock: f.clock, UserAgent: "capibridge-test", Transport: f.prism.Transport(), RequestsPerSecond: f.requestsPerSecond})
 	live := liveReader{f.store}
 	f.reconciler = &Reconciler{
 		Client: f.store, Live: live, Config: config.NewReader(f.store, live, pool),

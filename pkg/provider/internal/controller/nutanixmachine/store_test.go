@@ -142,6 +142,10 @@ func (s *store) Patch(_ context.Context, o client.Object, patch client.Patch, _ 
 			return injected
 		}
 	}
+	if cluster, isCluster := o.(*infrav1.NutanixCluster); isCluster {
+		s.put(cluster)
+		return injected
+	}
 	before, ok := s.live[keyOf(o, o.GetName())].(*infrav1.NutanixMachine)
 	if !ok {
 		return apierrors.NewNotFound(schema.GroupResource{}, o.GetName())
