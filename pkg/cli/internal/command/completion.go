@@ -46,6 +46,20 @@ that job when it is started under that name, so a link is enough.`,
 }
 
 func (a *app) completeSubjects(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return a.complete(cmd, given, prefix, (*fleet.Fleet).Movable)
+}
+
+func (a *app) completePools(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return a.complete(cmd, given, prefix, func(f *fleet.Fleet) []*fleet.Subject {
+		return slices.DeleteFunc(f.Attachable(), func(s *fleet.Subject) bool { return !s.Standalone() })
+	})
+}
+
+func (a *app) completeSubjectsAndPools(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return a.complete(cmd, given, prefix, func(f *fleet.Fleet) []*fleet.Subject { return append(f.Movable(), f.WithoutObject()...) })
+}
+
+func (a *app) complete(cmd *cobra.Command, given []string, prefix string, candidates func(*fleet.Fleet) []*fleet.Subject) ([]cobra.Completion, cobra.ShellCompDirective) {
 	a.useShortTimeout()
 	c, err := a.connect()
 	if err != nil {
@@ -56,7 +70,7 @@ func (a *app) completeSubjects(cmd *cobra.Command, given []string, prefix string
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	var out []cobra.Completion
-	for _, s := range f.Movable() {
+	for _, s := range candidates(f) {
 		if name := s.Argument(); strings.HasPrefix(name, prefix) && !slices.Contains(given, name) {
 			out = append(out, cobra.CompletionWithDesc(name, string(s.Phase().Authority())))
 		}

@@ -2,6 +2,9 @@ package command
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -19,6 +22,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/internal/version"
 )
 
@@ -45,6 +49,9 @@ func (a *app) dial() (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkConnectionFiles(config); err != nil {
+		return nil, err
+	}
 	config.UserAgent = "oc-capi/" + version.Version
 	config.Wrap(a.clock.wrap)
 	config.QPS, config.Burst = 50, 100
@@ -56,5 +63,17 @@ func (a *app) dial() (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.New(config, client.Options{Scheme: scheme, FieldOwner: "oc-capi"})
+	return client.New(config, client.Options{Scheme: scheme, FieldOwner: fleet.FieldManager})
+}
+
+// checkConnectionFiles names a file that client-go would misread: it takes an
+// empty CA for none, and reports a broken token only as an invalid header.
+func checkConnectionFiles(config *rest.Config) error {
+	if info, err := os.Stat(config.CAFile); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return fmt.Errorf("%s: is empty, and must hold the cluster's CA", config.CAFile)
+	}
+	if config.BearerTokenFile != "" && len(strings.Fields(config.BearerToken)) != 1 {
+		return fmt.Errorf("%s: must hold only the token, on one line", config.BearerTokenFile)
+	}
+	return nil
 }

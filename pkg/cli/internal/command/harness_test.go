@@ -111,7 +111,9 @@ type cluster struct {
 	// onPhase runs as a subject enters a phase.
 	onPhase func(name string, phase bridgev1.Phase)
 	// listError fails a list, by the kind of its items.
-	listError          func(client.ObjectList) error
+	listError func(client.ObjectList) error
+	// patchError refuses a write, as admission does, in a dry run too.
+	patchError         func(client.Object) error
 	writes, mostMoving int
 }
 
@@ -119,7 +121,8 @@ func newCluster(t *testing.T) *cluster {
 	scheme, err := newScheme()
 	c := &cluster{Gomega: NewWithT(t), t: t, holdIn: map[string]bridgev1.Phase{}, refuse: map[string]bool{}}
 	c.Expect(err).NotTo(HaveOccurred())
-	store := fake.NewClientBuilder().WithScheme(scheme).Build()
+	store := fake.NewClientBuilder().WithScheme(scheme).
+		WithIndex(&corev1.Event{}, "reason", func(o client.Object) []string { return []string{o.(*corev1.Event).Reason} }).Build()
 	c.store, c.seen = store, interceptor.NewClient(store, interceptor.Funcs{
 		List: func(ctx context.Context, store client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
 			c.mu.Lock()
@@ -137,7 +140,14 @@ func newCluster(t *testing.T) *cluster {
 		Patch: func(ctx context.Context, store client.WithWatch, o client.Object, patch client.Patch, opts ...client.PatchOption) error {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.writes++
+			if c.patchError != nil {
+				if err := c.patchError(o); err != nil {
+					return err
+				}
+			}
+			if len((&client.PatchOptions{}).ApplyOptions(opts).DryRun) == 0 {
+				c.writes++
+			}
 			return store.Patch(ctx, o, patch, opts...)
 		},
 	})
@@ -248,6 +258,10 @@ var nextPhase = map[bridgev1.Authority]map[bridgev1.Phase]bridgev1.Phase{
 }
 
 func (c *cluster) step(h *bridgev1.Handover) bool {
+	if h.Spec.Standalone {
+		c.stepPool(h)
+		return false
+	}
 	var mapiObject client.Object = &mapiv1beta1.MachineSet{}
 	if h.Spec.Subject.Kind == bridgev1.SubjectMachine {
 		mapiObject = &mapiv1beta1.Machine{}
@@ -257,8 +271,7 @@ func (c *cluster) step(h *bridgev1.Handover) bool {
 		return false
 	}
 	if mapiObject.GetAnnotations()[names.DetachAnnotation] != "" && !c.holdDetach {
-		c.Expect(errors.Join(c.store.Delete(c.t.Context(), mapiObject), c.store.Delete(c.t.Context(), h))).To(Succeed())
-		c.create(&clusterv1.MachineDeployment{ObjectMeta: inNamespace(h.Name)})
+		c.detach(h, mapiObject)
 		return false
 	}
 	h.Spec.Target, h.Spec.RequestedByField = handover.Target(h.Spec, handover.RequestOn(mapiObject))

@@ -6,194 +6,251 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/convert"
 )
 
-// move is one run of migrate, rollback or detach.
+// move is one run of migrate, rollback, detach or attach.
 type move struct {
-	*app
+	changeRun
 	direction
-	selected            *selection
-	dryRun, wait, force bool
-	timeout             time.Duration
-	concurrent          int
+	selected               *selection
+	wait, force, keepGoing bool
+	timeout                time.Duration
+	concurrent             int
 
 	client  client.Client
 	cluster clusterContext
+	// halted is set once no further set may start.
+	halted atomic.Bool
 }
 
-func (m *move) run(ctx context.Context, _ []string) (err error) {
+// task is one subject of a move. It is open until it has a result.
+type task struct {
+	setResult
+	subject    *fleet.Subject
+	err        error
+	comparison *fleet.Comparison
+}
+
+func (m *move) newTask(s *fleet.Subject) *task {
+	t := &task{subject: s, setResult: setResult{Kind: s.Kind, Name: s.Name}}
+	if s.Kind == bridgev1.SubjectMachineSet && (m.direction == attach || s.IsPool() && m.direction != detach) {
+		t.Kind, t.Name = fleet.DeploymentKind, convert.Name(s.Name)
+	}
+	return t
+}
+
+// String stays the same while the subject turns from a set into a pool, or back.
+func (t *task) String() string { return strings.ToLower(t.Kind) + "/" + t.Name }
+
+func (t *task) end(err error) {
+	t.err = err
+	t.fail(err)
+}
+
+// halt ends a task with an error, and with it the run, unless that is to keep going.
+func (m *move) halt(t *task, err error) {
+	if t.end(err); !m.keepGoing {
+		m.halted.Store(true)
+	}
+}
+
+func (m *move) warn(t *task, warnings ...string) {
+	for _, warning := range warnings {
+		m.notef("warning: %s: %s", t, warning)
+		t.Warnings = append(t.Warnings, warning)
+	}
+}
+
+func results(tasks []*task) (out []setResult) {
+	for _, t := range tasks {
+		out = append(out, t.setResult)
+	}
+	return out
+}
+
+func (m *move) run(ctx context.Context, _ []string) error {
 	switch {
 	case m.concurrent < 1:
 		return usagef("--max-concurrent must be at least 1")
 	case m.timeout < 0:
 		return usagef("--timeout must not be negative")
 	}
+	tasks, err := m.prepare(ctx)
+	if err == nil {
+		err = m.carryOut(ctx, tasks)
+	}
+	if m.dryRun.on() && m.direction == migrate {
+		m.showPlansOf(tasks)
+	}
+	return m.conclude(runReport{Command: m.command, Items: results(tasks)}, err)
+}
+
+// prepare returns a task for each chosen subject, and ends those that can be judged before anything moves.
+func (m *move) prepare(ctx context.Context) (tasks []*task, err error) {
 	if m.client, err = m.connect(); err != nil {
-		return err
+		return nil, err
 	}
 	if err := m.requireOperator(ctx, m.client); err != nil {
-		return err
-	}
-	if m.dryRun && m.direction == migrate {
-		m.notef("Dry run: nothing is changed.")
-		timeout := checkTimeout
-		if m.timeout > 0 {
-			timeout = min(timeout, m.timeout)
-		}
-		return m.showPlans(ctx, m.client, m.selected, timeout, &output.Format{})
+		return nil, err
 	}
 	if m.cluster, err = readClusterContext(ctx, m.client); err != nil {
-		return err
+		return nil, err
 	}
 	f, err := fleet.Read(ctx, m.client)
 	if err != nil {
-		return err
-	}
-	subjects, err := m.subjects(ctx, f)
-	if err != nil {
-		return err
-	}
-	// A stranded set keeps no other from being rolled back, but not everything is back while it lasts.
-	var stranded []error
-	if m.direction == rollback {
-		for _, s := range m.selected.stranded(f) {
-			stranded = append(stranded, f.NotFound(s))
-			if m.dryRun {
-				m.resultf("%s stays on Cluster API (dry run)", s)
-			}
-		}
-	} else {
-		m.warnOfStranded(m.selected.stranded(f))
-	}
-	return errors.Join(m.carryOut(ctx, subjects), errors.Join(stranded...))
-}
-
-// carryOut moves the subjects, or in a dry run says what that would do.
-func (m *move) carryOut(ctx context.Context, subjects []*fleet.Subject) error {
-	if m.dryRun {
-		for _, s := range subjects {
-			if m.atTarget(s) {
-				m.resultf("%s is already on %s", s, m.target)
-			} else {
-				m.resultf("%s %s, with %s (dry run)", s, m.done, output.Plural(len(s.Machines), "machine"))
-			}
-		}
-		return nil
-	}
-	return m.moveAll(ctx, subjects)
-}
-
-// subjects returns what to move, or every reason to move nothing.
-func (m *move) subjects(ctx context.Context, f *fleet.Fleet) ([]*fleet.Subject, error) {
-	selected, err := m.selected.from(f)
-	errs := []error{err}
-	var out []*fleet.Subject
-	for _, s := range selected {
-		switch {
-		case s.Phase() == bridgev1.PhaseDetaching && m.direction != detach && m.selected.all:
-			m.notef("%s: skipped: it is being detached", s)
-		case s.Phase() == bridgev1.PhaseDetaching && m.direction != detach:
-			errs = append(errs, fmt.Errorf("%s: %w", s, errDetached))
-		case s.Phase() == bridgev1.PhaseDetaching:
-			out = append(out, s)
-		case s.Object == nil && m.direction == detach && m.isDetached(ctx, s):
-			m.resultf("%s is already detached", s)
-		case s.Object == nil && m.isDetached(ctx, s):
-			errs = append(errs, fmt.Errorf("%s is on Cluster API alone: it has no Machine API object to move from or return to", s))
-		case s.Object == nil:
-			errs = append(errs, f.NotFound(s))
-		case s.Refusal != "" && s.Handover == nil:
-			errs = append(errs, fmt.Errorf("%s: %s", s, s.Refusal))
-		case m.direction == detach && m.selected.all && s.Phase() == bridgev1.PhaseMachineAPI:
-			m.notef("%s: skipped: it is not migrated", s)
-		case m.direction == detach:
-			out, errs = append(out, s), append(errs, m.mayDetach(s))
-		default:
-			out = append(out, s)
-		}
-	}
-	if !f.Installed {
-		errs = append(errs, errors.New(fleet.NotInstalled+"; "+checkOperator))
-	}
-	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	if len(selected) == 0 {
-		m.notef("There is no Nutanix worker MachineSet or Machine to move.")
+	if !f.Installed {
+		return nil, refusal(reasonNotInstalled, errors.New(fleet.NotInstalled+"; "+checkOperator))
 	}
-	return out, nil
+	choose := m.selected.from
+	if m.direction == attach {
+		choose = m.selected.pools
+	}
+	subjects, err := choose(f)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range subjects {
+		tasks = append(tasks, m.admit(ctx, f, s))
+	}
+	if m.selected.all && m.direction != attach {
+		tasks = append(tasks, m.leftBehind(f)...)
+	}
+	if len(tasks) == 0 {
+		m.notef("There is no %s to move.", m.takes)
+	}
+	return tasks, nil
 }
 
-func (m *move) isDetached(ctx context.Context, s *fleet.Subject) bool {
-	var object client.Object = &clusterv1.MachineDeployment{}
-	if s.Kind == bridgev1.SubjectMachine {
-		object = &clusterv1.Machine{}
+// admit passes over what --all was not meant for, and refuses the same if it is named.
+func (m *move) admit(ctx context.Context, f *fleet.Fleet, s *fleet.Subject) *task {
+	t, err := m.newTask(s), m.refusal(ctx, f, s)
+	switch _, reason := classify(err); {
+	case err == nil:
+	case m.selected.all && slices.Contains([]string{reasonDetaching, reasonNotMigrated, reasonUnsupported}, reason):
+		m.skip(t, "note", err)
+	default:
+		m.halt(t, err)
 	}
-	err := m.client.Get(ctx, client.ObjectKey{Namespace: names.MachineNamespace, Name: convert.Name(s.Name)}, object)
-	return err == nil && object.GetLabels()[names.HandoverLabel] == ""
+	return t
 }
 
-func (m *move) mayDetach(s *fleet.Subject) error {
-	if s.Phase() != bridgev1.PhaseClusterAPI || s.Handover.Spec.Target != bridgev1.AuthorityClusterAPI {
-		return fmt.Errorf("%s is not on Cluster API; run 'oc capi migrate %s' first", s, s.Argument())
-	}
-	switch by := m.cluster.autoscalers.Targeting(s); {
-	case by != "" && m.force:
-		m.notef("warning: %s: autoscaling through %s ends", s, by)
-	case by != "":
-		return fmt.Errorf("%s is autoscaled through %s, and OpenShift's autoscaler cannot scale a MachineDeployment; remove that first, or use --force", s, by)
-	case m.cluster.autoscalers.Err != nil && !m.force:
-		return fmt.Errorf("%s: cannot tell whether an autoscaler targets it, so use --force if none does: %w", s, m.cluster.autoscalers.Err)
-	}
-	if sign := fleet.ArgoCDSign(s.Object); sign != "" {
-		m.notef("warning: %s: Argo CD seems to manage it (%s); remove it from Git, or a sync will bring it back with new machines", s, sign)
-	}
-	return nil
+func (m *move) skip(t *task, level string, why error) {
+	t.fail(why)
+	t.Result = outcomeSkipped
+	m.notef("%s: skipped: %v", level, why)
 }
 
-// moveAll starts subjects in order, and none after a failure. Those under way are seen to their end.
-func (m *move) moveAll(ctx context.Context, subjects []*fleet.Subject) error {
-	var (
-		started  = make([]bool, len(subjects))
-		errs     = make([]error, len(subjects))
-		compared = make([]*fleet.Comparison, len(subjects))
-	)
-	group, untilFailure := errgroup.WithContext(ctx)
-	group.SetLimit(m.concurrent)
-	for i, s := range subjects {
-		group.Go(func() error {
-			if started[i] = untilFailure.Err() == nil; started[i] {
-				compared[i], errs[i] = m.moveOne(ctx, s)
-			}
-			return errs[i]
-		})
-	}
-	_ = group.Wait() // errs holds every error.
-
-	if compared = slices.DeleteFunc(compared, func(c *fleet.Comparison) bool { return c == nil }); len(compared) > 0 {
-		m.resultf("\n%s", describeComparisons(compared))
-	}
-	var left []string
-	for i, s := range subjects {
-		if !started[i] {
-			left = append(left, s.String())
+// leftBehind returns what --all cannot move, since Cluster API has its machines and it has no Machine API object.
+func (m *move) leftBehind(f *fleet.Fleet) (tasks []*task) {
+	for _, s := range f.WithoutObject() {
+		switch t := m.newTask(s); {
+		case s.Stranded() && m.direction == rollback:
+			// It keeps no other from being rolled back, but not everything is back while it lasts.
+			t.end(refusal(reasonSetMissing, f.NotFound(s)))
+			tasks = append(tasks, t)
+		case s.Stranded():
+			m.skip(t, "warning", refusal(reasonSetMissing, f.NotFound(s)))
+			tasks = append(tasks, t)
+		case s.IsPool() && m.direction == rollback:
+			m.skip(t, "note", refusal(reasonStandalone, f.NotFound(s)))
+			tasks = append(tasks, t)
 		}
 	}
-	if len(left) > 0 {
+	return tasks
+}
+
+// carryOut starts the open tasks in order, and none once the run is halted. Those under way are seen to their end.
+func (m *move) carryOut(ctx context.Context, tasks []*task) error {
+	var group errgroup.Group
+	group.SetLimit(m.concurrent)
+	checksDeadline := m.checksDeadline()
+	for _, t := range tasks {
+		group.Go(func() error {
+			// A dry run goes on checking, so that it names every obstacle at once.
+			switch stopped := ctx.Err() != nil || m.halted.Load() && !m.dryRun.on(); {
+			case t.Result != "":
+			case stopped && m.atTarget(t.subject):
+				m.unchanged(t)
+			case stopped:
+				m.notStarted(ctx, t)
+			default:
+				if err := m.moveOne(ctx, t, checksDeadline); err != nil {
+					m.halt(t, err)
+				}
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // The tasks hold every error.
+
+	var (
+		errs     []error
+		left     []string
+		compared []*fleet.Comparison
+	)
+	for _, t := range tasks {
+		if errs = append(errs, t.err); t.Result == outcomeNotStarted {
+			left = append(left, t.String())
+		}
+		if t.comparison != nil {
+			compared = append(compared, t.comparison)
+		}
+	}
+	if len(compared) > 0 {
+		m.sayf("\n%s", describeComparisons(compared))
+	}
+	if len(left) > 0 && ctx.Err() != nil {
+		errs = append(errs, fmt.Errorf("%w; not started: %s", errInterrupted, strings.Join(left, ", ")))
+	} else if len(left) > 0 {
 		errs = append(errs, fmt.Errorf("not started: %s", strings.Join(left, ", ")))
 	}
 	return errors.Join(errs...)
+}
+
+// checksDeadline is when a dry run stops waiting for checks, which the operator makes for all sets at once.
+func (m *move) checksDeadline() time.Time {
+	if !m.dryRun.on() {
+		return time.Time{}
+	}
+	if m.timeout == 0 || m.timeout > checkTimeout {
+		m.timeout = checkTimeout
+	}
+	return deadlineAfter(m.timeout)
+}
+
+func (m *move) unchanged(t *task) {
+	t.Result, t.Reason = outcomeUnchanged, reasonAlreadyDone
+	m.sayf("%s is already %s", t, m.state)
+}
+
+func (m *move) notStarted(ctx context.Context, t *task) {
+	if t.Result, t.Reason = outcomeNotStarted, reasonEarlierFailure; ctx.Err() != nil {
+		t.Reason = reasonInterrupted
+	}
+}
+
+func (m *move) showPlansOf(tasks []*task) {
+	var plans []plan
+	for _, t := range tasks {
+		if t.subject.Object != nil {
+			plans = append(plans, planFor(t.subject, true, m.cluster))
+		}
+	}
+	if len(plans) > 0 {
+		m.sayf("\n%s", describePlans(plans, false))
+	}
 }
 
 func describeComparisons(all []*fleet.Comparison) string {

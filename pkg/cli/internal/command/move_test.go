@@ -42,24 +42,30 @@ The VM UUIDs, and the Nodes' UIDs, labels, taints and schedulability, are unchan
 	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseMachineAPI))
 }
 
-func TestMigrateUsesTheFieldWhereTheClusterHasIt(t *testing.T) {
+func TestMigrateAsksByAnnotationEvenWhereTheClusterHasTheField(t *testing.T) {
 	c := newCluster(t)
 	c.addSet("worker")
 	edit(c, "worker", func(set *mapiv1beta1.MachineSet) {
 		set.Spec.AuthoritativeAPI, set.Status.AuthoritativeAPI = "MachineAPI", "MachineAPI"
 		set.Annotations = map[string]string{names.AuthoritativeAPIAnnotation: "MachineAPI", "note": "kept"}
 	})
-	c.Expect(c.run("migrate", "worker").code).To(BeZero())
-	set := get[mapiv1beta1.MachineSet](c, "worker")
-	c.Expect(set.Spec.AuthoritativeAPI).To(BeEquivalentTo("ClusterAPI"))
-	c.Expect(set.Annotations).To(Equal(map[string]string{"note": "kept"}))
+	for _, to := range []direction{migrate, rollback} {
+		c.Expect(c.run(to.command, "worker").code).To(BeZero())
+		set := get[mapiv1beta1.MachineSet](c, "worker")
+		c.Expect(set.Spec.AuthoritativeAPI).To(BeEquivalentTo("MachineAPI"))
+		c.Expect(set.Annotations).To(Equal(map[string]string{names.AuthoritativeAPIAnnotation: string(to.target), "note": "kept"}))
+	}
+}
 
-	// After a migration by annotation the field still says MachineAPI, so it cannot carry the rollback.
+func TestAnAutoscaledSetThatAsksByFieldIsWarnedOf(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	c.Expect(c.run("migrate", "worker").code).To(BeZero())
 	edit(c, "worker", func(set *mapiv1beta1.MachineSet) {
-		set.Spec.AuthoritativeAPI, set.Annotations[names.AuthoritativeAPIAnnotation] = "MachineAPI", "ClusterAPI"
+		set.Spec.AuthoritativeAPI, set.Annotations["machine.openshift.io/cluster-api-autoscaler-node-group-max-size"] = "ClusterAPI", "4"
 	})
-	c.Expect(c.run("rollback", "worker").code).To(BeZero())
-	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Annotations).To(HaveKeyWithValue(names.AuthoritativeAPIAnnotation, "MachineAPI"))
+	c.Expect(c.run("plan", "worker").out).To(MatchRegexp(`the autoscaler passes over such a set\n +Fix: in one edit, set that field to MachineAPI`))
+	c.Expect(c.status("-o", "json").Items).To(ConsistOf(And(HaveField("Reason", "NotAutoscaled"), HaveField("Settled", true))))
 }
 
 func TestMigrateAllKeepsToTheLimit(t *testing.T) {
@@ -95,11 +101,11 @@ func TestMigrateStopsAtTheFirstFailure(t *testing.T) {
 		c.addSet(name)
 	}
 	c.setCheck("b", bridgev1.Check{Name: "Image", Result: bridgev1.CheckFailed, Message: "no image rhcos", Fix: "upload it"})
-	c.Expect(c.run("migrate", "--all", "--dry-run").code).To(Equal(exitFailed))
+	c.Expect(c.run("migrate", "--all", "--dry-run").out).To(ContainSubstring("machineset/c   MachineAPI   2          Ready"))
 	c.Expect(c.writes).To(BeZero())
 
 	got := c.run("migrate", "--all")
-	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.code).To(Equal(exitPartial))
 	c.Expect(got.err).To(HaveSuffix("error: machineset/b: nothing was changed: refused\n  Failed: Image: no image rhcos\n    Fix: upload it\nerror: not started: machineset/c\n"))
 	c.Expect(got.out).To(ContainSubstring("machineset/a   2"))
 	c.Expect([]bridgev1.Phase{c.phase("a"), c.phase("b"), c.phase("c")}).To(HaveExactElements(bridgev1.PhaseClusterAPI, bridgev1.PhaseMachineAPI, bridgev1.PhaseMachineAPI))
@@ -124,7 +130,7 @@ func TestARequestThatDoesNotStartIsWithdrawn(t *testing.T) {
 	c.refuse["refused"], c.holdIn["slow"] = true, bridgev1.PhaseMachineAPI
 	for name, timeout := range map[string]string{"refused": "0", "slow": "1ms"} {
 		got := c.run("migrate", name, "--timeout", timeout)
-		c.Expect(got.code).To(Equal(exitFailed))
+		c.Expect(got.code).To(Equal(map[string]int{"refused": exitFailed, "slow": exitTimedOut}[name]))
 		c.Expect(got.err).To(MatchRegexp(`the request was withdrawn: (refused\n  Failed: VM: a VM is gone|timed out)`))
 		c.Expect(get[mapiv1beta1.MachineSet](c, name).Annotations).To(HaveKeyWithValue(names.AuthoritativeAPIAnnotation, "MachineAPI"))
 	}
@@ -136,7 +142,7 @@ func TestAMigrationOutlivesATimeoutAndCanBeCancelled(t *testing.T) {
 	c.holdIn["worker"] = bridgev1.PhaseFencing
 	c.Expect(c.run("migrate", "worker", "--wait=false").out).To(Equal("machineset/worker: migrate requested\n"))
 	got := c.run("migrate", "worker", "--timeout", "1ms")
-	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.code).To(Equal(exitTimedOut))
 	c.Expect(got.err).To(And(ContainSubstring("timed out after 1ms (Fencing: worker-1 has no provider ID)"), ContainSubstring("oc capi rollback worker")))
 	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseFencing))
 	c.Expect(c.run("rollback", "worker").code).To(BeZero())
@@ -151,7 +157,7 @@ func TestAnInterruptedMigrationGoesOn(t *testing.T) {
 	defer interrupt()
 	c.onPhase = func(string, bridgev1.Phase) { interrupt() }
 	got := runWith(ctx, c.seen, "", &lockedBuffer{}, "oc-capi", "migrate", "--all")
-	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.code).To(Equal(exitInterrupted))
 	c.Expect(got.err).To(And(ContainSubstring("interrupted; the operator carries on"), ContainSubstring("not started: machineset/b")))
 	c.Expect(c.writes).To(Equal(1))
 	c.Expect(c.run("migrate", "--all").code).To(BeZero())
@@ -230,7 +236,7 @@ func TestDetach(t *testing.T) {
 	c.Expect(c.run("detach", "unmigrated").err).To(ContainSubstring("run 'oc capi migrate unmigrated' first"))
 	got := c.run("detach", "--all")
 	c.Expect(got.code).To(Equal(exitFailed))
-	c.Expect(got.err).To(And(ContainSubstring("machineset/scaled is autoscaled through MachineAutoscaler auto (2 to 9)"), ContainSubstring("machineset/annotated is autoscaled")))
+	c.Expect(got.err).To(And(ContainSubstring("machineset/scaled: refused without --force:\n  it is autoscaled through MachineAutoscaler auto (2 to 9)"), ContainSubstring("machineset/annotated: refused without --force")))
 	c.listError = func(list client.ObjectList) error {
 		if _, ok := list.(*unstructured.UnstructuredList); ok {
 			return errors.New("forbidden")
@@ -251,11 +257,15 @@ func TestRollbackChangesAFieldThatWouldOverruleTheAnnotation(t *testing.T) {
 	c := newCluster(t)
 	c.addSet("worker")
 	c.Expect(c.run("migrate", "worker").code).To(BeZero())
-	edit(c, "worker", func(set *mapiv1beta1.MachineSet) { set.Spec.AuthoritativeAPI = mapiv1beta1.MachineAuthorityClusterAPI })
+	edit(c, "worker", func(set *mapiv1beta1.MachineSet) {
+		set.Spec.AuthoritativeAPI, set.Spec.Template.Spec.AuthoritativeAPI = "ClusterAPI", "ClusterAPI"
+	})
 	got := c.run("rollback", "worker")
 	c.Expect(got.code).To(BeZero(), got.err)
 	c.Expect(c.phase("worker")).To(Equal(bridgev1.PhaseMachineAPI))
-	c.Expect(get[mapiv1beta1.MachineSet](c, "worker").Spec.AuthoritativeAPI).To(Equal(mapiv1beta1.MachineAuthorityMachineAPI))
+	spec := get[mapiv1beta1.MachineSet](c, "worker").Spec
+	c.Expect([]mapiv1beta1.MachineAuthority{spec.AuthoritativeAPI, spec.Template.Spec.AuthoritativeAPI}).To(HaveEach(mapiv1beta1.MachineAuthorityMachineAPI))
+	c.Expect(c.writes).To(Equal(2), "one write asks for the rollback")
 }
 
 func TestAMachineOfAnotherControllerIsLeftAloneAsTheOperatorLeavesIt(t *testing.T) {

@@ -1,70 +1,96 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
-	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 )
 
-var (
-	errBlocked   = errors.New("refused")
-	errDeleted   = errors.New("it has been deleted")
-	errDetached  = errors.New("someone detached it, which cannot be undone: its machines stay on Cluster API alone")
-	errOverruled = errors.New("someone else changed the request; if that is a GitOps tool, see 'oc capi plan'")
-)
+const operatorNotStarted = "waiting for the operator"
 
-// moveOne checks a subject, asks the operator to move it, and follows it to the end.
-func (m *move) moveOne(ctx context.Context, s *fleet.Subject) (*fleet.Comparison, error) {
-	deadline := deadlineAfter(m.timeout)
-	// An earlier set may have taken minutes, so nothing that was read before still holds.
-	if err := m.follow(ctx, s, deadline, m.checked); err != nil {
-		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
+// moveOne checks a subject, asks the operator to move it, and follows it to the end. A dry run takes the same steps up to the request.
+func (m *move) moveOne(ctx context.Context, t *task, deadline time.Time) error {
+	s := t.subject
+	if deadline.IsZero() {
+		deadline = deadlineAfter(m.timeout)
+	}
+	if err := m.check(ctx, t, deadline); err != nil {
+		return fmt.Errorf("%s: nothing was changed: %w", t, err)
 	}
 	if m.atTarget(s) {
-		m.resultf("%s is already on %s", s, m.target)
-		return nil, nil
+		m.unchanged(t)
+		return nil
 	}
 	before, err := fleet.ReadMachineStates(ctx, m.client, s)
 	if err != nil {
-		return nil, fmt.Errorf("%s: nothing was changed: %w", s, err)
+		return fmt.Errorf("%s: nothing was changed: %w", t, err)
 	}
-	if err := m.request(ctx, s); err != nil {
-		return nil, fmt.Errorf("%s: making the request: %w", s, err)
+	withdraw, err := m.request(ctx, t)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: making the request: %w", t, err)
+	case m.dryRun.on() && m.halted.Load():
+		m.notStarted(ctx, t)
+		return nil
+	case !m.wait:
+		t.Result, t.Reason = outcomeRequested, reasonNotWaitedFor
+		m.didf("%s: %s requested", t, m.command)
+		return nil
+	case m.dryRun.on():
+		t.Result, t.Reason = outcomeDone, reasonAsExpected
+		m.didf("%s %s, with %s", t, m.done, output.Plural(s.Size(), "machine"))
+		return nil
 	}
-	if !m.wait {
-		m.resultf("%s: %s requested", s, m.command)
-		return nil, nil
+	if err := m.follow(ctx, t, deadline, m.finished); err != nil {
+		return m.giveUp(ctx, t, err, withdraw)
 	}
-	if err := m.follow(ctx, s, deadline, m.finished); err != nil {
-		return nil, m.giveUp(ctx, s, err)
-	}
-	m.resultf("%s %s", s, m.done)
+	t.Result, t.Reason = outcomeDone, reasonAsExpected
+	m.sayf("%s %s", t, m.done)
+	return m.compare(ctx, t, before)
+}
 
-	after, err := fleet.ReadMachineStates(ctx, m.client, s)
+// check reads the subject again, since an earlier set may have taken minutes, and holds it until its checks have passed.
+func (m *move) check(ctx context.Context, t *task, deadline time.Time) error {
+	var found findings
+	err := m.follow(ctx, t, deadline, func(s *fleet.Subject) (waiting string, err error) {
+		if found, err = m.inspect(s); m.wait {
+			waiting = found.waiting
+		}
+		return waiting, err
+	})
+	if errors.Is(err, errTimedOut) {
+		return coded(outcomeTimedOut, reasonChecksPending, err)
+	}
+	if t.Checks, _ = errors.AsType[failedChecks](err); err == nil {
+		m.warn(t, found.warnings...)
+	}
+	return err
+}
+
+func (m *move) compare(ctx context.Context, t *task, before map[string]fleet.MachineState) error {
+	after, err := fleet.ReadMachineStates(ctx, m.client, t.subject)
 	if err != nil {
-		return nil, fmt.Errorf("%s is %s, but could not be compared with how it was: %w", s, m.done, err)
+		return coded(outcomeFailed, reasonError, fmt.Errorf("%s is %s, but could not be compared with how it was: %w", t, m.done, err))
 	}
-	result := fleet.Compare(s, before, after)
-	if result.Replaced {
-		return result, fmt.Errorf("%s is %s, but a VM or Node is not the one it was", s, m.done)
+	t.comparison = fleet.Compare(t.String(), before, after)
+	if t.Changes = t.comparison.Changes; t.comparison.Replaced {
+		return coded(outcomeFailed, reasonMachineReplaced, fmt.Errorf("%s is %s, but a VM or Node is not the one it was", t, m.done))
 	}
-	return result, nil
+	return nil
 }
 
 // follow looks at the subject until step is no longer waiting.
-func (m *move) follow(ctx context.Context, s *fleet.Subject, deadline time.Time, step func(*fleet.Subject) (waiting string, err error)) error {
-	w := waiter{app: m.app, subject: s.String(), timeout: m.timeout, deadline: deadline, outages: &outageWatch{app: m.app, client: m.client}}
+func (m *move) follow(ctx context.Context, t *task, deadline time.Time, step func(*fleet.Subject) (waiting string, err error)) error {
+	s := t.subject
+	w := waiter{app: m.app, subject: t.String(), timeout: m.timeout, deadline: deadline, outages: &outageWatch{app: m.app, client: m.client}}
 	err := w.until(ctx, func() (string, error) {
 		if err := s.Refresh(ctx, m.client); err != nil {
 			return retryUnlessDenied(err)
@@ -74,160 +100,123 @@ func (m *move) follow(ctx context.Context, s *fleet.Subject, deadline time.Time,
 		}
 		return step(s)
 	})
-	// A quick detach comes and goes between two looks.
-	if errors.Is(err, errDeleted) && m.isDetached(ctx, s) {
-		return errDetached
+	if errors.Is(err, errDeleted) {
+		// A quick detach comes and goes between two looks. If this read fails, the object is gone all the same.
+		if alone, _ := m.isDetached(ctx, s); alone && m.direction == detach {
+			return nil
+		} else if alone {
+			return errDetached
+		}
 	}
 	return err
 }
 
-// checked holds a migration until the checks of plan have passed. A rollback is never held.
-func (m *move) checked(s *fleet.Subject) (string, error) {
+func (m *move) finished(s *fleet.Subject) (string, error) {
+	switch m.direction {
+	case detach:
+		return m.detachFinished(s)
+	case attach:
+		return m.attachFinished(s)
+	}
 	switch {
-	case s.Phase() == bridgev1.PhaseDetaching:
-		return "", nil
 	case s.Object == nil:
 		return "", errDeleted
-	case m.direction != migrate || s.Phase() != bridgev1.PhaseMachineAPI:
-		return "", nil
-	}
-	p := planFor(s, true, m.cluster)
-	if p.Verdict == verdictBlocked {
-		return "", fmt.Errorf("%w%s", errBlocked, describeChecks(p.checksWith(bridgev1.CheckFailed)))
-	}
-	if p.Verdict == verdictPending && m.wait {
-		if pending := p.checksWith(bridgev1.CheckPending); len(pending) > 0 {
-			return fmt.Sprintf("checking %s: %s", pending[0].Name, pending[0].Message), nil
-		}
-		return "checking", nil
-	}
-	for _, check := range p.checksWith(bridgev1.CheckWarning) {
-		m.notef("warning: %s: %s: %s", s, check.Name, check.Message)
-	}
-	return "", nil
-}
-
-// atTarget says whether the subject is where it should be, with no request to the contrary.
-func (m *move) atTarget(s *fleet.Subject) bool {
-	recorded := s.Handover == nil || s.Handover.Spec.Target == m.target
-	return m.direction != detach && s.Phase() == bridgev1.Phase(m.target) && recorded && s.Requested() == m.target
-}
-
-func (m *move) finished(s *fleet.Subject) (string, error) {
-	const notStarted = "waiting for the operator"
-	switch {
-	case m.direction == detach && s.Handover == nil:
-		return "", nil
-	case m.direction != detach && s.Object == nil:
-		return "", errDeleted
 	case s.Handover == nil:
-		return notStarted, nil
-	case s.Phase() != bridgev1.PhaseDetaching && s.Object != nil && s.Requested() != m.target:
+		return operatorNotStarted, nil
+	case s.Requested() != m.target:
 		return "", errOverruled
 	case s.Handover.Spec.Target != m.target:
-		return notStarted, nil
+		return operatorNotStarted, nil
+	case s.Handover.Status.ObservedGeneration >= s.Handover.Generation && s.Phase() == bridgev1.Phase(m.target):
+		return "", nil
+	}
+	return progress(s, true)
+}
+
+func (m *move) detachFinished(s *fleet.Subject) (string, error) {
+	switch {
+	case s.Handover == nil || s.IsPool() && s.Phase() == bridgev1.PhaseClusterAPI && s.MachineSetRequest() != "true":
+		return "", nil
+	case s.Phase() == bridgev1.PhaseDetaching:
+	case s.MachineSetRequest() == "true":
+		return "", errOverruled
+	case s.Object != nil && !s.Standalone() && (s.Requested() != m.target || s.Object.GetAnnotations()[names.DetachAnnotation] == ""):
+		return "", errOverruled
+	}
+	c := s.Condition(bridgev1.DetachableCondition)
+	return progress(s, c.Status != metav1.ConditionTrue && (!m.force || c.Reason != bridgev1.NeedsForceReason))
+}
+
+func (m *move) attachFinished(s *fleet.Subject) (string, error) {
+	switch synchronized := s.Condition(bridgev1.SynchronizedCondition); {
+	case attached(s):
+		return "", nil
+	case s.Deployment == nil:
+		return "", errDeleted
+	case s.MachineSetRequest() != "true" && s.Object == nil:
+		return "", errOverruled
+	case s.Handover == nil:
+		return operatorNotStarted, nil
+	case !s.Standalone() && synchronized.Status == metav1.ConditionFalse && synchronized.Message != "":
+		return synchronized.Message, nil
+	}
+	return progress(s, s.Condition(bridgev1.AttachableCondition).Status != metav1.ConditionTrue)
+}
+
+// progress says what the operator is doing about a request. A refusal counts only if it can be of this
+// request: one that the operator's own checks contradict is left from an earlier request, and will go.
+func progress(s *fleet.Subject, mayBeRefused bool) (string, error) {
+	switch progressing := s.Condition(bridgev1.ProgressingCondition); {
 	case s.Handover.Status.ObservedGeneration < s.Handover.Generation:
 		// The conditions still speak of the phase before.
 		return string(s.Phase()), nil
-	case m.direction != detach && s.Phase() == bridgev1.Phase(m.target):
-		return "", nil
-	}
-	switch progressing := s.Condition(bridgev1.ProgressingCondition); {
-	case progressing.Status == metav1.ConditionFalse && progressing.Reason == bridgev1.BlockedReason:
-		return "", fmt.Errorf("%w%s", errBlocked, cmp.Or(describeChecks(checksWith(s.Handover.Status.Checks, bridgev1.CheckFailed)), ": "+progressing.Message))
-	case progressing.Status == metav1.ConditionTrue && progressing.Message != "":
+	case progressing.Reason == bridgev1.BlockedReason && mayBeRefused:
+		if failed := checksWith(s.Handover.Status.Checks, bridgev1.CheckFailed); len(failed) > 0 {
+			return "", failedChecks(failed)
+		}
+		return "", fmt.Errorf("%w: %s", errBlocked, progressing.Message)
+	case progressing.Message != "" && (progressing.Status == metav1.ConditionTrue || progressing.Reason == bridgev1.BlockedReason):
 		return fmt.Sprintf("%s: %s", s.Phase(), progressing.Message), nil
 	case s.Phase().Authority() == bridgev1.AuthorityMigrating:
 		return string(s.Phase()), nil
 	}
-	return notStarted, nil
+	return operatorNotStarted, nil
+}
+
+// started says whether the operator has begun on the request, so that it must not be taken back.
+func (m *move) started(s *fleet.Subject) bool {
+	switch m.direction {
+	case migrate:
+		return s.Object == nil || s.Phase() != bridgev1.PhaseMachineAPI
+	case detach:
+		return s.Object == nil || s.Phase() == bridgev1.PhaseDetaching
+	case attach:
+		return !s.IsPool()
+	}
+	return true
 }
 
 // giveUp takes back a request that has not started, which would otherwise
 // fire at some later time that nobody chose. One that has started goes on.
-func (m *move) giveUp(ctx context.Context, s *fleet.Subject, cause error) error {
-	unstartedMigration := m.direction == migrate && s.Phase() == bridgev1.PhaseMachineAPI
-	unstartedDetach := m.direction == detach && s.Phase() != bridgev1.PhaseDetaching
+func (m *move) giveUp(ctx context.Context, t *task, cause error, withdraw func(context.Context) error) error {
+	s := t.subject
+	t.Checks, _ = errors.AsType[failedChecks](cause)
 	_, outage := errors.AsType[*fleet.Outage](cause)
-	hopeless := outage || errors.Is(cause, errBlocked) || errors.Is(cause, errTimedOut)
+	hopeless := outage || errors.Is(cause, errBlocked) || errors.Is(cause, errTimedOut) || m.direction == detach && errors.Is(cause, errOverruled)
 	switch {
-	case s.Object != nil && ((unstartedMigration && hopeless) || (unstartedDetach && (hopeless || errors.Is(cause, errOverruled)))):
-		if err := m.withdraw(ctx, s); err != nil {
-			return fmt.Errorf("%s: the request still stands (%s): %w", s, err.Error(), cause)
+	case hopeless && !m.started(s) && withdraw != nil:
+		if err := withdraw(ctx); err != nil {
+			return coded(outcomeFailed, reasonError, fmt.Errorf("%s: the request still stands (%s): %w", t, err.Error(), cause))
 		}
-		return fmt.Errorf("%s: the request was withdrawn: %w", s, cause)
+		if errors.Is(cause, errTimedOut) {
+			cause = coded(outcomeTimedOut, reasonWithdrawn, cause)
+		}
+		return fmt.Errorf("%s: the request was withdrawn: %w", t, cause)
 	case outage:
-		return fmt.Errorf("%s: the request stands, but %w", s, cause)
+		return fmt.Errorf("%s: the request stands, but %w", t, cause)
 	case errors.Is(cause, errTimedOut) || errors.Is(cause, errInterrupted):
-		cancel := ""
-		if m.direction == migrate {
-			cancel = fmt.Sprintf(", or cancel with 'oc capi rollback %s'", s.Argument())
-		}
-		return fmt.Errorf("%s: %w; the operator carries on: watch with 'oc capi status %s'%s", s, cause, s.Argument(), cancel)
+		cancel := map[direction]string{migrate: fmt.Sprintf(", or cancel with 'oc capi rollback %s'", s.Argument())}[m.direction]
+		return fmt.Errorf("%s: %w; the operator carries on: watch with 'oc capi status %s'%s", t, cause, s.Argument(), cancel)
 	}
-	return fmt.Errorf("%s: %w", s, cause)
-}
-
-func (m *move) request(ctx context.Context, s *fleet.Subject) error {
-	if s.Phase() == bridgev1.PhaseDetaching {
-		return nil
-	}
-	if m.direction == detach {
-		value := "true"
-		if m.force {
-			value = names.DetachForce
-		}
-		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { annotations[names.DetachAnnotation] = value })
-	}
-	return m.requestAuthority(ctx, s, m.target)
-}
-
-func (m *move) withdraw(ctx context.Context, s *fleet.Subject) error {
-	if m.direction == detach {
-		return m.patch(ctx, s, func(_ client.Object, annotations map[string]string) { delete(annotations, names.DetachAnnotation) })
-	}
-	return m.requestAuthority(ctx, s, bridgev1.AuthorityMachineAPI)
-}
-
-// requestAuthority uses spec.authoritativeAPI where the cluster acts on it, and the annotation elsewhere.
-func (m *move) requestAuthority(ctx context.Context, s *fleet.Subject, target bridgev1.Authority) error {
-	return m.patch(ctx, s, func(object client.Object, annotations map[string]string) {
-		// A detach that was refused earlier must not follow, or outlive, this request.
-		delete(annotations, names.DetachAnnotation)
-		// A field that has the value already can ask for nothing.
-		if field := authorityField(object); field != nil && string(*field) != string(target) {
-			*field = mapiv1beta1.MachineAuthority(target)
-			delete(annotations, names.AuthoritativeAPIAnnotation)
-			return
-		}
-		annotations[names.AuthoritativeAPIAnnotation] = string(target)
-	})
-}
-
-func (m *move) patch(ctx context.Context, s *fleet.Subject, change func(object client.Object, annotations map[string]string)) error {
-	// Both sides get an annotation that the patch then leaves out. Otherwise
-	// removing the last key would send null, and erase keys added since the read.
-	base := s.Object.DeepCopyObject().(client.Object)
-	annotations := map[string]string{"": ""}
-	maps.Copy(annotations, base.GetAnnotations())
-	base.SetAnnotations(annotations)
-	changed := base.DeepCopyObject().(client.Object)
-	change(changed, changed.GetAnnotations())
-	return m.client.Patch(ctx, changed, client.MergeFrom(base))
-}
-
-// authorityField returns spec.authoritativeAPI, or nil where the Machine API does not act on it.
-// The operator obeys the value ClusterAPI even there, so a rollback has to change it.
-func authorityField(object client.Object) *mapiv1beta1.MachineAuthority {
-	switch object := object.(type) {
-	case *mapiv1beta1.MachineSet:
-		if object.Status.AuthoritativeAPI != "" || object.Spec.AuthoritativeAPI == mapiv1beta1.MachineAuthorityClusterAPI {
-			return &object.Spec.AuthoritativeAPI
-		}
-	case *mapiv1beta1.Machine:
-		if object.Status.AuthoritativeAPI != "" || object.Spec.AuthoritativeAPI == mapiv1beta1.MachineAuthorityClusterAPI {
-			return &object.Spec.AuthoritativeAPI
-		}
-	}
-	return nil
+	return fmt.Errorf("%s: %w", t, cause)
 }

@@ -35,7 +35,7 @@ const (
 	verdictMigrated  verdict = "Migrated"
 )
 
-const checkOperator = "check 'oc get clusteroperator " + names.ClusterOperator + "'"
+const checkOperator = "check 'oc get capibridge " + names.Config + " -o yaml'"
 
 // checkTimeout is how long a plan waits for checks that are pending.
 const checkTimeout = 30 * time.Second
@@ -51,6 +51,13 @@ type plan struct {
 	Checks  []bridgev1.Check `json:"checks"`
 	// ArgoCD is what to add to the Application that manages the subject, in YAML.
 	ArgoCD string `json:"argoCDIgnoreRules,omitempty"`
+}
+
+// planReport is the top level of a plan in JSON or YAML.
+type planReport struct {
+	Items []plan `json:"items"`
+	// PluralNames is the API that plurals reach now.
+	PluralNames bridgev1.PluralNames `json:"pluralNames,omitempty"`
 }
 
 type plannedObject struct {
@@ -91,17 +98,24 @@ The exit code is 1 if a set is blocked, or if its checks are still pending at th
 
 func (a *app) showPlans(ctx context.Context, c client.Client, selected *selection, timeout time.Duration, outputFormat *output.Format) error {
 	plans, err := a.settledPlans(ctx, c, selected, timeout)
+	if err != nil {
+		return err
+	}
+	plurals, err := readPlurals(ctx, c)
 	switch {
 	case err != nil:
 		return err
 	case outputFormat.Structured():
-		if err := output.PrintList(a.Out, outputFormat, output.List[plan]{Items: plans}); err != nil {
+		if err := output.Print(a.Out, outputFormat, planReport{Items: append([]plan{}, plans...), PluralNames: plurals.reach}); err != nil {
 			return err
 		}
 	case len(plans) == 0:
 		a.notef("There is no Nutanix worker MachineSet or Machine to move.")
 	default:
 		a.resultf("%s", describePlans(plans, outputFormat.Value == output.Wide))
+	}
+	if plurals.description != "" && !outputFormat.Structured() {
+		a.resultf("\n%s", plurals.description)
 	}
 	var notReady []string
 	for _, p := range plans {
@@ -127,8 +141,10 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 		if err != nil {
 			return nil, err
 		}
-		if !waited {
-			a.warnOfStranded(selected.stranded(f))
+		for _, s := range f.WithoutObject() {
+			if !waited && selected.all && s.Stranded() {
+				a.notef("warning: skipped: %v", f.NotFound(s))
+			}
 		}
 		subjects, err := selected.from(f)
 		errs := []error{err}
@@ -148,7 +164,7 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 			a.notef("Waiting for checks...")
 		}
 		if !sleep(ctx, 4*a.interval) {
-			return nil, errors.New("interrupted")
+			return nil, errInterrupted
 		}
 	}
 }
@@ -157,6 +173,14 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 type clusterContext struct {
 	infrastructure *configv1.Infrastructure
 	autoscalers    fleet.Autoscalers
+}
+
+// name is the name of the Cluster, or "" where there is no Infrastructure.
+func (c clusterContext) name() string {
+	if c.infrastructure == nil {
+		return ""
+	}
+	return c.infrastructure.Status.InfrastructureName
 }
 
 func readClusterContext(ctx context.Context, c client.Client) (clusterContext, error) {
@@ -184,8 +208,11 @@ func planFor(s *fleet.Subject, installed bool, cluster clusterContext) plan {
 	if conversionErr != nil && !installed {
 		p.Checks = append(p.Checks, bridgev1.Check{Name: "Conversion", Result: bridgev1.CheckFailed, Message: conversionErr.Error(), Fix: "correct the field"})
 	}
-	gitOps, rules := fleet.CheckArgoCD(s)
+	gitOps, rules := fleet.CheckGitOps(s)
 	p.Checks, p.ArgoCD = append(p.Checks, cluster.autoscalers.Check(s), gitOps), rules
+	if s.IsWindows() {
+		p.Checks = append(p.Checks, bridgev1.Check{Name: "Windows", Result: bridgev1.CheckWarning, Message: windowsLoss + ", so migrate it but do not detach it"})
+	}
 
 	switch migratable := s.Condition(bridgev1.MigratableCondition).Status; {
 	case p.Authority == bridgev1.AuthorityClusterAPI:

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -53,23 +52,22 @@ machineset/bad
 	c.Expect(c.writes).To(BeZero())
 }
 
-func TestPlanPrintsRulesForArgoCD(t *testing.T) {
-	for _, sign := range []metav1.ObjectMeta{
-		{Annotations: map[string]string{"argocd.argoproj.io/tracking-id": "x"}},
-		{Labels: map[string]string{"app.kubernetes.io/instance": "x"}},
-		{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "argocd-controller"}}},
-	} {
-		sign.Name = "worker"
-		check, rules := fleet.CheckArgoCD(&fleet.Subject{
-			Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: sign.Name}, Object: &mapiv1beta1.MachineSet{ObjectMeta: sign},
-		})
-		NewWithT(t).Expect(check.Result).To(Equal(bridgev1.CheckWarning))
-		NewWithT(t).Expect(rules).To(MatchYAML(`spec:
-  ignoreDifferences:
-  - {group: machine.openshift.io, kind: MachineSet, namespace: openshift-machine-api, name: worker,
-     jsonPointers: [/spec/replicas, /spec/authoritativeAPI, /metadata/annotations/capibridge.openshift.io~1authoritative-api]}
-  syncPolicy: {syncOptions: [RespectIgnoreDifferences=true]}`))
+func TestPlanSaysWhichAPIPluralsReach(t *testing.T) {
+	c := newCluster(t)
+	c.addSet("worker")
+	config := &bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}}
+	c.create(config)
+	expect := func(reach, text string) {
+		c.Expect(c.store.Update(t.Context(), config)).To(Succeed())
+		c.Expect(c.run("plan", "worker").out).To(ContainSubstring(text))
+		c.Expect(c.run("plan", "worker", "-o", "yaml").out).To(HaveSuffix("pluralNames: " + reach + "\n"))
 	}
+	expect("ClusterAPI", "or set spec.pluralNames to MachineAPI")
+	config.Spec.PluralNames = bridgev1.PluralNamesMachineAPI
+	config.Status.Conditions = []metav1.Condition{{Type: bridgev1.PluralNamesCondition, Status: "False", Message: "its server has no ready pod"}}
+	expect("ClusterAPI", "asks for MachineAPI, but its server has no ready pod")
+	config.Status.Conditions[0].Status = "True"
+	expect("MachineAPI", "reach the Machine API")
 }
 
 func TestPlanDoesNotTrustChecksOfAnEarlierVersion(t *testing.T) {
@@ -83,7 +81,7 @@ func TestPlanDoesNotTrustChecksOfAnEarlierVersion(t *testing.T) {
 
 	lists := 0
 	c.listError = func(client.ObjectList) error {
-		if lists++; lists == 10 {
+		if lists++; lists == 12 {
 			edit(c, "worker", func(h *bridgev1.Handover) { h.Status.SubjectGeneration = 0 })
 		}
 		return nil

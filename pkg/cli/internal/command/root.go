@@ -20,13 +20,6 @@ import (
 	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 )
 
-// The exit codes, which scripts rely on.
-const (
-	exitDone   = 0
-	exitFailed = 1
-	exitUsage  = 2
-)
-
 // Run carries out a command line, whose first word is the program's name, and returns the exit code.
 func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
 	log.SetLogger(logr.Discard())
@@ -50,7 +43,10 @@ type app struct {
 }
 
 // failure is an error from carrying out a command. Every other error is wrong usage.
-type failure struct{ error }
+type failure struct {
+	error
+	exitCode int
+}
 
 func (f failure) Unwrap() error { return f.error }
 
@@ -77,7 +73,7 @@ func (a *app) run(ctx context.Context, argv []string) int {
 	}
 	if failed, ok := errors.AsType[failure](err); ok {
 		a.printErrors(failed.error)
-		return exitFailed
+		return failed.exitCode
 	}
 	a.printUsageError(err, cmd.CommandPath())
 	return exitUsage
@@ -89,7 +85,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Move OpenShift machines on Nutanix from the Machine API to Cluster API",
 		Long: `Move OpenShift machines on Nutanix from the Machine API to Cluster API, with no VM touched.
 
-Exit codes: 0 done; 1 refused or failed; 2 wrong usage.`,
+Exit codes: 0 done; 1 refused or failed; 2 wrong usage; 3 timed out; 4 partly done; 130 interrupted.`,
 		Example: `  # See what would move, move one set, and check on it
   oc capi plan --all
   oc capi migrate worker
@@ -105,7 +101,7 @@ Exit codes: 0 done; 1 refused or failed; 2 wrong usage.`,
 	root.SetErr(a.ErrOut)
 	a.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(
-		a.planCommand(), a.migrateCommand(), a.rollbackCommand(), a.detachCommand(), a.statusCommand(),
+		a.planCommand(), a.migrateCommand(), a.rollbackCommand(), a.detachCommand(), a.attachCommand(), a.statusCommand(),
 		a.convertCommand(), a.generateCommand(), a.installCommand(), a.uninstallCommand(), a.versionCommand(), a.completionCommand(),
 	)
 	// The connection flags would bury each command's own, so they have a page to themselves.
@@ -119,10 +115,12 @@ Exit codes: 0 done; 1 refused or failed; 2 wrong usage.`,
 func action(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		err := body(cmd.Context(), args)
-		if _, usage := errors.AsType[usageError](err); err == nil || usage {
+		_, usage := errors.AsType[usageError](err)
+		if _, concluded := errors.AsType[failure](err); err == nil || usage || concluded {
 			return err
 		}
-		return failure{err}
+		result, _ := classify(err)
+		return failure{err, result.exitCode()}
 	}
 }
 

@@ -22,6 +22,7 @@ func TestWrongUsageExitsWithTwo(t *testing.T) {
 	for _, line := range []string{
 		"", "bogus", "convert", "convert a.yaml", "convert -f a -o wide", "migrate", "migrate a --all", "migrate --all -l a=b", "migrate -l a=(",
 		"migrate pod/a", "migrate machine/", "migrate a --timeout soon", "migrate a --max-concurrent 0", "migrate a --force", "plan", "rollback", "detach",
+		"attach", "attach a --force", "attach a --dry-run=maybe", "migrate a -o wide", "status a -l a=b", "status -l a=(", "status --wait --watch",
 		"status -o name", "generate", "generate a --memory lots", "generate a --taint a", "generate a --replicas -1", "install", "install other", "install ipi",
 		"install ipi --image a --workers 1", "install upi --image a --prism-central a:0", "install assisted --image a --upload https://a.example", "completion csh",
 	} {
@@ -60,6 +61,8 @@ func TestCompletionOffersSetsAlsoAsAPlugin(t *testing.T) {
 	c.addMachine("single", "worker")
 	c.addMachine("master-0", "master")
 	c.Expect(c.run("__complete", "migrate", "web", "").out).To(Equal("worker\tMachineAPI\nmachine/single\tMachineAPI\n:4\n"))
+	c.addPool("gpu")
+	c.Expect(c.run("__complete", "attach", "").out).To(Equal("gpu\tClusterAPI\n:4\n"))
 	c.Expect(runWith(t.Context(), c.seen, "", &lockedBuffer{}, "/bin/oc_complete-capi", "status", "wo").out).To(Equal("worker\tMachineAPI\n:4\n"))
 	c.Expect(offline("", "completion", "bash").out).To(ContainSubstring("-F __start_oc-capi oc-capi"))
 }
@@ -70,6 +73,8 @@ func TestVersion(t *testing.T) {
 	c.Expect(c.run("version")).To(Equal(result{out: "Client Version: unknown\nOperator Version: 1.2.3\n"}))
 	c.Expect(c.run("version", "--client")).To(Equal(result{out: "Client Version: unknown\n"}))
 	c.Expect(offline("", "version").code).To(BeZero())
+	c.Expect(c.run("version", "-o", "json").out).To(MatchJSON(`{"clientVersion": "unknown", "operatorVersion": "1.2.3"}`))
+	c.Expect(offline("", "version", "-o", "yaml").out).To(MatchYAML(`{clientVersion: unknown, message: this test has no cluster}`))
 }
 
 func TestConnectionFlagsReachTheServer(t *testing.T) {
@@ -92,4 +97,12 @@ func TestConnectionFlagsReachTheServer(t *testing.T) {
 	g.Expect(got.out + got.err).NotTo(ContainSubstring("s3cret"))
 	g.Expect(seen.Load()).To(Equal("Bearer s3cret as ann"))
 	g.Expect(run("-n", "default").code).To(Equal(exitUsage))
+
+	empty := write(t, filepath.Join(t.TempDir(), "ca"), "")
+	g.Expect(run("--token", "s3cret", "--certificate-authority", empty).err).To(HavePrefix("error: " + empty + ": is empty"))
+	for _, text := range []string{"", " \n", "s3cret\nwrapped\n"} {
+		token := write(t, filepath.Join(t.TempDir(), "token"), text)
+		write(t, kubeconfig, `{current-context: a, contexts: [{name: a, context: {user: a}}], users: [{name: a, user: {tokenFile: `+token+`}}]}`)
+		g.Expect(run("--insecure-skip-tls-verify").err).To(And(ContainSubstring(token), Not(ContainSubstring("s3cret"))), "%q", text)
+	}
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 )
 
+var errNoSelection = errors.New("give one of: names (SET or machine/NAME), --selector, --all")
+
 // selection is the subjects that a command line asks for.
 type selection struct {
 	all      bool
@@ -34,7 +36,7 @@ func (a *app) selectionFlags(cmd *cobra.Command) *selection {
 func (s *selection) parse(args []string) (err error) {
 	ways := slices.DeleteFunc([]bool{len(args) > 0, s.all, s.selector != ""}, func(used bool) bool { return !used })
 	if len(ways) != 1 {
-		return errors.New("give one of: names (SET or machine/NAME), --selector, --all")
+		return errNoSelection
 	}
 	if s.matcher, err = labels.Parse(s.selector); err != nil {
 		return fmt.Errorf("--selector: %w", err)
@@ -69,31 +71,30 @@ func parseSubjects(args []string) ([]bridgev1.Subject, error) {
 	return out, nil
 }
 
-// stranded returns the subjects that --all would take if their Machine API objects were not gone.
-func (s *selection) stranded(f *fleet.Fleet) []*fleet.Subject {
-	return slices.DeleteFunc(f.WithoutObject(), func(subject *fleet.Subject) bool { return !s.all || !subject.Stranded() })
-}
-
-func (a *app) warnOfStranded(subjects []*fleet.Subject) {
-	for _, s := range subjects {
-		a.notef("warning: %s: skipped: %s", s, s.StrandedMessage())
-	}
-}
-
 // from returns the named subjects in the order given, whether they exist or not, or else those that match.
 func (s *selection) from(f *fleet.Fleet) ([]*fleet.Subject, error) {
-	var out []*fleet.Subject
+	return s.choose(setOrMachine, f.Movable(), func(id bridgev1.Subject) []*fleet.Subject { return []*fleet.Subject{f.Find(id)} })
+}
+
+// pools is from for attach.
+func (s *selection) pools(f *fleet.Fleet) ([]*fleet.Subject, error) {
+	return s.choose("pool", f.Attachable(), f.PoolMembers)
+}
+
+func (s *selection) choose(noun string, candidates []*fleet.Subject, find func(bridgev1.Subject) []*fleet.Subject) (out []*fleet.Subject, _ error) {
 	for _, id := range s.named {
-		out = append(out, f.Find(id))
+		for _, found := range find(id) {
+			if !slices.ContainsFunc(out, func(have *fleet.Subject) bool { return have.Subject == found.Subject }) {
+				out = append(out, found)
+			}
+		}
 	}
 	if len(out) > 0 {
 		return out, nil
 	}
-	out = slices.DeleteFunc(f.Movable(), func(candidate *fleet.Subject) bool {
-		return !s.matcher.Matches(labels.Set(candidate.Object.GetLabels()))
-	})
+	out = slices.DeleteFunc(candidates, func(candidate *fleet.Subject) bool { return !s.matcher.Matches(labels.Set(candidate.Labels())) })
 	if len(out) == 0 && s.selector != "" {
-		return nil, fmt.Errorf("no Nutanix worker MachineSet or Machine matches %q", s.selector)
+		return nil, refusal(reasonNotFound, fmt.Errorf("no %s matches %q", noun, s.selector))
 	}
 	return out, nil
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/cli/internal/output"
+	"github.com/capibridge/capibridge/pkg/internal/summary"
 )
 
 // statusReport is the top level of the status in JSON or YAML.
@@ -23,120 +24,204 @@ type statusReport struct {
 	Problems []fleet.Problem   `json:"problems,omitempty"`
 }
 
+// statusRun is one run of status.
+type statusRun struct {
+	*app
+	selected    selection
+	watch, wait bool
+	timeout     time.Duration
+	format      *output.Format
+
+	client client.Client
+}
+
 func (a *app) statusCommand() *cobra.Command {
-	var (
-		watch bool
-		named []bridgev1.Subject
-	)
+	s := &statusRun{app: a}
 	cmd := &cobra.Command{
-		Use:   "status [SET|machine/NAME ...]",
+		Use:   "status [SET|POOL|machine/NAME ... | -l SELECTOR]",
 		Short: "Show which API controls each set, and what is being waited for",
-		Long: `Show which API controls each set, how many of its machines are ready or out of date, and what is
-being waited for. Name a set to see it machine by machine. Warnings say if the operator, Cluster API
-core or the provider is not running, if Prism Central cannot be used, and if a VM is unclaimed.
+		Long: `Show which API controls each set and pool, how many of its machines are ready or out of date, and
+what is being waited for. Name one to see it machine by machine. Warnings say if the operator, Cluster
+API core or the provider is not running, if Prism Central cannot be used, and if a VM is unclaimed.
 
 A machine is out of date if its VM was made from another template. It is never replaced for that.`,
 		Example: `  # Every set
   oc capi status
 
   # One set, machine by machine, as it changes
-  oc capi status worker --watch`,
-		ValidArgsFunction: a.completeSubjects,
-		Args: func(_ *cobra.Command, args []string) (err error) {
-			named, err = parseSubjects(args)
-			return err
+  oc capi status worker --watch
+
+  # In a script, after scaling some sets
+  oc capi status -l tier=web --wait --timeout 20m`,
+		ValidArgsFunction: a.completeSubjectsAndPools,
+		Args: func(_ *cobra.Command, args []string) error {
+			s.selected.all = len(args) == 0 && s.selected.selector == ""
+			if err := s.selected.parse(args); !errors.Is(err, errNoSelection) {
+				return err
+			}
+			return errors.New("give names or --selector, not both")
 		},
+		RunE: action(s.run),
 	}
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the status again whenever it changes")
-	outputFormat := output.Flag(cmd, "", output.Wide, output.JSON, output.YAML)
-	cmd.RunE = action(func(ctx context.Context, _ []string) error {
-		c, err := a.connect()
-		if err != nil {
-			return err
-		}
-		text, notes, err := a.renderStatus(ctx, c, named, outputFormat)
-		if a.showStatus(text, notes); err != nil {
-			return err
-		}
-		if watch {
-			a.watchStatus(ctx, c, named, outputFormat, text, notes)
-		}
-		return nil
-	})
+	cmd.Flags().StringVarP(&s.selected.selector, "selector", "l", "", "Only the sets and pools whose labels match, as in key=value")
+	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "Print the status again whenever it changes")
+	cmd.Flags().BoolVar(&s.wait, "wait", false, "First wait until each set has all its machines Ready, with nothing under way")
+	cmd.Flags().DurationVar(&s.timeout, "timeout", 10*time.Minute, "How long --wait waits; 0 is for ever")
+	cmd.MarkFlagsMutuallyExclusive("watch", "wait")
+	s.format = output.Flag(cmd, "", output.Wide, output.JSON, output.YAML)
 	return cmd
 }
 
-func (a *app) showStatus(text string, notes []string) {
+func (s *statusRun) run(ctx context.Context, _ []string) (err error) {
+	if s.timeout < 0 {
+		return usagef("--timeout must not be negative")
+	}
+	if s.client, err = s.connect(); err != nil {
+		return err
+	}
+	report, err := s.read(ctx)
+	if err != nil {
+		s.warnOf(report.Problems)
+		return err
+	}
+	var waitErr error
+	if s.wait {
+		report, waitErr = s.settled(ctx, report)
+	}
+	text, notes, err := s.render(report)
+	if s.show(text, notes); s.watch && err == nil {
+		s.keepWatching(ctx, text, notes)
+	}
+	return errors.Join(waitErr, err)
+}
+
+// read returns the problems even if a named set does not exist.
+func (s *statusRun) read(ctx context.Context) (statusReport, error) {
+	snap, err := fleet.ReadSnapshot(ctx, s.client, s.clock.Now)
+	if err != nil {
+		return statusReport{}, err
+	}
+	reports := fleet.Matching(snap.Reports(), s.selected.matcher)
+	if len(s.selected.named) > 0 {
+		if reports, err = snap.SelectReports(reports, s.selected.named); err != nil {
+			missing := leaves(err)
+			for i := range missing {
+				missing[i] = refusal(reasonNotFound, missing[i])
+			}
+			err = errors.Join(missing...)
+		}
+	}
+	return statusReport{Items: append([]fleet.SetReport{}, reports...), Problems: snap.Problems()}, err
+}
+
+// settled waits for every set to settle, and returns the last report whether they have or not.
+func (s *statusRun) settled(ctx context.Context, report statusReport) (statusReport, error) {
+	w := waiter{app: s.app, subject: "waiting", timeout: s.timeout, deadline: deadlineAfter(s.timeout), pace: 4}
+	err := w.until(ctx, func() (string, error) {
+		latest, err := s.read(ctx)
+		if _, reason := classify(err); reason == reasonNotFound {
+			return "", err
+		} else if err != nil {
+			return retryUnlessDenied(err)
+		}
+		if report = latest; len(report.Items) == 0 && s.selected.selector != "" {
+			return "", fmt.Errorf("no set or pool matches %q", s.selected.selector)
+		}
+		var waiting []string
+		for _, r := range report.Items {
+			if !r.Settled {
+				waiting = append(waiting, r.Title()+": "+cmp.Or(r.Message, r.Reason))
+			}
+		}
+		return summary.Join(waiting, "; "), nil
+	})
+	return report, err
+}
+
+func (s *statusRun) show(text string, notes []string) {
 	for _, note := range notes {
-		a.notef("%s", note)
+		s.notef("%s", note)
 	}
 	if text != "" {
-		a.resultf("%s", text)
+		s.resultf("%s", text)
 	}
 }
 
-// watchStatus outlasts errors, such as those of an API server that is restarting.
-func (a *app) watchStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, outputFormat *output.Format, lastText string, lastNotes []string) {
-	for sleep(ctx, 8*a.interval) {
-		text, notes, err := a.renderStatus(ctx, c, named, outputFormat)
+// keepWatching outlasts errors, such as those of an API server that is restarting.
+func (s *statusRun) keepWatching(ctx context.Context, lastText string, lastNotes []string) {
+	for sleep(ctx, 8*s.interval) {
+		report, readErr := s.read(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if err != nil {
-			text, notes = lastText, append(notes, "warning: "+err.Error())
+		text, notes, err := s.render(report)
+		if err = cmp.Or(readErr, err); err != nil {
+			text, notes = lastText, append(warningsOf(report), "warning: "+err.Error())
 		}
 		if !slices.Equal(notes, lastNotes) {
-			a.showStatus("", notes)
+			s.show("", notes)
 		}
 		switch {
 		case text == lastText:
-		case outputFormat.Value == output.JSON:
-			a.resultf("%s", text)
-		case outputFormat.Value == output.YAML:
-			a.resultf("---\n%s", text)
+		case s.format.Value == output.JSON:
+			s.resultf("%s", text)
+		case s.format.Value == output.YAML:
+			s.resultf("---\n%s", text)
 		default:
-			a.resultf("\n%s\n%s", time.Now().Format(time.TimeOnly), text)
+			s.resultf("\n%s\n%s", time.Now().Format(time.TimeOnly), text)
 		}
 		lastText, lastNotes = text, notes
 	}
 }
 
-func (a *app) renderStatus(ctx context.Context, c client.Client, named []bridgev1.Subject, outputFormat *output.Format) (text string, notes []string, err error) {
-	snap, err := fleet.ReadSnapshot(ctx, c, a.clock.Now)
-	if err != nil {
-		return "", nil, err
-	}
-	reports, problems := snap.Reports(), snap.Problems()
-	for _, problem := range problems {
+func warningsOf(report statusReport) (notes []string) {
+	for _, problem := range report.Problems {
 		notes = append(notes, "warning: "+problem.Message)
 	}
-	if len(named) > 0 {
-		if reports, err = snap.SelectReports(reports, named); err != nil {
-			return "", notes, err
-		}
-	}
+	return notes
+}
+
+func (s *statusRun) render(report statusReport) (text string, notes []string, err error) {
+	notes = warningsOf(report)
 	switch {
-	case outputFormat.Structured():
+	case s.format.Structured():
 		var out strings.Builder
-		err := output.Print(&out, outputFormat, statusReport{Items: append([]fleet.SetReport{}, reports...), Problems: problems})
+		err := output.Print(&out, s.format, report)
 		return strings.TrimSuffix(out.String(), "\n"), notes, err
-	case len(reports) == 0:
+	case len(report.Items) == 0 && s.selected.selector != "":
+		return "", append(notes, "No set or pool has such labels."), nil
+	case len(report.Items) == 0:
 		return "", append(notes, "No Nutanix worker sets or Machines in "+names.MachineNamespace+"."), nil
 	}
-	wide := outputFormat.Value == output.Wide
-	text = describeSets(reports, wide)
-	if len(named) > 0 {
-		for _, report := range reports {
-			text += "\n\n" + describeMachines(report, wide)
+	wide := s.format.Value == output.Wide
+	text = describeSets(report.Items, wide)
+	if len(s.selected.named) > 0 {
+		for _, r := range report.Items {
+			text += "\n\n" + describeMachines(r, wide)
 		}
 	}
-	return text, notes, nil
+	return text + describeDrains(report.Items), notes, nil
+}
+
+func describeDrains(reports []fleet.SetReport) string {
+	var commands []string
+	for _, r := range reports {
+		for _, m := range r.Machines {
+			if m.SkipDrain != "" {
+				commands = append(commands, m.SkipDrain)
+			}
+		}
+	}
+	if len(commands) == 0 {
+		return ""
+	}
+	return "\n\nIf a drain is stuck, this deletes the machine without it, whatever the disruption budgets say:\n" + output.Indent(strings.Join(commands, "\n"), "  ")
 }
 
 func describeSets(reports []fleet.SetReport, wide bool) string {
 	header := []string{"NAME", "AUTHORITY", "DESIRED", "CURRENT", "READY", "OUTDATED", "SYNCHRONIZED"}
 	if wide {
-		header = append(header, "PHASE", "MIGRATABLE", "TEMPLATE")
+		header = append(header, "PHASE", "MIGRATABLE", "TEMPLATE", "REASON")
 	}
 	rows := [][]string{append(header, "MESSAGE")}
 	for _, r := range reports {
@@ -145,7 +230,7 @@ func describeSets(reports []fleet.SetReport, wide bool) string {
 			fmt.Sprint(len(r.Outdated)), cmp.Or(string(r.Synchronized), "-"),
 		}
 		if wide {
-			row = append(row, cmp.Or(string(r.Phase), "-"), cmp.Or(string(r.Migratable), "-"), cmp.Or(r.Template, "-"))
+			row = append(row, cmp.Or(string(r.Phase), "-"), cmp.Or(string(r.Migratable), "-"), cmp.Or(r.Template, "-"), r.Reason)
 		}
 		rows = append(rows, append(row, r.Message))
 	}
@@ -164,7 +249,7 @@ func describeMachines(r fleet.SetReport, wide bool) string {
 	}
 	header := []string{"MACHINE", "PHASE", "NODE", "UP-TO-DATE"}
 	if wide {
-		header = append(header, "VM")
+		header = append(header, "FAILURE DOMAIN", "VM")
 	}
 	rows := [][]string{append(header, "WAITING FOR")}
 	for _, m := range r.Machines {
@@ -174,7 +259,7 @@ func describeMachines(r fleet.SetReport, wide bool) string {
 		}
 		row := []string{m.Name, cmp.Or(m.Phase, "-"), cmp.Or(m.Node, "-"), upToDate}
 		if wide {
-			row = append(row, cmp.Or(m.VM, "-"))
+			row = append(row, cmp.Or(m.FailureDomain, "-"), cmp.Or(m.VM, "-"))
 		}
 		rows = append(rows, append(row, cmp.Or(m.WaitingFor, "-")))
 	}

@@ -36,6 +36,7 @@ func TestStatusShowsEverySet(t *testing.T) {
 	c.addMachine("master-0", "master")
 	c.Expect(c.run("migrate", "worker").code).To(BeZero())
 	edit(c, "worker", func(h *bridgev1.Handover) { h.Status.OutdatedMachines = []string{"worker-1"} })
+	edit(c, "worker-0", func(m *clusterv1.Machine) { m.Spec.FailureDomain = "rack-b" })
 	md := &clusterv1.MachineDeployment{ObjectMeta: inNamespace("new")}
 	md.Spec.Template.Spec.InfrastructureRef.Name = "newer"
 	c.create(md)
@@ -57,9 +58,9 @@ Out of date in machineset/worker: worker-1
 Out of date in machinedeployment/new: new-0
 `}))
 	c.Expect(c.run("status", "worker", "-o", "wide").out).To(HaveSuffix(`
-MACHINE    PHASE     NODE       UP-TO-DATE   VM            WAITING FOR
-worker-0   Running   worker-0   yes          vm-worker-0   -
-worker-1   Running   worker-1   no           vm-worker-1   -
+MACHINE    PHASE     NODE       UP-TO-DATE   FAILURE DOMAIN   VM            WAITING FOR
+worker-0   Running   worker-0   yes          rack-b           vm-worker-0   -
+worker-1   Running   worker-1   no           -                vm-worker-1   -
 `))
 	c.Expect(c.run("status", "-o", "yaml").out).To(MatchYAML(c.run("status", "-o", "json").out))
 	c.Expect(itemsOf[fleet.SetReport](c, c.run("status", "machine/old-1", "-o", "json"))).To(ConsistOf(HaveField("Machines", ConsistOf(HaveField("VM", "vm-old-1")))))
@@ -143,12 +144,12 @@ func TestASetWhoseMachineSetIsGoneIsStillSeen(t *testing.T) {
 			const message = "its Machine API MachineSet is gone, and Cluster API still has its machines"
 			c.Expect(c.run("status").out).To(MatchRegexp(`machineset/gone +ClusterAPI +2 +2 +2 +0 +False +` + message))
 			c.Expect(c.status("gone", "-o", "json").Items).To(ConsistOf(HaveField("Machines", HaveLen(2))))
-			for line, code := range map[string]int{"rollback gone": 1, "rollback --all --dry-run": 1, "plan gone": 1, "plan --all": 0, "migrate --all": 0} {
+			for line, code := range map[string]int{"rollback gone": 1, "rollback --all --dry-run": exitPartial, "plan gone": 1, "plan --all": 0, "migrate --all": 0} {
 				got := c.run(strings.Fields(line)...)
 				c.Expect(got.err).To(ContainSubstring(message), line)
 				c.Expect(got.code).To(Equal(code), line)
 			}
-			c.Expect(c.run("rollback", "--all").code).To(Equal(exitFailed))
+			c.Expect(c.run("rollback", "--all").code).To(Equal(exitPartial))
 			c.Expect(c.phase("other")).To(Equal(bridgev1.PhaseMachineAPI))
 		})
 	}

@@ -68,9 +68,9 @@ func newInstalledCluster(t *testing.T, manifests string) *installedCluster {
 			}
 			return next.Get(ctx, key, o)
 		},
-		Patch: func(ctx context.Context, next client.WithWatch, o client.Object, patch client.Patch, _ ...client.PatchOption) error {
+		Patch: func(ctx context.Context, next client.WithWatch, o client.Object, patch client.Patch, options ...client.PatchOption) error {
 			defer c.afterWrite()
-			return next.Patch(ctx, o, patch)
+			return next.Patch(ctx, o, patch, options...)
 		},
 		Delete: func(ctx context.Context, next client.WithWatch, o client.Object, _ ...client.DeleteOption) error {
 			if err := ctx.Err(); err != nil {
@@ -153,6 +153,7 @@ func TestUninstallDeletesWhatEachMethodInstalledWhereverItIsInterrupted(t *testi
 					break
 				}
 				c.Expect(runs).To(BeNumerically("<", 20))
+				c.Expect(got.code).To(Equal(exitInterrupted))
 				c.Expect(got.err).To(And(ContainSubstring("interrupted"), HaveSuffix("run 'oc capi uninstall' again to go on\n")))
 			}
 			c.Expect(got.out).To(ContainSubstring("capibridge is uninstalled"))
@@ -171,9 +172,9 @@ func TestUninstallNamesEveryObstacleAndChangesNothing(t *testing.T) {
 		got := c.run(args...)
 		c.Expect(got.code).To(Equal(exitFailed))
 		c.Expect(got.err).To(ContainSubstring(`
-  machinedeployment.cluster.x-k8s.io/gpu
-  machineset.cluster.x-k8s.io/batch
-  machine.cluster.x-k8s.io/single
+  machinedeployment.cluster.x-k8s.io/gpu: run 'oc capi attach gpu'
+  machineset.cluster.x-k8s.io/batch: move its work elsewhere, and delete it
+  machine.cluster.x-k8s.io/single: move its work elsewhere, and delete it
 error: machineset/worker: its Machine API MachineSet is gone`))
 	}
 	c.Expect(c.writes + len(c.deleted)).To(BeZero())
@@ -184,7 +185,7 @@ func TestUninstallKeepsTheOperatorWhileAnythingOfItsIsLeft(t *testing.T) {
 	c.overlook = names.CoreServiceAccount
 	edit(c.cluster, "worker-0", func(twin *mapiv1beta1.Machine) { twin.Finalizers = []string{names.Finalizer} })
 	got := c.run("uninstall")
-	c.Expect(got.code).To(Equal(exitFailed))
+	c.Expect(got.code).To(Equal(exitPartial))
 	c.Expect(got.err).To(MatchRegexp("has not removed machine.machine.openshift.io/worker-0 .*deployment.apps/cluster-api-core"))
 	c.Expect(c.deleted).To(BeEmpty())
 }
@@ -215,4 +216,16 @@ func TestUninstallDeletesTheHandoverOfASetOfWhichNothingIsLeft(t *testing.T) {
 	got := c.run("uninstall")
 	c.Expect(got.code).To(BeZero(), got.err)
 	c.Expect(c.deleted).To(HaveExactElements("handover.capibridge.openshift.io/gone in openshift-machine-api", templatesCRD))
+}
+
+func TestUninstallTakesAPoolOnceItIsAttached(t *testing.T) {
+	c := newInstalledCluster(t, byPayload)
+	c.addPool("gpu")
+	c.expectRun("uninstall", exitFailed, "Refused/Standalone", "gpu=Refused/Standalone")
+	c.Expect(c.writes + len(c.deleted)).To(BeZero())
+
+	c.Expect(c.run("attach", "--all").code).To(BeZero())
+	c.remove(get[infrav1.NutanixMachineTemplate](c.cluster, "gpu"))
+	report := c.expectRun("uninstall", exitDone, "Done/AsExpected", "gpu=Done/AsExpected", "worker=Done/AsExpected")
+	c.Expect(report.Actions).To(HaveExactElements(actionResult{"capibridge/cluster", "set to Removed"}, actionResult{templatesCRD, "deleted"}))
 }

@@ -8,8 +8,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
+	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 	"github.com/capibridge/capibridge/pkg/internal/version"
 )
+
+// versionReport is the versions in JSON or YAML.
+type versionReport struct {
+	Client string `json:"clientVersion"`
+	// Operator is empty if it was not asked for, or Message says why it is unknown.
+	Operator string `json:"operatorVersion,omitempty"`
+	Message  string `json:"message,omitempty"`
+}
 
 func (a *app) versionCommand() *cobra.Command {
 	var clientOnly bool
@@ -19,20 +28,29 @@ func (a *app) versionCommand() *cobra.Command {
 		Example: `  # Without contacting a cluster
   oc capi version --client`,
 		Args: cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error {
-			a.resultf("Client Version: %s", version.Version)
-			if clientOnly {
-				return nil
-			}
-			if operator, err := a.operatorVersion(ctx); err != nil {
-				a.notef("The operator's version is unknown: %v", err)
-			} else {
-				a.resultf("Operator Version: %s", operator)
-			}
-			return nil
-		}),
 	}
 	cmd.Flags().BoolVar(&clientOnly, "client", false, "Print only this command's version")
+	format := output.Flag(cmd, "", output.JSON, output.YAML)
+	cmd.RunE = action(func(ctx context.Context, _ []string) error {
+		report := versionReport{Client: version.Version}
+		if !format.Structured() {
+			a.resultf("Client Version: %s", report.Client)
+		}
+		if !clientOnly {
+			var err error
+			if report.Operator, err = a.operatorVersion(ctx); err != nil {
+				report.Message = err.Error()
+				a.notef("The operator's version is unknown: %v", err)
+			}
+		}
+		if format.Structured() {
+			return output.Print(a.Out, format, report)
+		}
+		if report.Operator != "" {
+			a.resultf("Operator Version: %s", report.Operator)
+		}
+		return nil
+	})
 	return cmd
 }
 
@@ -49,5 +67,8 @@ func (a *app) operatorVersion(ctx context.Context) (string, error) {
 	if config == nil {
 		return "", cmp.Or(err, errors.New(fleet.NotInstalled))
 	}
-	return cmp.Or(config.Status.Version, "none yet; it is still installing"), nil
+	if config.Status.Version == "" {
+		return "", errors.New("it is still installing")
+	}
+	return config.Status.Version, nil
 }

@@ -2,18 +2,12 @@ package command
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
-)
-
-var (
-	errTimedOut    = errors.New("timed out")
-	errInterrupted = errors.New("interrupted")
 )
 
 // waiter waits for the cluster, and prints each new thing that it waits for.
@@ -24,6 +18,8 @@ type waiter struct {
 	// deadline is when timeout ends, or zero for never.
 	timeout  time.Duration
 	deadline time.Time
+	// pace is how many intervals lie between two looks, if more than one.
+	pace time.Duration
 	// outages is nil for a wait that needs no component.
 	outages *outageWatch
 }
@@ -49,8 +45,10 @@ func (w waiter) until(ctx context.Context, look func() (waiting string, err erro
 		late := !w.deadline.IsZero() && time.Now().After(w.deadline)
 		switch outage := w.outages.outage(ctx); {
 		case outage == nil:
-		case late || (outage.IsOperator() && outage.Kind == fleet.Stopped):
-			return outage
+		case outage.IsOperator() && outage.Kind == fleet.Stopped:
+			return coded(outcomeFailed, outage.Reason(), outage)
+		case late:
+			return coded(outcomeTimedOut, outage.Reason(), outage)
 		default:
 			waiting = outage.Error()
 		}
@@ -61,7 +59,7 @@ func (w waiter) until(ctx context.Context, look func() (waiting string, err erro
 		if late {
 			return fmt.Errorf("%w after %s (%s)", errTimedOut, w.timeout, waiting)
 		}
-		if !sleep(ctx, w.interval) {
+		if !sleep(ctx, max(1, w.pace)*w.interval) {
 			return errInterrupted
 		}
 	}

@@ -13,9 +13,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 const autoscalerBoundPrefix = "machine.openshift.io/cluster-api-autoscaler-node-group-"
+
+const (
+	skippedByAutoscaler = "its spec.authoritativeAPI is ClusterAPI, and from OpenShift 5.0 the autoscaler passes over such a set"
+	askByAnnotation     = "in one edit, set that field to MachineAPI and the annotation " + names.AuthoritativeAPIAnnotation + " to ClusterAPI"
+)
 
 var machineAutoscalerList = schema.GroupVersionKind{Group: "autoscaling.openshift.io", Version: "v1beta1", Kind: "MachineAutoscalerList"}
 
@@ -76,6 +82,8 @@ func (a Autoscalers) Targeting(s *Subject) string {
 func (a Autoscalers) Check(s *Subject) bridgev1.Check {
 	check := bridgev1.Check{Name: "Autoscaler", Result: bridgev1.CheckWarning}
 	switch by := a.Targeting(s); {
+	case by != "" && s.askedByField():
+		check.Message, check.Fix = "autoscaled through "+by+", but "+skippedByAutoscaler, askByAnnotation
 	case by != "":
 		check.Message = "autoscaled through " + by + "; that goes on working through the Machine API MachineSet, so keep the set and do not detach it"
 	case a.Err != nil:

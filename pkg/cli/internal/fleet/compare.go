@@ -52,8 +52,8 @@ type Comparison struct {
 }
 
 // Compare lists the differences between two results of ReadMachineStates.
-func Compare(s *Subject, before, after map[string]MachineState) *Comparison {
-	c := &Comparison{Subject: s.String(), VMsBefore: len(before), VMsAfter: len(after), NodesBefore: countNodes(before), NodesAfter: countNodes(after)}
+func Compare(subject string, before, after map[string]MachineState) *Comparison {
+	c := &Comparison{Subject: subject, VMsBefore: len(before), VMsAfter: len(after), NodesBefore: countNodes(before), NodesAfter: countNodes(after)}
 	both := maps.Clone(before)
 	maps.Copy(both, after)
 	for _, name := range slices.Sorted(maps.Keys(both)) {

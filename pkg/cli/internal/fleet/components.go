@@ -68,6 +68,9 @@ type Outage struct {
 // IsOperator is false for an outage of core or the provider.
 func (o *Outage) IsOperator() bool { return o.component.reason == operator.reason }
 
+// Reason is the code by which a script knows which component is not running.
+func (o *Outage) Reason() string { return o.component.reason }
+
 // Summary is the short form of Error.
 func (o *Outage) Summary() string { return o.component.title + " is not running" }
 
@@ -175,7 +178,7 @@ func (w workloads) outage(c component) *Outage {
 	case deployment == nil && c.reason == operator.reason:
 		return &Outage{Stopped, c, "it has no Deployment in " + names.OperatorNamespace, "Install it again, the way that you did before, and it carries on."}
 	case deployment == nil:
-		return &Outage{Stopped, c, "it has no Deployment in " + names.OperatorNamespace, "The operator installs it: check 'oc get clusteroperator " + names.ClusterOperator + "'."}
+		return &Outage{Stopped, c, "it has no Deployment in " + names.OperatorNamespace, "The operator installs it: check 'oc get capibridge " + names.Config + " -o yaml'."}
 	case ptr.Deref(deployment.Spec.Replicas, 1) == 0:
 		name := "deployment/" + deployment.Name
 		return &Outage{Stopped, c, name + " is scaled to 0", "Start it with 'oc scale " + name + in + " --replicas=1'."}

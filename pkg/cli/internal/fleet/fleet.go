@@ -13,27 +13,30 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 )
 
-// Fleet is every Machine API MachineSet and Machine of a cluster, sets first and then by name.
+// Fleet is every Machine API MachineSet and Machine of a cluster, and every pool that has a Handover, sets first and then by name.
 type Fleet struct {
-	subjects []*Subject
-	index    map[bridgev1.Subject]*Subject
+	subjects    []*Subject
+	index       map[bridgev1.Subject]*Subject
+	deployments map[string]*clusterv1.MachineDeployment
 	// clashing are those whose shortened name is another's.
 	clashing []*Subject
 	// Installed is false if the cluster does not serve Handovers.
 	Installed bool
 }
 
-// Read lists the Machine API's objects and their Handovers.
+// Read lists the Machine API's objects, their Handovers, and the MachineDeployments.
 func Read(ctx context.Context, c client.Client) (*Fleet, error) {
 	var (
-		sets      mapiv1beta1.MachineSetList
-		machines  mapiv1beta1.MachineList
-		handovers bridgev1.HandoverList
-		capiSets  clusterv1.MachineSetList
+		sets        mapiv1beta1.MachineSetList
+		machines    mapiv1beta1.MachineList
+		handovers   bridgev1.HandoverList
+		capiSets    clusterv1.MachineSetList
+		deployments clusterv1.MachineDeploymentList
 	)
 	if err := list(ctx, c, "MachineSets", &sets); err != nil {
 		return nil, err
@@ -44,12 +47,18 @@ func Read(ctx context.Context, c client.Client) (*Fleet, error) {
 	if err := list(ctx, c, "Cluster API MachineSets", &capiSets); err != nil {
 		return nil, err
 	}
+	if err := list(ctx, c, "MachineDeployments", &deployments); err != nil {
+		return nil, err
+	}
 	err := c.List(ctx, &handovers, client.InNamespace(names.MachineNamespace))
 	if err != nil && !Absent(err) {
 		return nil, fmt.Errorf("listing Handovers: %w", err)
 	}
 
-	f := &Fleet{Installed: err == nil, index: map[bridgev1.Subject]*Subject{}}
+	f := &Fleet{Installed: err == nil, index: map[bridgev1.Subject]*Subject{}, deployments: map[string]*clusterv1.MachineDeployment{}}
+	for i, md := range deployments.Items {
+		f.deployments[md.Name] = &deployments.Items[i]
+	}
 	for i := range sets.Items {
 		f.add(setSubject(&sets.Items[i]))
 	}
@@ -66,10 +75,13 @@ func Read(ctx context.Context, c client.Client) (*Fleet, error) {
 }
 
 func (f *Fleet) add(s *Subject) {
+	if s.Kind == bridgev1.SubjectMachineSet {
+		s.Deployment = f.deployments[convert.Name(s.Name)]
+	}
 	f.index[s.Subject], f.subjects = s, append(f.subjects, s)
 }
 
-// addHandovers also adds the subjects whose object is gone, as after a forced removal or a partial restore.
+// addHandovers also adds the pools, and the subjects whose object is gone, as after a forced removal or a partial restore.
 func (f *Fleet) addHandovers(handovers []bridgev1.Handover) {
 	owners := map[string]*Subject{}
 	for i, h := range handovers {
@@ -130,10 +142,13 @@ func machineSubject(machine *mapiv1beta1.Machine) *Subject {
 
 // Find returns a subject with no object if the fleet has none of that name.
 func (f *Fleet) Find(id bridgev1.Subject) *Subject {
+	if f.index[id] == nil && id.Kind == bridgev1.SubjectMachineSet {
+		return f.ofDeployment(id.Name)
+	}
 	return cmp.Or(f.index[id], &Subject{Subject: id})
 }
 
-// WithoutObject returns the subjects that are stranded, or at the end of a detach.
+// WithoutObject returns the subjects that are pools, stranded, or at the end of a detach.
 func (f *Fleet) WithoutObject() []*Subject {
 	return slices.DeleteFunc(slices.Clone(f.subjects), func(s *Subject) bool { return s.Object != nil })
 }
@@ -149,6 +164,9 @@ func (f *Fleet) Movable() []*Subject {
 func (f *Fleet) NotFound(s *Subject) error {
 	if s.Stranded() {
 		return fmt.Errorf("%s: %s", s, s.StrandedMessage())
+	}
+	if s.IsPool() {
+		return fmt.Errorf("%s is on Cluster API alone, with no Machine API MachineSet; 'oc capi attach %s' gives it one", s.PoolTitle(), convert.Name(s.Name))
 	}
 	hint := "'oc capi status' lists them"
 	if f.Find(bridgev1.Subject{Kind: bridgev1.SubjectMachine, Name: s.Name}).Object != nil {

@@ -10,6 +10,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 )
 
@@ -48,6 +49,13 @@ func (snap *Snapshot) Problems() []Problem {
 	for _, s := range snap.Fleet.clashing {
 		out = append(out, Problem{"NameClash", fmt.Sprintf("%s: %s", s, s.Refusal)})
 	}
+	for _, md := range snap.allDeployments.Items {
+		// One that has a status is another installation's.
+		if md.Namespace != names.MachineNamespace && md.Status.ObservedGeneration == 0 && md.Spec.Template.Spec.InfrastructureRef.Kind == infrav1.NutanixMachineTemplateKind {
+			out = append(out, Problem{"WrongNamespace", fmt.Sprintf(
+				"MachineDeployment %s is in %s, where nothing makes its machines; create it in %s", md.Name, md.Namespace, names.MachineNamespace)})
+		}
+	}
 	for _, pool := range snap.config.Status.WorkerPools {
 		if pool.State != bridgev1.WorkerPoolCreated {
 			out = append(out, Problem{"WorkerPool" + string(pool.State), fmt.Sprintf("worker pool %s is %s: %s", pool.Name, pool.State, pool.Message)})
@@ -74,9 +82,9 @@ func (snap *Snapshot) prismProblems() (out []Problem) {
 
 // qualify takes back what a report says on the word of a component that is not running.
 func (snap *Snapshot) qualify(r SetReport) SetReport {
-	var outages []string
+	var outages []*Outage
 	if o := snap.Components.Operator; o != nil {
-		outages = append(outages, o.Summary())
+		outages = append(outages, o)
 		for _, status := range []*metav1.ConditionStatus{&r.Synchronized, &r.Migratable} {
 			if *status != "" {
 				*status = metav1.ConditionUnknown
@@ -84,10 +92,10 @@ func (snap *Snapshot) qualify(r SetReport) SetReport {
 		}
 	}
 	if r.Authority != bridgev1.AuthorityMachineAPI {
-		for _, o := range snap.Components.Operands {
-			outages = append(outages, o.Summary())
-		}
+		outages = append(outages, snap.Components.Operands...)
 	}
-	r.Message = strings.TrimSuffix(strings.Join(append(outages, r.Message), "; "), "; ")
+	for _, o := range slices.Backward(outages) {
+		r.Settled, r.Reason, r.Message = false, o.Reason(), strings.TrimSuffix(o.Summary()+"; "+r.Message, "; ")
+	}
 	return r
 }

@@ -7,13 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/vmspec"
@@ -33,30 +32,49 @@ type SetReport struct {
 	Synchronized metav1.ConditionStatus `json:"synchronized,omitempty"`
 	Migratable   metav1.ConditionStatus `json:"migratable,omitempty"`
 	Template     string                 `json:"template,omitempty"`
-	Message      string                 `json:"message,omitempty"`
-	Machines     []MachineReport        `json:"machines"`
+	// Settled is true if the set has the machines that it asks for, all Ready, and nothing is under way or in doubt.
+	Settled  bool            `json:"settled"`
+	Reason   string          `json:"reason"`
+	Message  string          `json:"message,omitempty"`
+	Machines []MachineReport `json:"machines"`
+
+	labels labels.Set
+}
+
+func newReport(kind, name string, desired int32, withLabels map[string]string) SetReport {
+	return SetReport{
+		Kind: kind, Name: name, Authority: bridgev1.AuthorityClusterAPI, Desired: desired,
+		Settled: true, Reason: bridgev1.AsExpectedReason, labels: withLabels,
+	}
 }
 
 // Reports returns the Machine API's sets and machines, and then those that are on Cluster API alone.
 func (snap *Snapshot) Reports() []SetReport {
-	var out []SetReport
+	var out, pools []SetReport
 	for _, s := range slices.Concat(snap.Fleet.Movable(), snap.Fleet.WithoutObject()) {
-		out = append(out, snap.subjectReport(s))
-	}
-	isStandalone := snap.standalone()
-	for i, md := range snap.deployments.Items {
-		if isStandalone(&snap.deployments.Items[i]) {
-			out = append(out, snap.standaloneReport("MachineDeployment", md.Name, md.Spec.Replicas, &md.Spec.Template.Spec))
+		if s.IsPool() {
+			pools = append(pools, snap.poolReport(s))
+		} else {
+			out = append(out, snap.subjectReport(s))
 		}
 	}
-	for i, set := range snap.capiSets.Items {
-		if isStandalone(&snap.capiSets.Items[i]) {
-			out = append(out, snap.standaloneReport(bridgev1.SubjectMachineSet, set.Name, set.Spec.Replicas, &set.Spec.Template.Spec))
+	unbridged := snap.unbridged()
+	for i := range snap.deployments.Items {
+		if md := &snap.deployments.Items[i]; unbridged(md) {
+			pools = append(pools, snap.poolReport(&Subject{Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: md.Name}, Deployment: md}))
+		}
+	}
+	slices.SortStableFunc(pools, func(a, b SetReport) int { return cmp.Compare(a.Name, b.Name) })
+	out = append(out, pools...)
+	for i := range snap.capiSets.Items {
+		if set := &snap.capiSets.Items[i]; unbridged(set) {
+			out = append(out, snap.bareSetReport(set))
 		}
 	}
 	for i, machine := range snap.capiMachines.Items {
-		if isStandalone(&snap.capiMachines.Items[i]) && machine.Labels[clusterv1.MachineSetNameLabel] == "" {
-			out = append(out, snap.standaloneReport(bridgev1.SubjectMachine, machine.Name, nil, nil))
+		if unbridged(&snap.capiMachines.Items[i]) && machine.Labels[clusterv1.MachineSetNameLabel] == "" {
+			s := &Subject{Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachine, Name: machine.Name}}
+			out = append(out, snap.withMachines(newReport(s.Kind, s.Name, 1, machine.Labels), snap.inventory(s)))
 		}
 	}
 	for i := range out {
@@ -66,84 +84,89 @@ func (snap *Snapshot) Reports() []SetReport {
 }
 
 func (snap *Snapshot) subjectReport(s *Subject) SetReport {
-	r := SetReport{
-		Kind: s.Kind, Name: s.Name, Authority: s.Phase().Authority(), Desired: 1,
-		Synchronized: s.Condition(bridgev1.SynchronizedCondition).Status,
-	}
-	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok {
-		r.Desired = ptr.Deref(set.Spec.Replicas, 1)
-	}
-	if md := snap.deployment(s); md != nil && s.Object == nil {
-		r.Desired = ptr.Deref(md.Spec.Replicas, 1)
-	}
+	r := newReport(s.Kind, s.Name, s.replicas(), s.Labels())
+	r.Authority, r.Synchronized = s.Phase().Authority(), s.Condition(bridgev1.SynchronizedCondition).Status
 	if s.Handover != nil {
 		r.Phase, r.Template, r.Outdated = s.Phase(), s.Handover.Status.TemplateName, s.Handover.Status.OutdatedMachines
 	}
 	if r.Authority == bridgev1.AuthorityMachineAPI {
 		r.Migratable = s.Condition(bridgev1.MigratableCondition).Status
 	}
-
-	switch progressing := s.Condition(bridgev1.ProgressingCondition); {
-	case s.Stranded():
-		r.Synchronized, r.Message = metav1.ConditionFalse, s.StrandedMessage()
-	case s.Handover == nil && snap.Fleet.Installed:
-		r.Message = "the operator has not seen it yet"
-	case progressing.Status == metav1.ConditionTrue || progressing.Reason == bridgev1.BlockedReason:
-		r.Message = progressing.Message
-	case r.Synchronized == metav1.ConditionFalse:
-		r.Message = s.Condition(bridgev1.SynchronizedCondition).Message
-	case r.Migratable == metav1.ConditionFalse:
-		r.Message = "cannot migrate: " + s.Condition(bridgev1.MigratableCondition).Message
+	if s.Stranded() {
+		r.Synchronized = metav1.ConditionFalse
+		r.unsettle(bridgev1.MachineSetMissingReason, s.StrandedMessage())
 	}
-	return r.withMachines(snap.inventory(s))
+	if s.Deployment != nil && s.Phase() == bridgev1.PhaseClusterAPI {
+		snap.judgeDeployment(&r, s.Deployment)
+	}
+	snap.judgeHandover(&r, s)
+	return snap.withMachines(r, snap.inventory(s))
 }
 
-// standaloneReport takes no template for a single Machine.
-func (snap *Snapshot) standaloneReport(kind, name string, replicas *int32, template *clusterv1.MachineSpec) SetReport {
-	r := SetReport{Kind: kind, Name: name, Authority: bridgev1.AuthorityClusterAPI, Desired: ptr.Deref(replicas, 1)}
-	if template != nil {
-		r.Template = template.InfrastructureRef.Name
+// poolReport takes a MachineDeployment with or without a Handover.
+func (snap *Snapshot) poolReport(s *Subject) SetReport {
+	r, found := newReport(DeploymentKind, convert.Name(s.Name), s.replicas(), s.Labels()), snap.inventory(s)
+	if md := s.Deployment; md != nil {
+		snap.judgeDeployment(&r, md)
+		snap.compareWithTemplate(&r, found, &md.Spec.Template.Spec)
 	}
-	id := bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: name}
-	if template == nil {
-		id.Kind = bridgev1.SubjectMachine
+	if s.Handover != nil {
+		r.Phase, r.Synchronized = s.Phase(), s.Condition(bridgev1.SynchronizedCondition).Status
+		snap.judgeHandover(&r, s)
 	}
-	found := snap.inventory(&Subject{Subject: id})
-	for _, machine := range found.Living() {
-		if template != nil && snap.isOutdated(machine, template) {
-			r.Outdated = append(r.Outdated, machine.Name)
+	if s.Deployment == nil {
+		r.Desired = 0
+		r.unsettle(reasonObjectMissing, "its MachineDeployment is gone, or is not restored yet")
+	}
+	return snap.withMachines(r, found)
+}
+
+func (snap *Snapshot) bareSetReport(set *clusterv1.MachineSet) SetReport {
+	s := &Subject{Subject: bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: set.Name}}
+	r, found := newReport(s.Kind, s.Name, ptr.Deref(set.Spec.Replicas, 1), set.Labels), snap.inventory(s)
+	snap.judgeOwner(&r, s.Kind, set, &set.Spec.Template.Spec)
+	snap.compareWithTemplate(&r, found, &set.Spec.Template.Spec)
+	return snap.withMachines(r, found)
+}
+
+// compareWithTemplate calls no machine outdated while one of its objects, or the template, is missing.
+func (snap *Snapshot) compareWithTemplate(r *SetReport, found inventory.Inventory, spec *clusterv1.MachineSpec) {
+	r.Template = spec.InfrastructureRef.Name
+	template := snap.template(r.Template)
+	for _, m := range found.Living() {
+		if template != nil && m.CAPI != nil && m.Infra != nil &&
+			vmspec.Outdated(vmspec.Settings{Machine: m.CAPI.Spec, VM: m.Infra.Spec}, vmspec.Settings{Machine: *spec, VM: template.Spec.Template.Spec}) {
+			r.Outdated = append(r.Outdated, m.Name)
 		}
 	}
 	slices.Sort(r.Outdated)
-	return r.withMachines(found)
 }
 
-// isOutdated is false while one of the machine's objects, or the template, is missing.
-func (snap *Snapshot) isOutdated(machine *inventory.Machine, template *clusterv1.MachineSpec) bool {
-	at := slices.IndexFunc(snap.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == template.InfrastructureRef.Name })
-	if machine.CAPI == nil || machine.Infra == nil || at < 0 {
-		return false
-	}
-	return vmspec.Outdated(
-		vmspec.Settings{Machine: machine.CAPI.Spec, VM: machine.Infra.Spec},
-		vmspec.Settings{Machine: *template, VM: snap.templates.Items[at].Spec.Template.Spec})
-}
-
-func (r SetReport) withMachines(found inventory.Inventory) SetReport {
+func (snap *Snapshot) withMachines(r SetReport, found inventory.Inventory) SetReport {
 	r.Current, r.Machines = int32(len(found.Living())), []MachineReport{}
 	for _, machine := range slices.Concat(found.Machines, found.Lost) {
-		r.Machines = append(r.Machines, reportOn(machine, r.Authority))
+		report := reportOn(machine, r.Authority)
+		snap.explainJoining(&report, machine)
+		r.Machines = append(r.Machines, report)
 	}
 	slices.SortFunc(r.Machines, func(a, b MachineReport) int { return cmp.Compare(a.Name, b.Name) })
 	for _, machine := range r.Machines {
-		if machine.WaitingFor != "" && r.Message == "" {
-			r.Message = machine.Name + " is waiting for " + machine.WaitingFor
+		if machine.WaitingFor != "" {
+			r.unsettle(machine.Reason, machine.Name+" is waiting for "+machine.WaitingFor)
 		}
 		if machine.Ready {
 			r.Ready++
 		}
 	}
+	if r.Current != r.Desired {
+		r.unsettle(reasonScaling, fmt.Sprintf("scaling from %d to %d", r.Current, r.Desired))
+	}
 	return r
+}
+
+// Matching returns the reports on the sets whose labels match.
+func Matching(reports []SetReport, selector labels.Selector) []SetReport {
+	return slices.DeleteFunc(slices.Clone(reports), func(r SetReport) bool { return !selector.Matches(r.labels) })
 }
 
 // SelectReports returns the named reports, or why each that is missing has none.
@@ -154,7 +177,7 @@ func (snap *Snapshot) SelectReports(reports []SetReport, named []bridgev1.Subjec
 	)
 	for _, id := range named {
 		at := slices.IndexFunc(reports, func(r SetReport) bool {
-			return (r.Kind == bridgev1.SubjectMachine) == (id.Kind == bridgev1.SubjectMachine) && (r.Name == id.Name || convert.Name(r.Name) == id.Name)
+			return (r.Kind == bridgev1.SubjectMachine) == (id.Kind == bridgev1.SubjectMachine) && (r.Name == id.Name || convert.Name(r.Name) == id.Name || r.Kind == DeploymentKind && r.Name == convert.Name(id.Name))
 		})
 		if at >= 0 {
 			out = append(out, reports[at])

@@ -3,9 +3,11 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,6 +24,11 @@ type Snapshot struct {
 	config          bridgev1.CAPIBridge
 	templates       infrav1.NutanixMachineTemplateList
 	nutanixClusters infrav1.NutanixClusterList
+
+	clusters            clusterv1.ClusterList
+	clustersKnown       bool
+	refusedCertificates corev1.EventList
+	allDeployments      clusterv1.MachineDeploymentList
 }
 
 // ReadSnapshot reads the objects of both APIs, the Nodes, and which components run.
@@ -41,47 +48,25 @@ func ReadSnapshot(ctx context.Context, c client.Client, now func() time.Time) (s
 	} else if config != nil {
 		snap.config = *config
 	}
-	return snap, cmp.Or(list(ctx, c, "NutanixMachineTemplates", &snap.templates), list(ctx, c, "NutanixClusters", &snap.nutanixClusters))
+	if err := cmp.Or(list(ctx, c, "NutanixMachineTemplates", &snap.templates), list(ctx, c, "NutanixClusters", &snap.nutanixClusters)); err != nil {
+		return nil, err
+	}
+	return snap, snap.readCauses(ctx, c)
 }
 
-// Pools names the MachineDeployments, sets and Machines that are on Cluster API alone.
-func (snap *Snapshot) Pools() (titles []string) {
-	isStandalone := snap.standalone()
-	add := func(kind string, object client.Object) {
-		if isStandalone(object) {
-			titles = append(titles, kind+"."+clusterv1.GroupVersion.Group+"/"+object.GetName())
+// readCauses reads what only explains why machines are missing, which shows without it. So a user may lack the right to.
+func (snap *Snapshot) readCauses(ctx context.Context, c client.Client) error {
+	inNamespace := client.InNamespace(names.MachineNamespace)
+	readIfAllowed := func(what string, into client.ObjectList, options ...client.ListOption) (bool, error) {
+		err := c.List(ctx, into, options...)
+		if err != nil && !Absent(err) && !apierrors.IsForbidden(err) {
+			return false, fmt.Errorf("listing %s: %w", what, err)
 		}
+		return err == nil, nil
 	}
-	for i := range snap.deployments.Items {
-		add("machinedeployment", &snap.deployments.Items[i])
-	}
-	for i := range snap.capiSets.Items {
-		add("machineset", &snap.capiSets.Items[i])
-	}
-	for i := range snap.capiMachines.Items {
-		add("machine", &snap.capiMachines.Items[i])
-	}
-	return titles
-}
-
-// standalone returns a test for a Cluster API object that neither the bridge nor another such
-// object looks after. One of a migrated subject's is no pool, whichever labels and owners it has lost.
-func (snap *Snapshot) standalone() func(client.Object) bool {
-	bridged := map[client.Object]bool{}
-	for _, s := range snap.Fleet.subjects {
-		if !s.Phase().Fenced() {
-			continue
-		}
-		found := snap.inventory(s)
-		bridged[snap.deployment(s)] = true
-		for _, set := range found.Sets {
-			bridged[set] = true
-		}
-		for _, machine := range found.Machines {
-			bridged[machine.CAPI] = true
-		}
-	}
-	return func(object client.Object) bool {
-		return !bridged[object] && object.GetLabels()[names.HandoverLabel] == "" && metav1.GetControllerOf(object) == nil
-	}
+	var clustersErr error
+	snap.clustersKnown, clustersErr = readIfAllowed("Clusters", &snap.clusters, inNamespace)
+	_, eventsErr := readIfAllowed("events", &snap.refusedCertificates, inNamespace, client.MatchingFields{"reason": reasonCertificateNotApproved})
+	_, deploymentsErr := readIfAllowed("MachineDeployments in all namespaces", &snap.allDeployments)
+	return cmp.Or(clustersErr, eventsErr, deploymentsErr)
 }

@@ -8,6 +8,8 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -19,12 +21,17 @@ import (
 // NotInstalled says that a cluster does not serve capibridge's kinds.
 const NotInstalled = "capibridge is not installed on this cluster, or has not started"
 
-// Subject is a Machine API MachineSet, or a single Machine.
+// DeploymentKind is the kind by which a pool is shown.
+const DeploymentKind = "MachineDeployment"
+
+// Subject is a Machine API MachineSet, a single Machine, or a pool.
 type Subject struct {
 	bridgev1.Subject
 	// Object is a *MachineSet or a *Machine, or nil if there is none of this name.
 	Object   client.Object
 	Machines []*mapiv1beta1.Machine
+	// Deployment is the MachineDeployment of a set's or a pool's name, or nil.
+	Deployment *clusterv1.MachineDeployment
 	// Handover is nil until the operator has seen the subject.
 	Handover *bridgev1.Handover
 	// Refusal says why the subject can never move.
@@ -36,7 +43,7 @@ type Subject struct {
 
 // Stranded says that the Machine API object is gone while Cluster API has the machines, and that no detach explains it.
 func (s *Subject) Stranded() bool {
-	return s.Object == nil && s.Phase().Fenced() && s.Phase() != bridgev1.PhaseDetaching
+	return s.Object == nil && s.Phase().Fenced() && s.Phase() != bridgev1.PhaseDetaching && !s.Standalone()
 }
 
 // StrandedMessage says what became of a stranded subject, and what to do.
@@ -95,10 +102,53 @@ func (s *Subject) Condition(name string) metav1.Condition {
 func (s *Subject) Observed() bool {
 	return s.Handover != nil && len(s.Handover.Status.Conditions) > 0 &&
 		s.Handover.Status.ObservedGeneration >= s.Handover.Generation &&
-		s.Handover.Status.SubjectGeneration >= s.Object.GetGeneration()
+		(s.Object == nil || s.Handover.Status.SubjectGeneration >= s.Object.GetGeneration())
 }
 
-// Refresh reads the subject's object and Handover again. Either is nil once it is gone.
+// Size counts the machines, which for a pool have no twins.
+func (s *Subject) Size() int {
+	if s.Standalone() {
+		return int(s.Handover.Status.Machines)
+	}
+	return len(s.Machines)
+}
+
+// replicas is how many machines the subject asks for.
+func (s *Subject) replicas() int32 {
+	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok {
+		return ptr.Deref(set.Spec.Replicas, 1)
+	}
+	if s.Deployment != nil {
+		return ptr.Deref(s.Deployment.Spec.Replicas, 1)
+	}
+	return 1
+}
+
+// Labels are those of the Machine API object, or else of the MachineDeployment.
+func (s *Subject) Labels() map[string]string {
+	switch {
+	case s.Object != nil:
+		return s.Object.GetLabels()
+	case s.Deployment != nil:
+		return s.Deployment.Labels
+	}
+	return nil
+}
+
+// IsWindows says whether the Windows Machine Config Operator looks after the subject's machines.
+func (s *Subject) IsWindows() bool {
+	labels := s.Labels()
+	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok {
+		labels = set.Spec.Template.Labels
+	}
+	return labels[names.MAPIOSLabel] == "Windows"
+}
+
+func (s *Subject) askedByField() bool {
+	return handover.RequestOn(s.Object).Field == bridgev1.AuthorityClusterAPI
+}
+
+// Refresh reads the subject's object, MachineDeployment and Handover again. Each is nil once it is gone.
 func (s *Subject) Refresh(ctx context.Context, c client.Client) error {
 	var object client.Object = &mapiv1beta1.MachineSet{}
 	if s.Kind == bridgev1.SubjectMachine {
@@ -109,11 +159,20 @@ func (s *Subject) Refresh(ctx context.Context, c client.Client) error {
 	} else if err != nil {
 		return err
 	}
+	var deployment *clusterv1.MachineDeployment
+	if s.Kind == bridgev1.SubjectMachineSet {
+		found := &clusterv1.MachineDeployment{}
+		if err := c.Get(ctx, client.ObjectKey{Namespace: names.MachineNamespace, Name: convert.Name(s.Name)}, found); err == nil {
+			deployment = found
+		} else if !Absent(err) {
+			return err
+		}
+	}
 	var handovers bridgev1.HandoverList
 	if err := c.List(ctx, &handovers, client.InNamespace(names.MachineNamespace)); err != nil {
 		return err
 	}
-	s.Object, s.Handover = object, nil
+	s.Object, s.Deployment, s.Handover = object, deployment, nil
 	for i := range handovers.Items {
 		if handovers.Items[i].Spec.Subject == s.Subject {
 			s.Handover = &handovers.Items[i]

@@ -1,0 +1,51 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
+)
+
+const (
+	// reasonCertificateNotApproved is also the reason of the operator's event.
+	reasonCertificateNotApproved = "CertificateNotApproved"
+	reasonNodeNotInitialized     = "NodeNotInitialized"
+
+	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+)
+
+// explainJoining names what keeps a machine's VM from becoming its Node, where the cluster shows it.
+func (snap *Snapshot) explainJoining(r *MachineReport, m *inventory.Machine) {
+	if r.Reason != reasonNodeNotJoined {
+		return
+	}
+	for _, node := range snap.nodeList.Items {
+		if node.Name == m.Name && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint }) {
+			r.waitFor(reasonNodeNotInitialized, fmt.Sprintf(
+				"the cloud controller to initialize Node %s; if this lasts, check its pods and credentials in openshift-cloud-controller-manager", node.Name))
+			return
+		}
+	}
+	var latest *corev1.Event
+	for i := range snap.refusedCertificates.Items {
+		event := &snap.refusedCertificates.Items[i]
+		about := m.CAPI != nil && event.InvolvedObject.Name == m.CAPI.Name && event.InvolvedObject.UID == m.CAPI.UID
+		if about && (latest == nil || lastSeen(event).After(lastSeen(latest))) {
+			latest = event
+		}
+	}
+	if latest != nil {
+		r.waitFor(reasonCertificateNotApproved, because("its Node to join", latest.Message))
+	}
+}
+
+func lastSeen(event *corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.Time
+	}
+	return event.EventTime.Time
+}
