@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -83,22 +84,22 @@ There, compute replicas count the hosts that boot the ISO. --workers counts thos
 
 // installation is one run of install.
 type installation struct {
-	*app
+	changeRun
 	request   installer.Request
 	image     string
 	poolFiles []string
-	dryRun    bool
 
 	serviceURL, clusterID, tokenFile, caFile string
 }
 
 func (a *app) methodCommand(method installer.Method, cmd *cobra.Command) *cobra.Command {
-	i := &installation{app: a, request: installer.Request{Method: method}}
+	i := &installation{changeRun: changeRun{app: a}, request: installer.Request{Method: method}}
 	r, flags := &i.request, cmd.Flags()
 	cmd.Use, cmd.Args, cmd.RunE = string(method)+" --image IMAGE [--dir DIR]", cobra.NoArgs, action(i.run)
 	flags.StringVar(&r.Dir, "dir", ".", "The install directory")
 	flags.StringVar(&i.image, "image", "", "capibridge's container image (required)")
-	flags.BoolVar(&i.dryRun, "dry-run", false, "Only check, and list the files")
+	i.addFlags(cmd)
+	flags.Lookup("dry-run").Usage = "Make the checks of a real run and list the files, but write none; with client, the Assisted service is not contacted"
 	flags.StringVar(&r.InstallConfig, "install-config", "", "An install-config.yaml to read in place of the directory's")
 	flags.StringVar(&r.BootImageURL, "boot-image-url", "", "Where Prism downloads RHCOS from, on a disconnected cluster")
 	flags.StringArrayVar(&i.poolFiles, "pool", nil, "A file of pool definitions, which add to the installer's pool or replace it by name")
@@ -143,63 +144,93 @@ func parseEndpoint(value string, into *bridgev1.Prism) error {
 
 var imageReference = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:/-]*(@sha256:[0-9a-f]{64})?$`)
 
+// reasonInvalidInput is a fault in a file that the command reads, or in what the files and flags come to.
+const reasonInvalidInput = "InvalidInput"
+
 func (i *installation) run(ctx context.Context, _ []string) error {
+	report := runReport{Command: "install"}
+	service, changes, err := i.prepare()
+	if err != nil {
+		if _, usage := errors.AsType[usageError](err); !usage {
+			report.Result, report.Reason = outcomeRefused, reasonInvalidInput
+		}
+		return i.conclude(report, err)
+	}
+	report.Warnings = changes.Warnings
+	for _, warning := range changes.Warnings {
+		i.inputWarningf("%s", warning)
+	}
+	actions, err := i.carryOut(ctx, changes, service)
+	if err != nil {
+		return i.conclude(report, err)
+	}
+
+	result, reason := outcomeUnchanged, reasonAlreadyDone
+	if service != nil || slices.ContainsFunc(actions, func(a installer.Action) bool { return a.Verb != installer.Unchanged }) {
+		result, reason = outcomeDone, reasonAsExpected
+	}
+	for _, done := range actions {
+		i.didf("%s %s", done.Path, done.Verb)
+		report.Actions = append(report.Actions, actionResult{Target: done.Path, Action: done.Verb})
+	}
+	if service != nil {
+		i.didf("%s uploaded to cluster %s", output.Plural(len(changes.Write), "file"), i.clusterID)
+		report.Actions = append(report.Actions, actionResult{Target: "cluster/" + i.clusterID, Action: "uploaded"})
+	}
+	for _, pool := range changes.Config.WorkerPools {
+		i.notef("Pool %s: %s.", pool.Name, describePool(pool))
+		report.Items = append(report.Items, setResult{Kind: "WorkerPool", Name: pool.Name, Result: result, Reason: reason, Message: describePool(pool)})
+	}
+	if !i.dryRun.on() {
+		i.notef("Next:\n%s", output.Indent(strings.Join(i.nextSteps(changes), "\n"), "  "))
+	}
+	return i.conclude(report, nil)
+}
+
+// prepare only reads. The service is nil if nothing is to be uploaded.
+func (i *installation) prepare() (*installer.Service, *installer.Changes, error) {
 	if !imageReference.MatchString(i.image) || strings.Contains(i.image, "://") {
-		return usagef("--image must name capibridge's container image, as in registry.example.com/capibridge:v1")
+		return nil, nil, usagef("--image must name capibridge's container image, as in registry.example.com/capibridge:v1")
 	}
 	service, err := i.service()
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	if err := i.readPools(); err != nil {
-		return err
+		return nil, nil, err
 	}
 	for _, file := range packaging.Plain(i.image) {
 		i.request.Operator = append(i.request.Operator, installer.File{Path: file.Name, Data: file.Data})
 	}
 	changes, err := installer.Prepare(i.request)
-	if err != nil {
-		return err
-	}
-	for _, warning := range changes.Warnings {
-		i.inputWarningf("%s", warning)
-	}
+	return service, changes, err
+}
 
+// carryOut checks the directory and the service and then, unless this is a dry run, changes them.
+func (i *installation) carryOut(ctx context.Context, changes *installer.Changes, service *installer.Service) ([]installer.Action, error) {
 	actions, err := changes.Preview(i.request.Dir)
-	if err == nil && service != nil {
+	if err == nil && service != nil && i.dryRun != dryRunClient {
 		err = service.Check(ctx)
 	}
-	if err != nil {
-		return err
+	if err != nil || i.dryRun.on() {
+		return actions, err
 	}
-	suffix := " (dry run)"
-	if !i.dryRun {
-		var upload func() error
-		if service != nil {
-			upload = func() error { return service.Upload(ctx, changes.Write) }
-		}
-		if err := changes.Apply(i.request.Dir, upload); err != nil {
-			return err
-		}
-		suffix = ""
-	}
-	for _, done := range actions {
-		i.resultf("%s %s%s", done.Path, done.Verb, suffix)
-	}
+	var upload func() error
 	if service != nil {
-		i.resultf("%s uploaded to cluster %s%s", output.Plural(len(changes.Write), "file"), i.clusterID, suffix)
+		upload = func() error { return service.Upload(ctx, changes.Write) }
 	}
-	for _, pool := range changes.Config.WorkerPools {
-		where := strings.TrimSuffix(" in "+strings.Join(pool.FailureDomains, ", "), " in ")
-		if ptr.Deref(pool.MachineSet, false) {
-			where += ", with a MachineSet in front"
-		}
-		i.notef("Pool %s: %s%s.", pool.Name, output.Plural(int(ptr.Deref(pool.Replicas, workerpool.DefaultReplicas)), "worker"), where)
+	return actions, changes.Apply(i.request.Dir, upload)
+}
+
+func describePool(pool bridgev1.WorkerPool) string {
+	text := output.Plural(int(ptr.Deref(pool.Replicas, workerpool.DefaultReplicas)), "worker")
+	if len(pool.FailureDomains) > 0 {
+		text += " in " + strings.Join(pool.FailureDomains, ", ")
 	}
-	if !i.dryRun {
-		i.notef("Next:\n%s", output.Indent(strings.Join(i.nextSteps(changes), "\n"), "  "))
+	if ptr.Deref(pool.MachineSet, false) {
+		text += ", with a MachineSet in front"
 	}
-	return nil
+	return text
 }
 
 func (i *installation) service() (*installer.Service, error) {

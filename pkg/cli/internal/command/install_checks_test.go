@@ -1,6 +1,7 @@
 package command
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -111,5 +112,33 @@ func TestInstallListsTheStepsWithoutWhichWorkersAreOfNoUse(t *testing.T) {
 	for method, files := range map[string]map[string]string{"assisted": nil, "agent": {"install-config.yaml": exampleConfig(t)}} {
 		d := newDirectory(t, files)
 		d.Expect(d.install(method).err).To(And(ContainSubstring("openshift-cloud-controller-manager"), ContainSubstring(`"mastersSchedulable":false`)))
+	}
+}
+
+func TestInstallReportsToScripts(t *testing.T) {
+	d := newDirectory(t, map[string]string{"install-config.yaml": exampleConfig(t) + "fips: true\n"})
+	run := func(flags string) (report runReport, code int) {
+		got := offline("", append(strings.Fields("install agent -o json --workers 2 --machinesets "+flags), "--image", image, "--dir", d.path)...)
+		d.Expect(json.Unmarshal([]byte(got.out), &report)).To(Succeed(), got.err)
+		return report, got.code
+	}
+	dry, _ := run("--dry-run=server")
+	d.Expect(d.files()).NotTo(HaveKey(configFile))
+	done, code := run("")
+	d.Expect([]any{code, done.Command, done.Result, done.DryRun, dry.DryRun}).To(Equal([]any{exitDone, "install", outcomeDone, false, true}))
+	d.Expect(done.Items).To(Equal([]setResult{{
+		Kind: "WorkerPool", Name: "worker", Result: outcomeDone, Reason: reasonAsExpected, Message: "2 workers in rack-a, rack-b, with a MachineSet in front",
+	}}))
+	d.Expect(done.Actions).To(ContainElement(actionResult{Target: filepath.Join(d.path, configFile), Action: "created"}))
+	d.Expect(done.Warnings).To(ConsistOf(ContainSubstring("FIPS")))
+	dry.DryRun = false
+	d.Expect(dry).To(Equal(done))
+
+	again, _ := run("")
+	d.Expect(again.Items).To(ConsistOf(HaveField("Result", outcomeUnchanged)))
+	for _, flags := range []string{"--memory 1Gi", "--memory 1Gi --dry-run"} {
+		refused, code := run(flags)
+		d.Expect([]any{code, refused.Result, refused.Reason}).To(Equal([]any{exitFailed, outcomeRefused, reasonInvalidInput}))
+		d.Expect(refused.Message).To(ContainSubstring("memorySize"))
 	}
 }

@@ -48,6 +48,8 @@ type runReport struct {
 	Items   []setResult `json:"items"`
 	// Actions are the changes to things other than sets.
 	Actions []actionResult `json:"actions,omitempty"`
+	// Warnings are about the run as a whole.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // setResult is what became of one set, single machine or pool.

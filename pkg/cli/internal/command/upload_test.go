@@ -69,6 +69,9 @@ func TestInstallAssistedUploads(t *testing.T) {
 	t.Setenv(tokenVariable, "stale-token")
 	d.Expect(d.install("assisted", upload...).err).To(And(ContainSubstring("give a fresh access token"), Not(ContainSubstring("stale-token"))))
 
+	unasked := offline("", append([]string{"install", "assisted", "--dir", d.path, "--image", image, "--dry-run=client"}, upload...)...)
+	d.Expect(unasked.code).To(BeZero(), unasked.err)
+
 	for text, want := range map[string]string{" \n": "is empty", "wrapped-\ntoken\n": "must hold only the token"} {
 		file := write(t, filepath.Join(secrets, "token"), text)
 		d.Expect(d.install("assisted", append(upload, "--token-file", file)...).err).To(HavePrefix("error: " + file + ": " + want))

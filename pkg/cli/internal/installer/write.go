@@ -16,6 +16,9 @@ type Action struct {
 	Verb string
 }
 
+// Unchanged is the Verb of a file that is right already.
+const Unchanged = "unchanged"
+
 // Preview says what Apply would do in dir, or fails where Apply would find something in the way.
 func (c *Changes) Preview(dir string) ([]Action, error) {
 	var out []Action
@@ -27,7 +30,7 @@ func (c *Changes) Preview(dir string) ([]Action, error) {
 		case err != nil:
 			return nil, err
 		case bytes.Equal(old, file.Data):
-			out = append(out, Action{path, "unchanged"})
+			out = append(out, Action{path, Unchanged})
 		default:
 			out = append(out, Action{path, "updated"})
 		}
