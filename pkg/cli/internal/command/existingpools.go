@@ -120,8 +120,13 @@ func (e existingPools) taken(name string) bool {
 func (e existingPools) refusal(name string) error {
 	md, set := e.deployment(name), e.mapiSet(name)
 	const inNamespace = " -n " + names.MachineNamespace
+	onClusterAPI := md != nil && md.Annotations[clusterv1.PausedAnnotation] != names.BridgeMark
+	if onClusterAPI && md.Annotations[names.MachineSetAnnotation] == "true" {
+		// An attached pool keeps its settings in its MachineDeployment, and the MachineSet follows.
+		set = ""
+	}
 	switch {
-	case set != "" && md != nil && md.Annotations[clusterv1.PausedAnnotation] != names.BridgeMark:
+	case set != "" && onClusterAPI:
 		return fmt.Errorf("name: %s is a Machine API MachineSet that has been migrated; change it with 'oc edit machineset %s%s', "+
 			"or first make it a pool with 'oc capi detach %s'", set, set, inNamespace, set)
 	case set != "":

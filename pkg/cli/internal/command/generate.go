@@ -321,7 +321,12 @@ func (g *generation) newSets(pool bridgev1.WorkerPool, existing pooledit.Pool, i
 			return nil, err
 		}
 		metav1.SetMetaDataAnnotation(&md.ObjectMeta, names.PoolAnnotation, existing.Name)
-		switch exists := g.existing.deployment(md.Name) != nil; {
+		old := g.existing.deployment(md.Name)
+		// Leaving this out would reset nothing: the MachineSet would stay, and generate would no longer know the pool.
+		if old != nil && pool.MachineSet == nil && old.Annotations[names.MachineSetAnnotation] != "" {
+			md.Annotations[names.MachineSetAnnotation] = old.Annotations[names.MachineSetAnnotation]
+		}
+		switch exists := old != nil; {
 		case exists && g.overwrite:
 			set.Warnings = append(set.Warnings, fmt.Sprintf(
 				"MachineDeployment %s exists; applying this sets its replicas to %d and resets its other settings", md.Name, *md.Spec.Replicas))

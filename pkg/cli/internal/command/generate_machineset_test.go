@@ -81,10 +81,25 @@ func TestGenerateTellsAPoolOnTheBridgeFromAMigratedSet(t *testing.T) {
 	c.Expect(fromExport().err).To(ContainSubstring("oc edit machineset " + web))
 }
 
-func TestGenerateMakesNoSecondPoolBesideAnAttachedOne(t *testing.T) {
+func TestGenerateChangesAnAttachedPool(t *testing.T) {
+	const spread = " --failure-domain rack-a --failure-domain Rack_B"
 	c := newCluster(t)
-	for _, md := range c.applyPool("web --machineset --failure-domain rack-a --failure-domain Rack_B").deployments {
+	before := c.applyPool("web --machineset" + spread)
+	for _, md := range before.deployments {
 		c.addSet(md.Name)
+		edit(c, md.Name, func(md *clusterv1.MachineDeployment) {
+			md.Labels[names.HandoverLabel], md.Annotations[names.SyncedReplicasAnnotation] = md.Name, "2"
+		})
+	}
+	c.Expect(objectsOf(c, c.generate("web"))).To(Equal(before))
+	c.Expect(objectsOf(c, c.generate("web --overwrite"+spread)).deployments).To(And(HaveLen(2), asksForMachineSet("true")))
+	c.Expect(objectsOf(c, c.generate("web --machineset=false")).deployments).To(asksForMachineSet("false"))
+
+	// Once rolled back it is the Machine API's, and its name does not come free for a second pool.
+	for _, md := range before.deployments {
+		edit(c, md.Name, func(md *clusterv1.MachineDeployment) {
+			md.Annotations[clusterv1.PausedAnnotation] = names.BridgeMark
+		})
 	}
 	got := c.generate("web --memory 48Gi")
 	c.Expect(got.out).To(BeEmpty())
