@@ -231,8 +231,8 @@ spec:
                 x-kubernetes-list-type: map
               prismCentral:
                 description: |-
-                  prismCentral is the Prism Central that manages the VMs. Without it no VM
-                  can be created, read or deleted.
+                  prismCentral is the Prism Central that manages the VMs. Without it the
+                  provider uses its own default, if it has one.
                 properties:
                   additionalTrustBundle:
                     description: additionalTrustBundle holds certificate authorities

@@ -39,6 +39,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.failureDomain
+      name: FailureDomain
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Paused")].status
       name: Paused
       priority: 1
@@ -601,6 +605,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failureDomain:
+                description: |-
+                  failureDomain is the Machine's failure domain, once the VM has been seen on
+                  that domain's Prism Element. It is unset if the VM moves to another.
+                maxLength: 256
+                minLength: 1
+                type: string
               initialization:
                 description: initialization tells Cluster API that the VM exists.
                 properties:

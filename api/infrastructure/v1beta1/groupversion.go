@@ -20,6 +20,7 @@ var GroupVersion = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io",
 // The kinds in this API.
 const (
 	NutanixClusterKind         = "NutanixCluster"
+	NutanixClusterTemplateKind = "NutanixClusterTemplate"
 	NutanixFailureDomainKind   = "NutanixFailureDomain"
 	NutanixMachineKind         = "NutanixMachine"
 	NutanixMachineTemplateKind = "NutanixMachineTemplate"
@@ -30,6 +31,7 @@ const (
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&NutanixCluster{}, &NutanixClusterList{},
+		&NutanixClusterTemplate{}, &NutanixClusterTemplateList{},
 		&NutanixFailureDomain{}, &NutanixFailureDomainList{},
 		&NutanixMachine{}, &NutanixMachineList{},
 		&NutanixMachineTemplate{}, &NutanixMachineTemplateList{},

@@ -17,8 +17,8 @@ type NutanixClusterSpec struct {
 	// +optional
 	ControlPlaneEndpoint APIEndpoint `json:"controlPlaneEndpoint,omitzero"`
 
-	// prismCentral is the Prism Central that manages the VMs. Without it no VM
-	// can be created, read or deleted.
+	// prismCentral is the Prism Central that manages the VMs. Without it the
+	// provider uses its own default, if it has one.
 	// +optional
 	PrismCentral *NutanixPrismEndpoint `json:"prismCentral,omitempty"`
 

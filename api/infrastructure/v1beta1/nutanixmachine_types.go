@@ -178,6 +178,13 @@ type NutanixMachineStatus struct {
 	// +optional
 	ZoneUUID string `json:"zoneUUID,omitempty"`
 
+	// failureDomain is the Machine's failure domain, once the VM has been seen on
+	// that domain's Prism Element. It is unset if the VM moves to another.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	FailureDomain string `json:"failureDomain,omitempty"`
+
 	// instanceType is the hypervisor, such as AHV.
 	// +optional
 	InstanceType string `json:"instanceType,omitempty"`
@@ -202,6 +209,7 @@ type NutanixMachineStatus struct {
 // +kubebuilder:printcolumn:name="Address",type=string,JSONPath=`.status.addresses[?(@.type=="InternalIP")].address`
 // +kubebuilder:printcolumn:name="Zone",type=string,JSONPath=`.status.zone`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="FailureDomain",type=string,priority=1,JSONPath=`.status.failureDomain`
 // +kubebuilder:printcolumn:name="Paused",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Paused")].status`
 // +kubebuilder:printcolumn:name="ProviderID",type=string,priority=1,JSONPath=`.spec.providerID`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`

@@ -97,6 +97,14 @@ func TestOurKindsAcceptWhatCAPXsAccept(t *testing.T) {
 	}
 }
 
+func TestOurClusterTemplateAcceptsWhatCAPXsClusterAccepts(t *testing.T) {
+	g := NewWithT(t)
+	_, theirSpec := readCRD(g, reference.Dir(t, "capx-crds"), "nutanixclusters")
+	_, template := readCRD(g, ours, "nutanixclustertemplates")
+	ourSpec := template.Properties["template"].Properties["spec"]
+	noStricter(t, "nutanixclustertemplates.spec.template.spec", &ourSpec, &theirSpec)
+}
+
 func noStricter(t *testing.T, path string, a, b *apiextensionsv1.JSONSchemaProps) {
 	complain := func(stricter bool, what string) {
 		if stricter {

@@ -39,7 +39,7 @@ func Rules() []rbacv1.PolicyRule {
 	}
 }
 
-// ProtectInUseRules are needed beside Rules with --protect-in-use, to set finalizers.
+// ProtectInUseRules are needed beside Rules with --protect-in-use or --label-for-move, to set finalizers and labels.
 func ProtectInUseRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"}, Verbs: []string{"patch"}}}
 }

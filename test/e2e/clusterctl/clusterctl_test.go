@@ -39,6 +39,7 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 	}
 
 	step("clusterctl installs the provider", func(t *testing.T, g *WithT) {
+		temporary.OC(t, "apply", "-f", filepath.Join(e2e.Checkout(t), "test/e2e/clusterctl/testdata/standins.yaml"))
 		temporary.init(t)
 		permanent.init(t, "--target-namespace", "capi-system")
 		g.Expect(temporary.OC(t, "get", "providers", "-n", "capibridge-system")).To(ContainSubstring("infrastructure-capibridge"))
@@ -112,8 +113,6 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 			// Core watches Nodes only once it has found a control-plane one.
 			temporary.OC(t, "annotate", "machines", "--all", "-n", namespace, "example.com/joined=true")
 		}
-		// The installer never moves its objects, so it does not mark its Secrets.
-		temporary.OC(t, "label", "secrets", "--all", "-n", installerNamespace, "clusterctl.cluster.x-k8s.io/move=")
 		vms, writes := prism.VMs(), len(prism.Writes())
 		for namespace, ids := range machines {
 			temporary.waitForMachines(t, namespace, len(ids), clusterv1.MachinePhaseRunning)
@@ -123,9 +122,15 @@ func TestTemporaryManagementClusterThenMove(t *testing.T) {
 		for namespace, ids := range machines {
 			g.Expect(permanent.waitForMachines(t, namespace, len(ids), clusterv1.MachinePhaseRunning)).To(Equal(ids))
 		}
+		// The installer labels none of its Secrets for a move.
+		permanent.OC(t, "get", "secrets", "-n", installerNamespace, "nutanix-credentials", installed+"-master-0")
 		g.Expect(temporary.OC(t, "get", "clusters,machines,nutanixclusters,nutanixmachines", "-A", "-o", "name")).To(BeEmpty())
 		g.Expect(prism.Writes()[writes:]).To(BeEmpty())
 		g.Expect(prism.VMs()).To(Equal(vms))
+	})
+
+	step("a ClusterClass makes a cluster on the default Prism Central", func(t *testing.T, g *WithT) {
+		temporary.clusterClass(t, g, permanent, installed+"-rhcos")
 	})
 
 	step("the second cluster carries on", func(t *testing.T, g *WithT) {

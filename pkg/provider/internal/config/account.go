@@ -24,26 +24,35 @@ import (
 // recheck is only a safety net: every object read here is watched.
 const recheck = time.Minute
 
+const defaultPort = 9440
+
+var errNotAnEndpoint = errors.New("give a DNS name or an IP address and a port, such as prism.example.com:9440, with no scheme or path")
+
 // Account returns the cluster's Prism account, or the one in override if that is not nil.
 func (r *Reader) Account(ctx context.Context, cluster *infrav1.NutanixCluster, override *infrav1.LocalReference) (*account.Account, error) {
-	notConfigured := func(field, problem string) error {
-		return vm.Waiting(infrav1.NotConfiguredReason, recheck, "NutanixCluster %s: spec.prismCentral%s: %s", cluster.Name, field, problem)
+	config, err := r.AccountConfig(ctx, cluster, override)
+	if err != nil {
+		return nil, err
 	}
+	return r.accounts.Get(config)
+}
+
+// AccountConfig returns the settings of that account.
+func (r *Reader) AccountConfig(ctx context.Context, cluster *infrav1.NutanixCluster, override *infrav1.LocalReference) (account.Config, error) {
 	central := cluster.Spec.PrismCentral
 	if central == nil {
-		return nil, notConfigured("", "set the address and credentialRef of Prism Central")
+		return r.defaultConfig(ctx, cluster, override)
 	}
-	config := account.Config{Address: strings.Trim(strings.TrimSpace(central.Address), "[]"), Port: cmp.Or(central.Port, 9440), Insecure: central.Insecure}
+	config := account.Config{Address: strings.Trim(strings.TrimSpace(central.Address), "[]"), Port: cmp.Or(central.Port, defaultPort), Insecure: central.Insecure}
 	if central.API != infrav1.PrismAPIAuto {
 		config.API = prism.Version(central.API)
 	}
-	name := strings.TrimSuffix(strings.ToLower(config.Address), ".")
-	if placeholder.FromInstaller(name) {
-		return nil, notConfigured(".address", name+" is the installer's placeholder; set the address of Prism Central")
+	if err := checkNoPlaceholder(config.Address); err != nil {
+		return config, notConfigured(cluster, ".address", err.Error())
 	}
 	// The value is not quoted, since a URL can hold a password.
-	if _, err := netip.ParseAddr(name); err != nil && len(validation.IsDNS1123Subdomain(strings.ReplaceAll(name, "_", "a"))) > 0 {
-		return nil, notConfigured(".address", "give a DNS name or an IP address, with no scheme, port or path")
+	if !isAddress(config.Address) {
+		return config, notConfigured(cluster, ".address", "give a DNS name or an IP address, with no scheme, port or path")
 	}
 
 	const sameNamespace = "must be unset or the NutanixCluster's own namespace"
@@ -52,19 +61,19 @@ func (r *Reader) Account(ctx context.Context, cluster *infrav1.NutanixCluster, o
 	case override != nil:
 		secret = override.Name
 	case ref == nil:
-		return nil, notConfigured(".credentialRef", "name the Secret that holds the credentials")
+		return config, notConfigured(cluster, ".credentialRef", "name the Secret that holds the credentials")
 	case cmp.Or(ref.Namespace, cluster.Namespace) != cluster.Namespace:
-		return nil, notConfigured(".credentialRef.namespace", sameNamespace)
+		return config, notConfigured(cluster, ".credentialRef.namespace", sameNamespace)
 	default:
 		secret = ref.Name
 	}
 	var err error
 	key := client.ObjectKey{Namespace: cluster.Namespace, Name: secret}
 	if config.Credentials, err = r.credentials(ctx, key); err != nil {
-		return nil, err
+		return config, err
 	}
 	if err := r.checkDestination(ctx, key, config); err != nil {
-		return nil, err
+		return config, err
 	}
 
 	switch ref := central.AdditionalTrustBundle; {
@@ -72,13 +81,30 @@ func (r *Reader) Account(ctx context.Context, cluster *infrav1.NutanixCluster, o
 	case ref.Kind == infrav1.NutanixTrustBundleKindString:
 		config.TrustBundle = ref.Data
 	case cmp.Or(ref.Namespace, cluster.Namespace) != cluster.Namespace:
-		return nil, notConfigured(".additionalTrustBundle.namespace", sameNamespace)
+		return config, notConfigured(cluster, ".additionalTrustBundle.namespace", sameNamespace)
 	default:
-		if config.TrustBundle, err = r.trustBundle(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}); err != nil {
-			return nil, err
-		}
+		config.TrustBundle, err = r.trustBundle(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name})
 	}
-	return r.accounts.Get(config)
+	return config, err
+}
+
+func notConfigured(cluster *infrav1.NutanixCluster, field, problem string) error {
+	return vm.Waiting(infrav1.NotConfiguredReason, recheck, "NutanixCluster %s: spec.prismCentral%s: %s", cluster.Name, field, problem)
+}
+
+func canonical(address string) string { return strings.TrimSuffix(strings.ToLower(address), ".") }
+
+func isAddress(address string) bool {
+	name := canonical(address)
+	_, err := netip.ParseAddr(name)
+	return err == nil || len(validation.IsDNS1123Subdomain(strings.ReplaceAll(name, "_", "a"))) == 0
+}
+
+func checkNoPlaceholder(address string) error {
+	if name := canonical(address); placeholder.FromInstaller(name) {
+		return errors.New(name + " is the installer's placeholder; set the address of Prism Central")
+	}
+	return nil
 }
 
 // trustBundle accepts an empty ConfigMap, which is how one starts before OpenShift fills it.

@@ -41,3 +41,17 @@ func (r *Reader) checkDestination(ctx context.Context, secret client.ObjectKey, 
 	}
 	return nil
 }
+
+// allowedEndpoint returns the one address and port that a Secret's credentials may go to, or nothing if none is recorded.
+func (r *Reader) allowedEndpoint(ctx context.Context, secret client.ObjectKey) (string, error) {
+	for _, name := range []string{secret.Name, r.EndpointSecret} {
+		if name == "" {
+			continue
+		}
+		data, err := r.shared(ctx, source{secretKind, client.ObjectKey{Namespace: secret.Namespace, Name: name}})
+		if endpoint := strings.TrimSpace(data[names.PrismEndpointKey]); endpoint != "" || err != nil {
+			return endpoint, err
+		}
+	}
+	return "", nil
+}

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
 )
@@ -33,6 +34,8 @@ const (
 type Reader struct {
 	// EndpointSecret, if set, names the Secret with the only address that credentials go to by default.
 	EndpointSecret string
+	// DefaultSecret, if set, has the way to Prism Central for clusters that give none.
+	DefaultSecret client.ObjectKey
 
 	cache, live client.Reader
 	accounts    *account.Pool
@@ -62,6 +65,12 @@ func (r *Reader) UntilIdlePoll() time.Duration { return r.accounts.UntilIdlePoll
 
 // Watch has a controller run enqueue when a Secret or ConfigMap that has been asked for changes.
 func (r *Reader) Watch(b *builder.Builder, enqueue handler.MapFunc) *builder.Builder {
+	affected := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []reconcile.Request {
+		if client.ObjectKeyFromObject(o) == r.DefaultSecret {
+			o = &corev1.Secret{} // It serves every namespace.
+		}
+		return enqueue(ctx, o)
+	})
 	for kind, object := range map[string]client.Object{secretKind: &corev1.Secret{}, configMapKind: &corev1.ConfigMap{}} {
 		isWanted := predicate.NewPredicateFuncs(func(o client.Object) bool {
 			r.mu.Lock()
@@ -79,7 +88,7 @@ func (r *Reader) Watch(b *builder.Builder, enqueue handler.MapFunc) *builder.Bui
 			}
 			return r.wanted[from] != nil
 		}
-		b = b.WatchesMetadata(object, handler.EnqueueRequestsFromMapFunc(enqueue), builder.WithPredicates(isWanted, predicate.ResourceVersionChangedPredicate{}))
+		b = b.WatchesMetadata(object, affected, builder.WithPredicates(isWanted, predicate.ResourceVersionChangedPredicate{}))
 	}
 	return b
 }

@@ -28,6 +28,8 @@ const (
 	providerLabel = "infrastructure-capibridge"
 	namespace     = "capibridge-system"
 	name          = names.ProviderServiceAccount
+	// defaultPrismSecret is not among the components: lending an account to every namespace is for an administrator to choose.
+	defaultPrismSecret = "capibridge-default-prism"
 	// image is a clusterctl variable with no default: no image is published.
 	image = "${CAPIBRIDGE_IMAGE}"
 	// moveLabel, on a CRD, makes clusterctl move objects that no Cluster owns.
@@ -127,6 +129,7 @@ func deployment() *appsv1.Deployment {
 	c.Name, c.VolumeMounts = "manager", nil // clusterctl overrides the image of the container with this name.
 	c.Env = []corev1.EnvVar{{Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}}}
 	c.Args = slices.DeleteFunc(components.ServerArgs(), func(arg string) bool { return arg == "--metrics-cert-dir="+components.CertDir })
-	c.Args = append(c.Args, "--protect-in-use", "--leader-elect", "--leader-elect-namespace=$(POD_NAMESPACE)")
+	c.Args = append(c.Args, "--protect-in-use", "--label-for-move", "--default-prism-secret=$(POD_NAMESPACE)/"+defaultPrismSecret,
+		"--leader-elect", "--leader-elect-namespace=$(POD_NAMESPACE)")
 	return d
 }

@@ -212,6 +212,7 @@ func TestFailureDomainsPlaceOnlyLaterMachines(t *testing.T) {
 		f.store.remove(&infrav1.NutanixFailureDomain{}, "east")
 		f.run(time.Hour)
 		f.Expect(f.awaitVM("a")).To(Equal(a))
+		f.Expect(f.machine("a").Status.FailureDomain).To(Equal("east"))
 		f.delete("a")
 		f.awaitGone("a")
 
@@ -220,6 +221,12 @@ func TestFailureDomainsPlaceOnlyLaterMachines(t *testing.T) {
 		})
 		addIn("c", "inline")
 		f.Expect(f.awaitVM("c").ClusterName).To(Equal("pe2"))
+		f.Expect(f.machine("c").Status.FailureDomain).To(Equal("inline"))
+
+		f.adopt("elsewhere")
+		edit(f, "elsewhere", func(m *clusterv1.Machine) { m.Spec.FailureDomain = "inline" })
+		f.Expect(f.awaitVM("elsewhere").ClusterName).To(Equal("pe1"))
+		f.Expect(f.machine("elsewhere").Status.FailureDomain).To(BeEmpty(), "it says where the VM is, not where it should be")
 	})
 }
 

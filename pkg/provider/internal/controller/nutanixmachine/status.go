@@ -51,6 +51,10 @@ func (s *scope) report(ctx context.Context, wait *vm.Wait) error {
 	status := &next.Status
 	s.setCondition(next, config.PausedCondition("", next.Generation))
 	if seen := s.observed; seen != nil {
+		var err error
+		if status.FailureDomain, err = s.failureDomain(ctx, seen); err != nil {
+			return err
+		}
 		status.Initialization.Provisioned = ptr.To(true)
 		status.VMUUID, status.Addresses = s.vm.UUID, seen.MachineAddresses
 		status.Region, status.Zone = cmp.Or(seen.Region, status.Region), cmp.Or(seen.Zone, status.Zone)
@@ -91,6 +95,23 @@ func (s *scope) report(ctx context.Context, wait *vm.Wait) error {
 	s.announce(ctx, before)
 	s.announceOwnCredentials(before)
 	return nil
+}
+
+// failureDomain returns the Machine's failure domain if the VM is there. An edit of
+// the domain is for later machines, so the answer stands until the VM moves.
+func (s *scope) failureDomain(ctx context.Context, seen *vm.Observation) (string, error) {
+	name, was := s.machine.Spec.FailureDomain, s.nutanixMachine.Status
+	if name == "" || was.FailureDomain == name && was.ZoneUUID == seen.Element {
+		return name, nil
+	}
+	placement, err := s.Config.Placement(ctx, s.nutanixCluster, name)
+	if vm.Explain(err) != nil {
+		return "", nil // Only a new VM needs its failure domain to exist.
+	}
+	if err != nil || !seen.IsOn(placement.PrismElementCluster) {
+		return "", err
+	}
+	return name, nil
 }
 
 // announceOwnCredentials warns of what neither the NutanixCluster nor the Ready condition shows.
