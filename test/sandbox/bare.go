@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ const coreWebhookPort = int32(9443)
 // defaulted matches clusterctl's ${NAME:=default}.
 var defaulted = regexp.MustCompile(`\$\{\w+:=([^}]*)\}`)
 
-// UpstreamCore returns Cluster API core's manifests as its module has them,
+// UpstreamCore returns Cluster API core's manifests as its module has them, with ClusterClass turned on, and
 // changed only to run here: service-ca for cert-manager, and a Service port that needs no root.
 func (s *Sandbox) UpstreamCore(ctx context.Context) ([]manifest.Object, error) {
 	module, err := tools.ModuleDir(ctx, s.checkout, "sigs.k8s.io/cluster-api")
@@ -44,6 +45,7 @@ func (s *Sandbox) UpstreamCore(ctx context.Context) ([]manifest.Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	data = bytes.ReplaceAll(data, []byte("${CLUSTER_TOPOLOGY:=false}"), []byte("true"))
 	all, err := manifest.Decode(defaulted.ReplaceAll(data, []byte("$1")))
 	var objects []manifest.Object
 	for _, object := range all {

@@ -21,6 +21,8 @@ import (
 const (
 	injectCABundleAnnotation = "service.beta.openshift.io/inject-cabundle"
 	configCRDFile            = "crd/capibridge.openshift.io_capibridges.yaml"
+	// clusterTemplateCRDFile is of use only to a ClusterClass, which is not installed.
+	clusterTemplateCRDFile = "crd/infrastructure.cluster.x-k8s.io_nutanixclustertemplates.yaml"
 )
 
 //go:embed upstream/*.json upstream/VERSION
@@ -76,7 +78,7 @@ func ownCRDs() []client.Object {
 	utilruntime.Must(err)
 	var objects []client.Object
 	for _, file := range files {
-		if file != configCRDFile {
+		if file != configCRDFile && file != clusterTemplateCRDFile {
 			objects = append(objects, ownCRD(file))
 		}
 	}
