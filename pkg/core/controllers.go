@@ -59,7 +59,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 	for _, r := range []interface {
 		SetupWithManager(context.Context, ctrl.Manager, controller.Options) error
 	}{
-		&cluster.Reconciler{Client: c, APIReader: live, ClusterCache: workloads, RemoteConnectionGracePeriod: connectionGrace},
+		&cluster.Reconciler{Client: clusterClient{c}, APIReader: live, ClusterCache: workloads, RemoteConnectionGracePeriod: connectionGrace},
 		&machinedeployment.Reconciler{Client: deploymentClient{from, recorder}, APIReader: live},
 		&machineset.Reconciler{
 			Client: &setClient{readers: from}, APIReader: live, ClusterCache: workloads,
