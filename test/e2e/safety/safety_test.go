@@ -17,7 +17,7 @@ type story struct {
 
 func TestSafety(t *testing.T) {
 	c := e2e.Start(t, e2e.Options{Intercept: true})
-	inTurn(t, c, story{"Refusals", refusals})
+	inTurn(t, c, story{"Refusals", refusals}, story{"ClusterctlDescribesAndBacksUp", clusterctlDescribesAndBacksUp})
 
 	removeGuards(t, c)
 	inTurn(t, c, story{"CascadesDrainFirst", cascadesDrainFirst})

@@ -97,7 +97,7 @@ func Stages(s Settings) []Stage {
 var (
 	// CRDs is the stage of CustomResourceDefinitions. It leaves out CAPIBridge's,
 	// which is installed with the operator.
-	CRDs = sync.OnceValue(func() Stage { return stage("CRDs", append(coreCRDs(), ownCRDs()...)...) })
+	CRDs = sync.OnceValue(func() Stage { return stage("CRDs", shownToClusterctl(append(coreCRDs(), ownCRDs()...))...) })
 
 	accessStage = sync.OnceValue(func() Stage { return stage("policies and RBAC", append(policies(), rbac()...)...) })
 	webhooks    = sync.OnceValue(func() Stage { return stage("webhooks", coreWebhooks()...) })

@@ -15,6 +15,7 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -149,6 +150,8 @@ func (r *reconciler) ensure(ctx context.Context, object client.Object, cluster, 
 func (r *reconciler) ensureCluster(ctx context.Context, p platform.Platform) error {
 	cluster := &clusterv1.Cluster{}
 	return r.ensure(ctx, cluster, p.Name(), p.Name(), func() {
+		// The operator would rebuild what clusterctl had moved away, and two clusters would then manage the same VMs.
+		metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, "clusterctl.cluster.x-k8s.io/block-move", "this cluster manages its own machines")
 		cluster.Spec.ControlPlaneEndpoint = r.endpoint(p)
 		cluster.Spec.ControlPlaneRef = clusterv1.ContractVersionedObjectReference{
 			APIGroup: bridgev1.GroupVersion.Group, Kind: bridgev1.ExternalControlPlaneKind, Name: p.Name(),
