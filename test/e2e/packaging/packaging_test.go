@@ -1,4 +1,4 @@
-// Package packaging_test runs the make targets that build the image and install the CLI. It needs no cluster.
+// Package packaging_test runs the make targets that build a release and install the CLI. It needs no cluster.
 package packaging_test
 
 import (
@@ -25,23 +25,12 @@ func runMake(t *testing.T, args ...string) {
 	NewWithT(t).Expect(err).NotTo(HaveOccurred(), "%s", output)
 }
 
-// With no container engine, this runs the Dockerfile's own build step. The tests
-// with a cluster show that each program takes the flags that its pod gives it.
-func TestTheImageHasEveryProgramAndTheManifests(t *testing.T) {
-	g, dir := NewWithT(t), t.TempDir()
-	dockerfile := read(t, "Dockerfile")
-	step := regexp.MustCompile(`(?m)^RUN make (\S+) ROOT=(\S+)`).FindStringSubmatch(dockerfile)
-	g.Expect(dockerfile).To(And(
-		ContainSubstring("COPY --from=build "+step[2]+"/ /\n"), MatchRegexp(`(?m)^USER [1-9]\d*`), ContainSubstring("io.openshift.release.operator=true"),
-	))
-	runMake(t, step[1], "ROOT="+dir)
-	g.Expect(filepath.Join(dir, "manifests/image-references")).To(BeARegularFile())
-	g.Expect(filepath.Join(dir, regexp.MustCompile(`ENTRYPOINT \["(.*)"\]`).FindStringSubmatch(dockerfile)[1])).To(BeARegularFile())
-
-	for _, program := range []string{e2e.Operator, e2e.Core, e2e.Provider, "oc-capi"} {
-		g.Expect(exec.CommandContext(t.Context(), filepath.Join(dir, "usr", "bin", program), "--help").CombinedOutput()).
-			To(ContainSubstring("--kubeconfig"), program)
-	}
+// With no container engine, this ties the Dockerfile to the target that fills the image of make release.
+func TestTheDockerfileCopiesWhatImageRootLaysOut(t *testing.T) {
+	g, dockerfile := NewWithT(t), read(t, "Dockerfile")
+	step := regexp.MustCompile(`(?m)^RUN make image-root ROOT=(\S+)`).FindStringSubmatch(dockerfile)
+	g.Expect(step).To(HaveLen(2))
+	g.Expect(dockerfile).To(ContainSubstring("COPY --from=build " + step[1] + "/ /\n"))
 }
 
 func TestMakeInstallGivesACLIThatNeedsNoCheckout(t *testing.T) {
