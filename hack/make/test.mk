@@ -12,7 +12,8 @@ E2E_PACKAGES = $(wildcard $(addprefix ./test/e2e/,bridge safety lifecycle upgrad
 
 QUICK_TESTS = $(QUICK_GO) -json -vet=off -timeout 20m $(SHORT) $(TEST_FLAGS) $(QUICK_PACKAGES)
 # Go's test cache cannot see the binaries that these run, hence -count=1.
-E2E_TESTS = CAPIBRIDGE_BUILT=true $(GOTEST) -json -count=1 $(E2E_PACKAGES) && go -C test/mapi test -json -vet=off ./...
+E2E_TESTS = CAPIBRIDGE_BUILT=true $(GOTEST) -json -count=1 $(E2E_PACKAGES) && go -C test/mapi test -json -vet=off ./... && \
+	go -C hack/release test -json -vet=off -count=1 ./...
 
 # $(call summarized,COMMANDS) runs go test -json commands, and ends with one summary of them all.
 summarized = assets=$$(go run ./hack/kubetools) && export KUBEBUILDER_ASSETS=$$assets && \

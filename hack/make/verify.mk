@@ -9,11 +9,13 @@ verify-generated:
 	@hack/unchanged-by $(MAKE) --no-print-directory generate
 	go mod tidy -diff
 	cd test/mapi && go mod tidy -diff
+	cd hack/release && go mod tidy -diff
 
 .PHONY: vet
 vet: ## Run only go vet, which needs no golangci-lint.
 	go vet -tags soak ./...
 	cd test/mapi && go vet ./...
+	cd hack/release && go vet ./...
 
 # A cache shared with another checkout reports that one's paths, and misses its nolint lines.
 .PHONY: lint
@@ -21,6 +23,7 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	$(GOLANGCI_LINT) run --build-tags soak ./...
 	cd test/mapi && $(GOLANGCI_LINT) run ./...
+	cd hack/release && $(GOLANGCI_LINT) run ./...
 
 GOVULNCHECK ?= go run golang.org/x/vuln/cmd/govulncheck@v1.11.0
 VULN_DB ?= https://vuln.go.dev
