@@ -28,7 +28,7 @@ spec:
         description: 'Changes to {{ $labels.kind }} {{ $labels.name }} are not reaching
           Cluster API. Run: oc capi status {{ $labels.name }}'
         runbook_url: https://github.com/capibridge/capibridge/blob/main/docs/runbooks/CAPIBridgeSetOutOfSync.md
-        summary: A migrated set differs between the Machine API and Cluster API.
+        summary: A migrated set or a pool is out of sync.
       expr: min by (namespace, kind, name) (capibridge_set_synchronized{authority="ClusterAPI"})
         == 0
       for: 15m
@@ -43,6 +43,26 @@ spec:
           minutes.
       expr: max by (namespace, reason) (capibridge_machines_stuck) > 0
       for: 5m
+      labels:
+        severity: warning
+    - alert: CAPIBridgeMachineWithoutNode
+      annotations:
+        description: 'Machine {{ $labels.name }} has not joined the cluster: {{ if
+          eq $labels.reason "VMNotReady" }}it has no running VM with an address{{
+          else if eq $labels.reason "KubeletNotSeen" }}its VM runs, but no kubelet
+          is asking to join, so Ignition or the network has failed{{ else if eq $labels.reason
+          "CertificateNotApproved" }}its kubelet''s certificate request is not approved{{
+          else if eq $labels.reason "NodeUninitialized" }}the cloud controller has
+          not initialized its Node, and may lack the Secret nutanix-credentials in
+          openshift-cloud-controller-manager{{ else }}a Node has its name, but Cluster
+          API has not linked the two{{ end }}. Run: oc describe machines.cluster.x-k8s.io
+          {{ $labels.name }} -n openshift-machine-api'
+        runbook_url: https://github.com/capibridge/capibridge/blob/main/docs/runbooks/CAPIBridgeMachineWithoutNode.md
+        summary: A machine has not become a Node in 15 minutes.
+      expr: max by (namespace, name, reason) (capibridge_machine_without_node_seconds{reason!="VMNotReady"})
+        > 900 or (max by (namespace, name, reason) (capibridge_machine_without_node_seconds{reason="VMNotReady"})
+        > 1800 unless on (namespace) capibridge_machines_stuck > 0)
+      for: 1m
       labels:
         severity: warning
     - alert: CAPIBridgeVMKept

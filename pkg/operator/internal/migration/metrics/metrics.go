@@ -1,4 +1,4 @@
-// Package metrics reports the state of the bridge's sets to Prometheus. It reads
+// Package metrics reports the state of the bridge's sets and pools to Prometheus. It reads
 // the Handovers at each scrape, so a series lasts as long as its set.
 package metrics
 
@@ -84,6 +84,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		}
 		seen[h.Spec.Subject] = true
 		kind, name, authority := h.Spec.Subject.Kind, h.Spec.Subject.Name, string(h.Spec.Phase.Authority())
+		if h.Spec.Standalone {
+			kind = "MachineDeployment"
+		}
 		if kind == bridgev1.SubjectMachineSet {
 			sets[h.Spec.Phase]++
 		}

@@ -26,7 +26,10 @@ func TestCollect(t *testing.T) {
 			Status:     bridgev1.HandoverStatus{Conditions: []metav1.Condition{{Type: isTrue, Status: "True", LastTransitionTime: metav1.NewTime(now.Add(-90 * time.Second))}}},
 		}
 	}
+	pool := handover("MachineSet", "pool", bridgev1.PhaseClusterAPI, bridgev1.SynchronizedCondition)
+	pool.Spec.Standalone = true
 	c := &collector{clock: clocktesting.NewFakePassiveClock(now), reader: fake.NewClientBuilder().WithScheme(scheme).WithObjects(
+		pool,
 		handover("MachineSet", "done", bridgev1.PhaseClusterAPI, bridgev1.SynchronizedCondition),
 		handover("MachineSet", "moving", bridgev1.PhaseFencing, bridgev1.ProgressingCondition),
 		handover("Machine", "lone", bridgev1.PhaseClusterAPI, bridgev1.SynchronizedCondition),
@@ -40,6 +43,7 @@ func TestCollect(t *testing.T) {
 		`capibridge_sets{authority="MachineAPI",phase="MachineAPI"} 0`,
 		`capibridge_set_synchronized{authority="ClusterAPI",kind="Machine",name="lone"} 1`,
 		`capibridge_set_synchronized{authority="Migrating",kind="MachineSet",name="moving"} 0`,
+		`capibridge_set_synchronized{authority="ClusterAPI",kind="MachineDeployment",name="pool"} 1`,
 		`capibridge_handover_age_seconds{kind="MachineSet",name="moving"} 90`,
 	))
 	g.Expect(testutil.CollectAndCount(c, "capibridge_handover_age_seconds")).To(Equal(1))

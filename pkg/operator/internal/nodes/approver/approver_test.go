@@ -183,6 +183,7 @@ func TestRules(t *testing.T) {
 		{"serving, asked for outside system:nodes", serving, func(s *scene) { s.csr.Spec.Groups = s.csr.Spec.Groups[1:] }, ignored},
 		{"serving, before the Node is linked", serving, func(s *scene) { s.machine.Status.NodeRef.Name = "" }, ignored},
 		{"serving, and client too", serving, func(s *scene) { s.csr.Spec.Usages = append(s.csr.Spec.Usages, "client auth") }, ignored},
+		{"serving, for a pool's Machine, which has a Handover and no twin", serving, func(s *scene) { s.twinAfter(0); s.others = serving().others }, approved},
 		{"serving, with an email address", serving, func(s *scene) { s.x509.EmailAddresses = []string{"a@example.com"} }, ignored},
 		{"serving, for another name", serving, func(s *scene) { s.x509.DNSNames = append(s.x509.DNSNames, "api.example") }, "name api.example is not"},
 		{"serving, for another address", serving, func(s *scene) { s.x509.IPAddresses[0] = net.ParseIP("192.0.2.8") }, "address 192.0.2.8 is not"},
@@ -226,4 +227,18 @@ func TestAMachineWakesItsOwnRequests(t *testing.T) {
 	g.Expect(identityChanged(event.UpdateEvent{ObjectOld: before, ObjectNew: s.machine})).To(BeTrue())
 	s.machine.Status.Addresses[0].Address = "worker-b"
 	g.Expect(r.pendingFor(t.Context(), s.machine)).To(BeEmpty())
+}
+
+// Nothing watches machine-approver's configuration, other requests, or twins.
+func TestAPendingRequestIsSoonLookedAtAgain(t *testing.T) {
+	for name, edit := range map[string]func(*scene){
+		"refused":                  func(s *scene) { s.others = serving().others },
+		"left to machine-approver": func(s *scene) { s.twinAfter(time.Second) },
+	} {
+		g, s := NewWithT(t), joining()
+		edit(s)
+		r, _ := s.start(g)
+		g.Expect(r.Reconcile(t.Context(), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(s.csr)})).
+			To(HaveField("RequeueAfter", And(BeNumerically(">", 0), BeNumerically("<=", 10*time.Second))), name)
+	}
 }

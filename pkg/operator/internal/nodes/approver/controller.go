@@ -16,8 +16,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -41,6 +43,9 @@ const (
 
 	// Approval stops while the last hour's pending requests outnumber the machines by this many.
 	floodMargin = 100
+
+	// promptly is how soon a request is approved once nothing is in its way.
+	promptly = 10 * time.Second
 )
 
 // machineApproverConfig is where an admin turns off the approval of new Nodes.
@@ -82,7 +87,10 @@ func Setup(mgr ctrl.Manager) error {
 		return err
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("approver").
-		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: 4,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, promptly),
+		}).
 		For(&certificatesv1.CertificateSigningRequest{}).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(r.pendingFor), builder.WithPredicates(predicate.Funcs{UpdateFunc: identityChanged})).
 		Complete(r)
@@ -152,8 +160,10 @@ func (r *reconciler) Reconcile(ctx context.Context, key ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, nil
 	}
 	machine := &machines.Items[i]
-	if theirs, err := r.machineApproverDecides(ctx, request, machine); theirs || err != nil {
+	if theirs, err := r.machineApproverDecides(ctx, request, machine); err != nil {
 		return ctrl.Result{}, err
+	} else if theirs {
+		return r.lookAgain(request), nil
 	}
 
 	refusal, err := r.refusal(ctx, request, machine)
@@ -162,7 +172,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key ctrl.Request) (ctrl.Resu
 	}
 	if refusal != "" {
 		r.events.Eventf(machine, nil, corev1.EventTypeWarning, "CertificateNotApproved", "Approve", "Not approving csr/%s: %s", csr.Name, refusal)
-		return ctrl.Result{RequeueAfter: 5 * time.Minute}, nil
+		return r.lookAgain(request), nil
 	}
 	csr.Status.Conditions = append(csr.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
 		Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, LastUpdateTime: metav1.NewTime(r.clock.Now()),
@@ -179,18 +189,43 @@ func (r *reconciler) Reconcile(ctx context.Context, key ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, nil
 }
 
+// lookAgain polls, since most of what can be in a request's way has no watch. A kubelet gives
+// up on a request after 15 minutes and makes another, so one that is much older can wait.
+func (r *reconciler) lookAgain(request *request) ctrl.Result {
+	if r.clock.Since(request.created) > 30*time.Minute {
+		return ctrl.Result{RequeueAfter: 5 * time.Minute}
+	}
+	return ctrl.Result{RequeueAfter: promptly}
+}
+
+// WaitingNodes returns the names of the Nodes whose kubelets wait for their first certificate.
+func WaitingNodes(csrs []certificatesv1.CertificateSigningRequest) (nodes []string) {
+	for i := range csrs {
+		if pending(&csrs[i]) == nil {
+			continue
+		}
+		if request, err := parse(&csrs[i]); err == nil && !request.serving {
+			nodes = append(nodes, canonical(request.node))
+		}
+	}
+	return nodes
+}
+
 // machineApproverDecides is true for a Machine with a twin, unless the request is outside
 // machine-approver's window, which opens when the twin is made and lasts for two hours.
 func (r *reconciler) machineApproverDecides(ctx context.Context, request *request, machine *clusterv1.Machine) (bool, error) {
 	if _, bridged := machine.Labels[names.HandoverLabel]; !bridged {
 		return false, nil
 	}
+	// A pool's Machines have the label and no twin, and the cluster may have no Machine API.
+	twin := &mapiv1beta1.Machine{}
+	if err := r.client.Get(ctx, client.ObjectKeyFromObject(machine), twin); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
 	if _, paused := machine.Annotations[clusterv1.PausedAnnotation]; paused || request.serving {
 		return true, nil
-	}
-	twin := &mapiv1beta1.Machine{}
-	if err := r.client.Get(ctx, client.ObjectKeyFromObject(machine), twin); err != nil {
-		return false, client.IgnoreNotFound(err)
 	}
 	age := request.created.Sub(twin.CreationTimestamp.Time)
 	return age >= 0 && age < latest, nil

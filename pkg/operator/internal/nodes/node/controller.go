@@ -1,6 +1,6 @@
 // Package node gives Nodes what nothing else would: the labels, annotations and
 // taints that Cluster API core does not pass on, and a provider ID on a cluster
-// with no cloud controller.
+// with no cloud controller. It also reports why a Machine has no Node.
 package node
 
 import (
@@ -8,13 +8,16 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -33,12 +36,18 @@ const (
 	nameIndex = "node.name"
 	// uninitializedTaint is on a Node that a cloud controller is about to give a provider ID.
 	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+	// cloudControllerPatience is how long a Node may keep that taint before it is reported.
+	cloudControllerPatience  = 2 * time.Minute
+	cloudControllerNamespace = "openshift-cloud-controller-manager"
 )
 
 // Grants returns what the controller needs.
 func Grants() components.Grants {
 	return components.Grants{
-		Cluster: []rbacv1.PolicyRule{components.Rule("", "nodes", "list watch patch")},
+		Cluster: []rbacv1.PolicyRule{
+			components.Rule("", "nodes", "list watch patch"),
+			components.Rule(certificatesv1.GroupName, "certificatesigningrequests", "list watch"),
+		},
 		MachineNamespace: []rbacv1.PolicyRule{
 			components.Rule(clusterv1.GroupVersion.Group, "machines", "list watch"),
 			components.Rule("events.k8s.io", "events", "create patch"),
@@ -49,11 +58,15 @@ func Grants() components.Grants {
 type reconciler struct {
 	client client.Client
 	events events.EventRecorder
+	clock  clock.PassiveClock
 }
 
 // Setup adds the controller to a manager whose cache holds the machines' namespace.
 func Setup(mgr ctrl.Manager) error {
 	if err := mgr.GetFieldIndexer().IndexField(context.Background(), &clusterv1.Machine{}, nameIndex, nodeNames); err != nil {
+		return err
+	}
+	if err := serveMetrics(mgr); err != nil {
 		return err
 	}
 	toNodes := func(_ context.Context, machine client.Object) (requests []ctrl.Request) {
@@ -66,7 +79,7 @@ func Setup(mgr ctrl.Manager) error {
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
 		For(&corev1.Node{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(toNodes)).
-		Complete(&reconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder("capibridge")})
+		Complete(&reconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder("capibridge"), clock: clock.RealClock{}})
 }
 
 func nodeNames(object client.Object) (found []string) {
@@ -107,23 +120,41 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, nil
 	}
 
+	if err := r.update(ctx, machine, before); err != nil || !uninitialized(before) {
+		return ctrl.Result{}, err
+	}
+	if wait := cloudControllerPatience - r.clock.Since(before.CreationTimestamp.Time); wait > 0 {
+		return ctrl.Result{RequeueAfter: wait}, nil
+	}
+	r.events.Eventf(machine, nil, corev1.EventTypeWarning, nodeUninitialized, "Update", "node/%s still has the taint %s, so the cloud controller has not given it "+
+		"a provider ID. Check its log, and that the Secret %s exists in %s", before.Name, uninitializedTaint, names.DefaultCredentialsSecret, cloudControllerNamespace)
+	// An event expires.
+	return ctrl.Result{RequeueAfter: 10 * time.Minute}, nil
+}
+
+func uninitialized(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint })
+}
+
+// update gives the Node its provider ID and its metadata.
+func (r *reconciler) update(ctx context.Context, machine *clusterv1.Machine, before *corev1.Node) error {
 	identified := before.DeepCopy()
-	if identified.Spec.ProviderID == "" && !slices.ContainsFunc(before.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint }) {
+	if identified.Spec.ProviderID == "" && !uninitialized(before) {
 		identified.Spec.ProviderID = machine.Spec.ProviderID
 	}
 	// The Node of a Machine that is being deleted still needs its provider ID, to be drained.
 	if !machine.DeletionTimestamp.IsZero() {
-		return ctrl.Result{}, r.patch(ctx, before, identified)
+		return r.patch(ctx, before, identified)
 	}
 	// Bad metadata must not keep the Node from being linked, and so from being drained.
 	metadata, invalid := names.DecodeNodeMetadata(machine.Annotations)
 	if invalid == nil {
 		if invalid = r.patch(ctx, before, decorate(identified.DeepCopy(), metadata)); !apierrors.IsInvalid(invalid) {
-			return ctrl.Result{}, invalid
+			return invalid
 		}
 	}
 	r.events.Eventf(machine, nil, corev1.EventTypeWarning, "NodeMetadataInvalid", "Update", "Cannot apply this Machine's metadata to node/%s: %.800s", before.Name, invalid.Error())
-	return ctrl.Result{}, r.patch(ctx, before, identified)
+	return r.patch(ctx, before, identified)
 }
 
 func (r *reconciler) patch(ctx context.Context, before, after *corev1.Node) error {

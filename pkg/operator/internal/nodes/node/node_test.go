@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
+	clocktesting "k8s.io/utils/clock/testing"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,7 +39,8 @@ func reconcile(t *testing.T, machine *clusterv1.Machine, node *corev1.Node) *eve
 	g.Expect(corev1.AddToScheme(scheme)).To(Succeed())
 	g.Expect(clusterv1.AddToScheme(scheme)).To(Succeed())
 	recorder := events.NewFakeRecorder(10)
-	r := &reconciler{events: recorder, client: fake.NewClientBuilder().WithScheme(scheme).WithObjects(machine, node).WithIndex(machine, nameIndex, nodeNames).Build()}
+	r := &reconciler{events: recorder, clock: clocktesting.NewFakePassiveClock(now),
+		client: fake.NewClientBuilder().WithScheme(scheme).WithObjects(machine, node).WithIndex(machine, nameIndex, nodeNames).Build()}
 	var versions []string
 	for range 2 {
 		g.Expect(r.Reconcile(t.Context(), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(node)})).Error().NotTo(HaveOccurred())
