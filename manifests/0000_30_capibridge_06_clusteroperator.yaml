@@ -23,6 +23,12 @@ status:
   - group: rbac.authorization.k8s.io
     name: capibridge-operator
     resource: clusterroles
+  - group: ""
+    name: ""
+    resource: nodes
+  - group: certificates.k8s.io
+    name: ""
+    resource: certificatesigningrequests
   versions:
   - name: operator
     version: 0.0.1-snapshot

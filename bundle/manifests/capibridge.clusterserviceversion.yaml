@@ -103,6 +103,13 @@ spec:
           verbs:
           - create
         - apiGroups:
+          - addons.cluster.x-k8s.io
+          resources:
+          - clusterresourcesetbindings
+          - clusterresourcesets
+          verbs:
+          - list
+        - apiGroups:
           - admissionregistration.k8s.io
           resources:
           - mutatingwebhookconfigurations
@@ -192,6 +199,22 @@ spec:
           verbs:
           - update
         - apiGroups:
+          - apiextensions.k8s.io
+          resourceNames:
+          - clusterresourcesetbindings.addons.cluster.x-k8s.io
+          - clusterresourcesets.addons.cluster.x-k8s.io
+          - clusters.cluster.x-k8s.io
+          - machinedeployments.cluster.x-k8s.io
+          - machinedrainrules.cluster.x-k8s.io
+          - machinehealthchecks.cluster.x-k8s.io
+          - machinepools.cluster.x-k8s.io
+          - machines.cluster.x-k8s.io
+          - machinesets.cluster.x-k8s.io
+          resources:
+          - customresourcedefinitions/status
+          verbs:
+          - update
+        - apiGroups:
           - apps
           resources:
           - daemonsets
@@ -256,13 +279,27 @@ spec:
         - apiGroups:
           - cluster.x-k8s.io
           resources:
+          - clusters
+          - machinedeployments
+          - machinedrainrules
+          - machinehealthchecks
+          - machinepools
+          - machinesets
+          verbs:
+          - list
+        - apiGroups:
+          - cluster.x-k8s.io
+          resources:
           - machines
           verbs:
           - get
+          - list
         - apiGroups:
           - config.openshift.io
           resources:
           - apiservers
+          - clusterversions
+          - featuregates
           - proxies
           verbs:
           - list
@@ -292,6 +329,12 @@ spec:
           - get
           - list
           - watch
+        - apiGroups:
+          - multicluster.openshift.io
+          resources:
+          - multiclusterengines
+          verbs:
+          - list
         - apiGroups:
           - rbac.authorization.k8s.io
           resources:

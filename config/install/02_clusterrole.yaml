@@ -59,6 +59,13 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - addons.cluster.x-k8s.io
+  resources:
+  - clusterresourcesetbindings
+  - clusterresourcesets
+  verbs:
+  - list
+- apiGroups:
   - admissionregistration.k8s.io
   resources:
   - mutatingwebhookconfigurations
@@ -148,6 +155,22 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - clusterresourcesetbindings.addons.cluster.x-k8s.io
+  - clusterresourcesets.addons.cluster.x-k8s.io
+  - clusters.cluster.x-k8s.io
+  - machinedeployments.cluster.x-k8s.io
+  - machinedrainrules.cluster.x-k8s.io
+  - machinehealthchecks.cluster.x-k8s.io
+  - machinepools.cluster.x-k8s.io
+  - machines.cluster.x-k8s.io
+  - machinesets.cluster.x-k8s.io
+  resources:
+  - customresourcedefinitions/status
+  verbs:
+  - update
+- apiGroups:
   - apps
   resources:
   - daemonsets
@@ -212,13 +235,27 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - clusters
+  - machinedeployments
+  - machinedrainrules
+  - machinehealthchecks
+  - machinepools
+  - machinesets
+  verbs:
+  - list
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
   - machines
   verbs:
   - get
+  - list
 - apiGroups:
   - config.openshift.io
   resources:
   - apiservers
+  - clusterversions
+  - featuregates
   - proxies
   verbs:
   - list
@@ -248,6 +285,12 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - multicluster.openshift.io
+  resources:
+  - multiclusterengines
+  verbs:
+  - list
 - apiGroups:
   - rbac.authorization.k8s.io
   resources:

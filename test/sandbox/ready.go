@@ -130,7 +130,9 @@ func (s *Sandbox) OperatorAvailable(ctx context.Context, version string) error {
 	current := slices.ContainsFunc(operator.Status.Versions, func(v configv1.OperandVersion) bool {
 		return v.Name == "operator" && (version == "" || v.Version == version)
 	})
-	if available && current {
+	// On a cluster that does not use it, the ClusterOperator does not count an install or upgrade that is stuck.
+	excused := slices.ContainsFunc(operator.Status.Conditions, func(c configv1.ClusterOperatorStatusCondition) bool { return c.Reason == "NotInUse" })
+	if available && current && !excused {
 		return nil
 	}
 	summary := fmt.Sprintf("versions %v", operator.Status.Versions)

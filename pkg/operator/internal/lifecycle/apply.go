@@ -43,7 +43,7 @@ func (r *reconciler) apply(ctx context.Context, e *entry, c components.Component
 		live = c.Object.DeepCopyObject().(client.Object)
 		err = r.client.Create(ctx, live)
 	case err != nil:
-	case e.Kind == crdKind.Kind && !isOurs(live, e):
+	case e.Kind == crdKind.Kind && !isOurCRD(live, e):
 		err = errors.New("someone else installed it")
 	case !e.upToDate(c, live):
 		live, err = r.replace(ctx, e, c.Object, live)

@@ -50,10 +50,10 @@ func (s *scope) available(due []cause, was bool) metav1.Condition {
 	switch {
 	case s.idle != nil:
 		return is(true, s.idle.reason, s.idle.message)
-	case s.removed || s.removing:
+	case (s.removed || s.removing) && s.config.Spec.ManagementState == bridgev1.Removed:
 		return is(true, "Removed", "capibridge is idle: spec.managementState is Removed")
-	case s.installed == "" && s.conflict != nil:
-		return is(false, s.conflict.reason, s.conflict.message)
+	case s.conflict != nil && (s.givingWay || s.installed == ""):
+		return is(!s.inUse(), s.conflict.reason, "capibridge is idle: "+s.conflict.message)
 	case s.installed == "" && s.unmanaged():
 		return is(true, "Unmanaged", "capibridge is idle: spec.managementState is Unmanaged")
 	case down >= 0:
@@ -100,8 +100,8 @@ func (s *scope) progressing(available metav1.Condition) metav1.Condition {
 	return is(false, asExpected, "")
 }
 
-// degraded also tells of unclaimed VMs. They alone do not make it true: that would
-// hold up the cluster's upgrades for a VM that capibridge never touches.
+// degraded also tells of unclaimed VMs, and of a Prism Central that no machine needs.
+// They alone do not make it true: that would hold up the cluster's upgrades for nothing.
 func (s *scope) degraded(due []cause) metav1.Condition {
 	var reasons, messages []string
 	for _, f := range due {
@@ -109,6 +109,9 @@ func (s *scope) degraded(due []cause) metav1.Condition {
 	}
 	if s.unclaimedVMs != nil {
 		messages = append(messages, s.unclaimedVMs.Message)
+	}
+	if fault := s.prismFault(); fault != "" && !s.inUse() {
+		messages = append(messages, fault)
 	}
 	slices.Sort(reasons)
 	message := strings.Join(messages, "\n")
@@ -127,7 +130,7 @@ func (s *scope) upgradeable() metav1.Condition {
 	switch {
 	case len(moving) > 0:
 		return condition(bridgev1.UpgradeableCondition, false, "HandoverInProgress", "wait for the handover of "+summary.Join(moving, ", ")+": see oc capi status")
-	case s.unmanaged():
+	case s.unmanaged() && s.inUse():
 		return condition(bridgev1.UpgradeableCondition, false, "Unmanaged", "set spec.managementState to Managed in capibridge/cluster")
 	}
 	return condition(bridgev1.UpgradeableCondition, true, asExpected, "")
@@ -139,7 +142,8 @@ func (s *scope) conflicting() metav1.Condition {
 		return condition(bridgev1.ConflictingCondition, true, s.conflict.reason, s.conflict.message)
 	case s.olmCopy:
 		return condition(bridgev1.ConflictingCondition, true, "InstalledTwice",
-			"OLM has installed a second copy of the operator, deployment/"+packaging.OLMDeployment+", which stands by: delete its Subscription and ClusterServiceVersion")
+			"OLM has installed a second copy of the operator, deployment/"+packaging.OLMDeployment+", which stands by. Its ClusterServiceVersion now owns "+
+				"this copy's service account, so delete its Subscription, then the ClusterServiceVersion with --cascade=orphan, and then that Deployment")
 	}
 	return condition(bridgev1.ConflictingCondition, false, asExpected, "")
 }

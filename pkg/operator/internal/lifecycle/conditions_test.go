@@ -70,6 +70,7 @@ func TestEachProblemDegradesAfterItsGraceAndClears(t *testing.T) {
 	} {
 		t.Run(test.reason, func(t *testing.T) {
 			g, s, seen := NewWithT(t), healthy(), firstSeen{}
+			s.capiMachines = true
 			test.edit(s)
 			at := func(s *scope, elapsed time.Duration) ([]cause, time.Duration) {
 				return seen.overdue(s.problems(start.Add(elapsed), grace), start.Add(elapsed), asExpected)

@@ -69,6 +69,12 @@ type reconciler struct {
 	problems firstSeen
 	// lastOperatorCondition is the Upgradeable condition that OLM was last given.
 	lastOperatorCondition metav1.Condition
+	// clusterOperatorVersion is the resourceVersion last read from the API server, or written.
+	clusterOperatorVersion string
+	// alertCheckedAt is when the PrometheusRule, which has no watch, was last read.
+	alertCheckedAt time.Time
+	// roomMade has, by name, the resourceVersion at which a CRD was last seen to be ready for another owner.
+	roomMade map[string]string
 }
 
 var singleton = types.NamespacedName{Name: names.Config}
@@ -95,8 +101,12 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	if err = errors.Join(syncErr, err); err != nil {
 		return ctrl.Result{}, err
 	}
-	if s.pollSoon {
+	switch {
+	case s.pollSoon:
 		recheck = 250 * time.Millisecond
+	case s.conflict != nil || s.engineInstalled:
+		// Neither the engine nor other people's objects are watched.
+		recheck = min(recheck, 15*time.Second)
 	}
 	return ctrl.Result{RequeueAfter: recheck}, nil
 }
@@ -115,21 +125,54 @@ func (r *reconciler) sync(ctx context.Context, s *scope, inv *inventory) error {
 		r.Machines.Stop()
 		return nil
 	}
-	if s.config.Spec.ManagementState == bridgev1.Removed {
-		if err := r.remove(ctx, s, inv); err != nil || s.removalRefusal == "" {
-			return err
-		}
+	left, err := r.leave(ctx, s, inv)
+	if left || s.conflict != nil && inv.Version == "" {
+		return err
 	}
-	if s.conflict != nil && inv.Version == "" {
-		return nil
-	}
-	if s.config.Spec.ManagementState != bridgev1.Unmanaged {
-		err = errors.Join(r.install(ctx, s, inv, settings), alerting.InstallOperatorDown(ctx, r.client))
+	// After an error, a removal may be half done.
+	if err == nil && !s.unmanaged() {
+		err = errors.Join(r.install(ctx, s, inv, settings), r.installAlert(ctx))
 	}
 	// Once installed, machines are looked after even while an operand is down or an upgrade waits.
 	if inv.Version != "" && !s.awaitingCRDs {
 		err = errors.Join(err, r.watchOwnKinds(), r.Machines.Run(s.machineAPI))
 		s.controllersRunning = true
+	}
+	return err
+}
+
+// leave removes the components, if that is asked for or another Cluster API needs it.
+// It returns false if they stay, and machines are still to be looked after.
+func (r *reconciler) leave(ctx context.Context, s *scope, inv *inventory) (left bool, err error) {
+	asked := s.config.Spec.ManagementState == bridgev1.Removed
+	if s.conflict != nil && !s.unmanaged() {
+		err = r.considerGivingWay(ctx, s, inv)
+	}
+	if !asked && !s.givingWay {
+		return false, err
+	}
+	if failure := r.remove(ctx, s, inv); failure != nil {
+		return true, errors.Join(err, failure)
+	}
+	if s.removalRefusal != "" {
+		if s.givingWay = false; !asked {
+			s.keptFor, s.removalRefusal = s.removalRefusal, ""
+		}
+		return false, err
+	}
+	if s.givingWay && s.removed {
+		return true, r.makeRoom(ctx, s)
+	}
+	return true, err
+}
+
+func (r *reconciler) installAlert(ctx context.Context) error {
+	if r.clock.Since(r.alertCheckedAt) < time.Minute {
+		return nil
+	}
+	err := alerting.InstallOperatorDown(ctx, r.client)
+	if err == nil {
+		r.alertCheckedAt = r.clock.Now()
 	}
 	return err
 }
@@ -149,7 +192,8 @@ func (r *reconciler) inspectCluster(ctx context.Context, s *scope, inv *inventor
 		}
 		return nil
 	}
-	err := r.client.Get(ctx, client.ObjectKey{Name: names.MachineNamespace}, metadataOf(corev1.SchemeGroupVersion.WithKind("Namespace")))
+	namespace := metadataOf(corev1.SchemeGroupVersion.WithKind("Namespace"))
+	err := r.client.Get(ctx, client.ObjectKey{Name: names.MachineNamespace}, namespace)
 	if apierrors.IsNotFound(err) {
 		s.idle = &cause{"NamespaceMissing", "capibridge is idle until it has somewhere to keep machines: run oc create namespace " + names.MachineNamespace}
 		return nil
@@ -159,7 +203,7 @@ func (r *reconciler) inspectCluster(ctx context.Context, s *scope, inv *inventor
 	if s.machineAPI, err = r.hasCRD(ctx, "machinesets.machine.openshift.io"); err != nil {
 		return err
 	}
-	return r.findConflicts(ctx, s, inv)
+	return r.findConflicts(ctx, s, inv, namespace.Labels)
 }
 
 func (r *reconciler) ensureConfig(ctx context.Context) (*bridgev1.CAPIBridge, error) {

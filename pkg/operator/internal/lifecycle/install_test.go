@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	configv1 "github.com/openshift/api/config/v1"
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -16,10 +18,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
@@ -40,11 +45,12 @@ type fakeCluster struct {
 	probeBinding admissionv1.ValidatingAdmissionPolicyBinding
 }
 
-// installedCluster has release 1 rolled out.
-func installedCluster(t *testing.T) *fakeCluster {
+func emptyCluster(t *testing.T) *fakeCluster {
 	c, scheme := &fakeCluster{WithT: NewWithT(t), ctx: t.Context()}, runtime.NewScheme()
-	c.Expect(errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme))).To(Succeed())
-	c.store = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(clienttesting.NewObjectTracker(scheme, clientgoscheme.Codecs.UniversalDecoder())).Build()
+	c.Expect(errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), configv1.Install(scheme),
+		mapiv1beta1.Install(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme), bridgev1.AddToScheme(scheme))).To(Succeed())
+	c.store = fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&bridgev1.CAPIBridge{}).
+		WithObjectTracker(clienttesting.NewObjectTracker(scheme, clientgoscheme.Codecs.UniversalDecoder())).Build()
 	intercepted := interceptor.NewClient(c.store, interceptor.Funcs{
 		Create: func(ctx context.Context, _ client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			if slices.Contains(options, client.CreateOption(client.DryRunAll)) {
@@ -58,16 +64,30 @@ func installedCluster(t *testing.T) *fakeCluster {
 		},
 	})
 	c.r = &reconciler{client: intercepted, reader: intercepted}
+	return c
+}
+
+// installedCluster has release 1 rolled out.
+func installedCluster(t *testing.T) *fakeCluster {
+	c := emptyCluster(t)
 	c.Expect(c.install("1")).To(Equal(installResult{RolledOut: true}))
 	c.writes = nil
 	return c
 }
 
 func (c *fakeCluster) write(object client.Object, send func() error) error {
-	components.SetKind(object)
+	kind, err := c.store.GroupVersionKindFor(object)
+	c.Expect(err).NotTo(HaveOccurred())
+	object.GetObjectKind().SetGroupVersionKind(kind)
 	name := refOf(object).String()
 	if name == c.failing {
 		return errors.New("the API server is away")
+	}
+	// The fake client encodes an object at every read, and the schemas are large.
+	if crd, ok := object.(*apiextensionsv1.CustomResourceDefinition); ok {
+		for i := range crd.Spec.Versions {
+			crd.Spec.Versions[i].Schema = nil
+		}
 	}
 	if err := send(); err != nil {
 		return err

@@ -36,10 +36,10 @@ func (s *scope) problems(now time.Time, grace time.Duration) []problem {
 	add := func(reason, message string, grace time.Duration) {
 		found = append(found, problem{cause: cause{reason, message}, grace: grace})
 	}
-	if s.removed {
+	if s.removed && s.config.Spec.ManagementState == bridgev1.Removed {
 		return nil
 	}
-	if s.conflict != nil {
+	if s.conflict != nil && s.inUse() {
 		add(s.conflict.reason, s.conflict.message, 0)
 	}
 	if s.removalRefusal != "" {
@@ -48,6 +48,9 @@ func (s *scope) problems(now time.Time, grace time.Duration) []problem {
 	switch {
 	case s.failure != nil:
 		add("SyncFailed", s.failure.Error(), grace)
+	case s.waiting != "" && s.installed == "" && !s.inUse():
+		// The ClusterOperator is unavailable until this is due, and ten minutes of that raise a critical alert.
+		add("RolloutStuck", s.waiting, grace)
 	case s.waiting != "" && (s.rollingOut || s.updating()):
 		add("RolloutStuck", s.waiting, rolloutGraceFactor*grace)
 	}
@@ -59,9 +62,8 @@ func (s *scope) problems(now time.Time, grace time.Duration) []problem {
 	if message := clusterNotReadyMessage(s.cluster); s.controllersRunning && message != "" {
 		add("ClusterNotReady", message, grace)
 	}
-	// A cluster that has not been given Prism's settings is not broken, unless it has machines to look after.
-	if s.prism != nil && s.prism.Status == metav1.ConditionFalse && (!s.prismUnconfigured() || s.hasMachines()) {
-		add(s.prism.Reason, "Prism Central cannot be used: "+s.prism.Message, grace)
+	if fault := s.prismFault(); fault != "" && s.inUse() {
+		add(s.prism.Reason, fault, grace)
 	}
 	for _, p := range s.ownCredentials {
 		add(p.Reason, p.Message, grace)
@@ -103,9 +105,13 @@ func (s *scope) prismUnconfigured() bool {
 	return s.prism != nil && (s.prism.Reason == infrav1.NotConfiguredReason || s.prism.Reason == infrav1.CredentialsMissingReason)
 }
 
-func (s *scope) hasMachines() bool {
-	return slices.ContainsFunc(s.handovers, func(h bridgev1.Handover) bool { return h.Spec.Phase.Fenced() }) ||
-		slices.ContainsFunc(s.config.Status.WorkerPools, func(p bridgev1.WorkerPoolStatus) bool { return p.State == bridgev1.WorkerPoolCreated })
+// prismFault says why Prism Central cannot be used. A cluster that has not been given
+// Prism's settings has no fault, unless it has machines to look after.
+func (s *scope) prismFault() string {
+	if s.prism == nil || s.prism.Status != metav1.ConditionFalse || s.prismUnconfigured() && !s.hasMachines() {
+		return ""
+	}
+	return "Prism Central cannot be used: " + s.prism.Message
 }
 
 // firstSeen holds when each present problem was first seen, by reason.

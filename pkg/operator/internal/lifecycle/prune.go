@@ -90,5 +90,9 @@ func (r *reconciler) deleteIfOurs(ctx context.Context, e *entry) error {
 // isOurs says whether the operator installed an object: it has the label or, if
 // someone removed that, the UID in its inventory entry, which may be nil.
 func isOurs(live client.Object, e *entry) bool {
-	return live.GetLabels()[components.ManagedByLabel] == components.ManagedBy || e != nil && e.UID == live.GetUID()
+	return hasOurLabel(live) || e != nil && e.UID == live.GetUID()
+}
+
+func hasOurLabel(live client.Object) bool {
+	return live.GetLabels()[components.ManagedByLabel] == components.ManagedBy
 }

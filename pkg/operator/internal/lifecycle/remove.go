@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,7 @@ import (
 // operand to work, since a broken one may be the reason for it.
 func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err error) {
 	if s.conflict != nil && len(inv.Objects) == 0 {
+		r.Machines.Stop()
 		s.removed = true
 		return nil
 	}
@@ -37,6 +39,7 @@ func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err 
 	if s.removalRefusal, err = r.inUse(ctx); s.removalRefusal != "" || err != nil {
 		return err
 	}
+	r.alertCheckedAt = time.Time{}
 	if err := alerting.RemoveOperatorDown(ctx, r.client); err != nil {
 		return err
 	}
@@ -85,8 +88,14 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var used []string
+	// A pool has a Handover too, and its objects have the same label as the preview of a set that is not migrated.
+	previewed := map[string]bool{}
 	for _, h := range handovers.Items {
-		if h.Spec.Phase.Authority() != bridgev1.AuthorityMachineAPI {
+		switch {
+		case h.Spec.Standalone:
+		case h.Spec.Phase.Authority() == bridgev1.AuthorityMachineAPI:
+			previewed[h.Name] = true
+		default:
 			used = append(used, subjectName(h))
 		}
 	}
@@ -99,8 +108,7 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 			return "", err
 		}
 		for _, object := range objects {
-			_, bridged := object.Labels[names.HandoverLabel]
-			if mayHaveVM := strings.HasSuffix(kind.Kind, "Machine"); mayHaveVM || !bridged {
+			if mayHaveVM := strings.HasSuffix(kind.Kind, "Machine"); mayHaveVM || !previewed[object.Labels[names.HandoverLabel]] {
 				used = append(used, strings.ToLower(kind.GroupKind().String())+"/"+object.Name)
 			}
 		}
@@ -118,15 +126,12 @@ func (r *reconciler) listMetadata(ctx context.Context, kind schema.GroupVersionK
 	return objects.Items, ignoreAbsent(err)
 }
 
+// detachCRDsFromWebhook leaves alone those that another Cluster API has taken over.
 func (r *reconciler) detachCRDsFromWebhook(ctx context.Context, s *scope, inv *inventory) error {
-	// Beside another Cluster API, the CRDs are now its to keep.
-	if s.conflict != nil {
-		return nil
-	}
 	installed := components.UninstalledCRDs()
 	installed.Components = slices.DeleteFunc(slices.Clone(installed.Components), func(c components.Component) bool {
 		e := inv.find(refOf(c.Object))
-		return e == nil || e.UID == ""
+		return e == nil || e.UID == "" || s.conflict != nil && s.ownCRDs[e.Name] == nil
 	})
 	_, err := r.applyStage(ctx, inv, installed)
 	return err
@@ -169,7 +174,7 @@ func (r *reconciler) removeCluster(ctx context.Context, s *scope) error {
 	return r.removeSynchronizedConditions(ctx)
 }
 
-// removeSynchronizedConditions takes the bridge's condition off each MachineSet, where it would go stale.
+// removeSynchronizedConditions takes the bridge's conditions off each MachineSet, where they would go stale.
 func (r *reconciler) removeSynchronizedConditions(ctx context.Context) error {
 	sets := &mapiv1beta1.MachineSetList{}
 	if err := r.reader.List(ctx, sets, client.InNamespace(names.MachineNamespace)); err != nil {
@@ -177,7 +182,9 @@ func (r *reconciler) removeSynchronizedConditions(ctx context.Context) error {
 	}
 	for _, set := range sets.Items {
 		before := set.DeepCopy()
-		set.Status.Conditions = slices.DeleteFunc(set.Status.Conditions, func(c mapiv1beta1.Condition) bool { return c.Type == bridgev1.SynchronizedCondition })
+		set.Status.Conditions = slices.DeleteFunc(set.Status.Conditions, func(c mapiv1beta1.Condition) bool {
+			return c.Type == bridgev1.SynchronizedCondition || c.Type == bridgev1.ClusterAPICondition
+		})
 		if len(set.Status.Conditions) == len(before.Status.Conditions) {
 			continue
 		}

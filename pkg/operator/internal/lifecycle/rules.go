@@ -20,7 +20,8 @@ func Grants() components.Grants {
 	g := components.Grants{
 		Cluster: []rbacv1.PolicyRule{
 			rule("", "namespaces", "list watch"),
-			rule("config.openshift.io", "apiservers infrastructures proxies", "list watch"),
+			rule("config.openshift.io", "apiservers clusterversions featuregates infrastructures proxies", "list watch"),
+			rule(engineListKind.Group, "multiclusterengines", "list"),
 			rule("config.openshift.io", "clusteroperators", "get list watch create"),
 			rule("config.openshift.io", "clusteroperators/status", "update", names.ClusterOperator),
 			rule(group, "capibridges", "get list watch create"),
@@ -53,6 +54,13 @@ func Grants() components.Grants {
 			rule(infrav1.GroupVersion.Group, "nutanixclusters nutanixfailuredomains", "get list watch patch delete"),
 		},
 	}
+	// For giving way to another Cluster API.
+	var coreCRDs []string
+	for _, crd := range components.CoreCRDs() {
+		g.Cluster = append(g.Cluster, rule(crd.Spec.Group, crd.Spec.Names.Plural, "list"))
+		coreCRDs = append(coreCRDs, crd.Name)
+	}
+	g.Cluster = append(g.Cluster, rule(crdKind.Group, "customresourcedefinitions/status", "update", coreCRDs...))
 	// The API server asks this of whoever makes a kind a policy's parameter.
 	for _, parameter := range components.PolicyParameters() {
 		g.Cluster = append(g.Cluster, rule(parameter.Group, parameter.Resource, "get"))

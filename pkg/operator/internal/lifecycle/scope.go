@@ -37,6 +37,14 @@ type scope struct {
 	idle *cause
 	// conflict describes another Cluster API that is installed.
 	conflict *cause
+	// givingWay says that the components are gone or going because of it. Otherwise keptFor names any machines that keep them.
+	givingWay bool
+	keptFor   string
+	// ownCRDs are the components' CRDs that exist and are ours. lostCRDs have our label, and another owner.
+	ownCRDs  map[string]*metav1.PartialObjectMetadata
+	lostCRDs []string
+	// engineInstalled says that the cluster has the multicluster engine's CRD.
+	engineInstalled bool
 	// olmCopy says that OLM has installed a second copy of the operator.
 	olmCopy    bool
 	machineAPI bool
@@ -60,6 +68,8 @@ type scope struct {
 	cluster   *clusterv1.Cluster
 	prism     *metav1.Condition
 	handovers []bridgev1.Handover
+	// capiMachines says that Cluster API has a MachineSet or a machine.
+	capiMachines bool
 
 	ownCredentials []prismhealth.Problem
 	unclaimedVMs   *prismhealth.Problem
@@ -103,7 +113,7 @@ func (r *reconciler) observe(ctx context.Context, s *scope) error {
 		_, s.conflictingDomains = s.platform.KeepMigratedSetsInPlace(sets.Items)
 	}
 	s.ownCredentials, s.unclaimedVMs = prismhealth.OwnCredentials(machines.Items), prismhealth.UnclaimedVMs(nutanix)
-	s.handovers, s.cluster = handovers.Items, cluster
+	s.handovers, s.cluster, s.capiMachines = handovers.Items, cluster, len(sets.Items)+len(machines.Items) > 0
 	slices.SortFunc(s.handovers, func(a, b bridgev1.Handover) int { return cmp.Compare(a.Name, b.Name) })
 	if c := meta.FindStatusCondition(nutanix.Status.Conditions, infrav1.PrismCentralAvailableCondition); c != nil {
 		s.prism = c
@@ -146,7 +156,7 @@ func clusterNotReadyMessage(cluster *clusterv1.Cluster) string {
 
 func (s *scope) sets() (counts bridgev1.SetCounts) {
 	for _, h := range s.handovers {
-		if h.Spec.Subject.Kind != bridgev1.SubjectMachineSet {
+		if h.Spec.Subject.Kind != bridgev1.SubjectMachineSet || h.Spec.Standalone {
 			continue
 		}
 		switch h.Spec.Phase.Authority() {
@@ -161,6 +171,19 @@ func (s *scope) sets() (counts bridgev1.SetCounts) {
 	return counts
 }
 
+// hasMachines says whether Cluster API looks after any machine, or any set or pool that could have one.
+func (s *scope) hasMachines() bool {
+	return s.capiMachines || s.keptFor != "" || s.removalRefusal != "" ||
+		slices.ContainsFunc(s.handovers, func(h bridgev1.Handover) bool { return h.Spec.Phase.Authority() != bridgev1.AuthorityMachineAPI }) ||
+		slices.ContainsFunc(s.config.Status.WorkerPools, func(p bridgev1.WorkerPoolStatus) bool { return p.State == bridgev1.WorkerPoolCreated })
+}
+
+// inUse is also true of a new cluster that is waiting for its workers.
+func (s *scope) inUse() bool { return s.hasMachines() || len(s.config.Spec.WorkerPools) > 0 }
+
 func subjectName(h bridgev1.Handover) string {
+	if h.Spec.Standalone {
+		return "machinedeployment/" + h.Spec.Subject.Name
+	}
 	return strings.ToLower(h.Spec.Subject.Kind) + "/" + h.Spec.Subject.Name
 }

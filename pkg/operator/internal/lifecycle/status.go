@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	configv1 "github.com/openshift/api/config/v1"
-	"github.com/openshift/library-go/pkg/config/clusteroperator/v1helpers"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,7 +17,6 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
 // report writes the ClusterOperator and the CAPIBridge's status, and says when to look again.
@@ -28,14 +25,7 @@ func (r *reconciler) report(ctx context.Context, s *scope) (time.Duration, error
 	if err != nil {
 		return 0, err
 	}
-	// The last conditions are on both objects. Someone may have deleted the ClusterOperator.
-	previous := s.config.Status.Conditions
-	if len(co.Status.Conditions) > 0 {
-		previous = nil
-		for _, c := range co.Status.Conditions {
-			previous = append(previous, metav1.Condition{Type: string(c.Type), Status: metav1.ConditionStatus(c.Status), Reason: c.Reason})
-		}
-	}
+	previous := lastConditions(co, s.config)
 	var reported string
 	if c := meta.FindStatusCondition(previous, bridgev1.DegradedCondition); c != nil {
 		reported = c.Reason
@@ -52,44 +42,6 @@ func (r *reconciler) report(ctx context.Context, s *scope) (time.Duration, error
 		r.writeConfigStatus(ctx, s, append(conditions, s.prismConfigured(), s.conflicting())),
 		r.writeOperatorCondition(ctx, upgradeable),
 	)
-}
-
-func (r *reconciler) ensureClusterOperator(ctx context.Context) (*configv1.ClusterOperator, error) {
-	// Uncached, since a stale Degraded or Available would be carried forward.
-	if co, err := r.clusterOperators.Get(ctx, names.ClusterOperator, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-		return co, err
-	}
-	return r.clusterOperators.Create(ctx, &configv1.ClusterOperator{ObjectMeta: metav1.ObjectMeta{Name: names.ClusterOperator}}, metav1.CreateOptions{})
-}
-
-func (r *reconciler) writeClusterOperator(ctx context.Context, co *configv1.ClusterOperator, s *scope, conditions []metav1.Condition) error {
-	status := co.Status.DeepCopy()
-	status.RelatedObjects = RelatedObjects()
-	if s.installed != "" {
-		status.RelatedObjects = append(status.RelatedObjects, components.RelatedObjects()...)
-	}
-	// The operands' versions are known only once they are this release's.
-	switch version := s.version(); {
-	case version == s.release && s.installed != "":
-		status.Versions = []configv1.OperandVersion{{Name: "operator", Version: version}, {Name: "cluster-api", Version: components.CoreVersion()}}
-	case version == s.release, version != "" && len(status.Versions) == 0:
-		status.Versions = []configv1.OperandVersion{{Name: "operator", Version: version}}
-	}
-	// A condition that this release does not report would go stale.
-	status.Conditions = slices.DeleteFunc(status.Conditions, func(c configv1.ClusterOperatorStatusCondition) bool {
-		return meta.FindStatusCondition(conditions, string(c.Type)) == nil
-	})
-	for _, c := range conditions {
-		v1helpers.SetStatusCondition(&status.Conditions, configv1.ClusterOperatorStatusCondition{
-			Type: configv1.ClusterStatusConditionType(c.Type), Status: configv1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message,
-		}, r.clock)
-	}
-	if equality.Semantic.DeepEqual(co.Status, *status) {
-		return nil
-	}
-	co.Status = *status
-	_, err := r.clusterOperators.UpdateStatus(ctx, co, metav1.UpdateOptions{})
-	return err
 }
 
 func (r *reconciler) writeConfigStatus(ctx context.Context, s *scope, conditions []metav1.Condition) error {
@@ -131,14 +83,4 @@ func (r *reconciler) writeOperatorCondition(ctx context.Context, upgradeable met
 	}
 	r.lastOperatorCondition = upgradeable
 	return nil
-}
-
-// RelatedObjects is what must-gather should collect even if the operator never starts.
-func RelatedObjects() []configv1.ObjectReference {
-	return []configv1.ObjectReference{
-		{Resource: "namespaces", Name: names.OperatorNamespace},
-		{Resource: "namespaces", Name: names.MachineNamespace},
-		{Group: bridgev1.GroupVersion.Group, Resource: "capibridges", Name: names.Config},
-		{Group: "rbac.authorization.k8s.io", Resource: "clusterroles", Name: names.OperatorServiceAccount},
-	}
 }

@@ -95,7 +95,8 @@ func CacheOptions() cache.Options {
 }
 
 func stripUnusedFields(in any) (any, error) {
-	if object, ok := in.(metav1.Object); ok {
+	// A CRD's field managers tell who installed it.
+	if object, ok := in.(metav1.Object); ok && !isComponentCRD(object.GetName()) {
 		object.SetManagedFields(nil)
 	}
 	switch object := in.(type) {
@@ -147,6 +148,7 @@ func Setup(mgr ctrl.Manager, options Options) error {
 
 	objects := []client.Object{
 		&bridgev1.CAPIBridge{}, &configv1.ClusterOperator{}, &configv1.Infrastructure{}, &configv1.Proxy{}, &configv1.APIServer{},
+		&configv1.FeatureGate{}, &configv1.ClusterVersion{},
 		&appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &admissionv1.ValidatingWebhookConfiguration{},
 		metadataOf(corev1.SchemeGroupVersion.WithKind("Namespace")),
 	}
@@ -181,6 +183,8 @@ func affectsStatus(e event.UpdateEvent) bool {
 	switch after := e.ObjectNew.(type) {
 	case *clusterv1.Cluster:
 		return clusterNotReadyMessage(e.ObjectOld.(*clusterv1.Cluster)) != clusterNotReadyMessage(after)
+	case *configv1.ClusterVersion:
+		return e.ObjectOld.(*configv1.ClusterVersion).Status.Desired.Version != after.Status.Desired.Version
 	case *bridgev1.Handover:
 		before := e.ObjectOld.(*bridgev1.Handover)
 		return before.Generation != after.Generation || !slices.Equal(before.Status.Conditions, after.Status.Conditions)

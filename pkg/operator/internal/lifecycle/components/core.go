@@ -28,7 +28,7 @@ func core(s Settings) Workload {
 // to the one namespace that core watches.
 func coreWebhooks() []client.Object {
 	meta := func() metav1.ObjectMeta {
-		return metav1.ObjectMeta{Name: WebhookConfiguration, Annotations: map[string]string{injectCABundleAnnotation: "true"}}
+		return metav1.ObjectMeta{Name: WebhookConfiguration, Annotations: map[string]string{InjectCABundleAnnotation: "true"}}
 	}
 	scope := &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: names.MachineNamespace}}
 	serve := func(config admissionv1.WebhookClientConfig, rules []admissionv1.RuleWithOperations) bool {

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	injectCABundleAnnotation = "service.beta.openshift.io/inject-cabundle"
+	// InjectCABundleAnnotation has service-ca write its authority into an object's webhooks.
+	InjectCABundleAnnotation = "service.beta.openshift.io/inject-cabundle"
 	configCRDFile            = "crd/capibridge.openshift.io_capibridges.yaml"
 	// clusterTemplateCRDFile is of use only to a ClusterClass, which is not installed.
 	clusterTemplateCRDFile = "crd/infrastructure.cluster.x-k8s.io_nutanixclustertemplates.yaml"
@@ -55,7 +56,7 @@ func coreCRDs() []client.Object {
 			// otherwise take over "oc scale machineset".
 			crd.Spec.Names.Singular = "capi" + crd.Spec.Names.Singular
 		}
-		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, injectCABundleAnnotation, "true")
+		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, InjectCABundleAnnotation, "true")
 		crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{
 			Strategy: apiextensionsv1.WebhookConverter,
 			Webhook: &apiextensionsv1.WebhookConversion{
@@ -71,6 +72,16 @@ func coreCRDs() []client.Object {
 		objects = append(objects, crd)
 	}
 	return objects
+}
+
+// CoreCRDs returns those of the CRDs that any other Cluster API installs too. They are shared: copy one before changing it.
+func CoreCRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
+	for _, c := range CRDs().Components {
+		if crd := c.Object.(*apiextensionsv1.CustomResourceDefinition); crd.Annotations[InjectCABundleAnnotation] != "" {
+			crds = append(crds, crd)
+		}
+	}
+	return crds
 }
 
 func ownCRDs() []client.Object {
@@ -101,8 +112,8 @@ var UninstalledCRDs = sync.OnceValue(func() Stage {
 	for _, c := range CRDs().Components {
 		crd := c.Object.(*apiextensionsv1.CustomResourceDefinition).DeepCopy()
 		crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
-		if _, injected := crd.Annotations[injectCABundleAnnotation]; injected {
-			crd.Annotations[injectCABundleAnnotation] = "false"
+		if _, injected := crd.Annotations[InjectCABundleAnnotation]; injected {
+			crd.Annotations[InjectCABundleAnnotation] = "false"
 		}
 		for i := range crd.Spec.Versions {
 			crd.Spec.Versions[i].Served = crd.Spec.Versions[i].Storage
