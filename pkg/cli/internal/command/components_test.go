@@ -189,3 +189,13 @@ func TestALeaseIsJudgedByTheAPIServersClock(t *testing.T) {
 	g.Expect(response.Body.Close()).To(Succeed())
 	g.Expect(clock.Now()).To(BeTemporally("~", theirs, time.Hour))
 }
+
+func TestAnOperatorThatHasGivenWayIsIdleAndNotBroken(t *testing.T) {
+	c := newCluster(t)
+	c.remove(&appsv1.Deployment{ObjectMeta: inOperatorNamespace(names.CoreServiceAccount)})
+	c.create(&bridgev1.CAPIBridge{ObjectMeta: metav1.ObjectMeta{Name: names.Config}, Status: bridgev1.CAPIBridgeStatus{Conditions: []metav1.Condition{
+		{Type: bridgev1.AvailableCondition, Status: "True", Reason: "MultiClusterEngine", Message: "capibridge is idle"},
+		{Type: bridgev1.ConflictingCondition, Status: "True", Reason: "MultiClusterEngine"},
+	}}})
+	c.Expect(c.status("-o", "json").Problems).To(ConsistOf(HaveField("Reason", "Idle")))
+}

@@ -138,7 +138,7 @@ func (m *move) admit(ctx context.Context, f *fleet.Fleet, s *fleet.Subject) *tas
 	t, err := m.newTask(s), m.refusal(ctx, f, s)
 	switch _, reason := classify(err); {
 	case err == nil:
-	case m.selected.all && slices.Contains([]string{reasonDetaching, reasonNotMigrated, reasonUnsupported}, reason):
+	case m.selected.all && slices.Contains([]string{reasonDetaching, reasonNotMigrated, reasonStandalone, reasonUnsupported}, reason):
 		m.skip(t, "note", err)
 	default:
 		m.halt(t, err)

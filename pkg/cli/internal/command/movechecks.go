@@ -46,6 +46,8 @@ func (m *move) refusal(ctx context.Context, f *fleet.Fleet, s *fleet.Subject) er
 		return refusal(reasonStandalone, f.NotFound(s))
 	case alone:
 		return refusal(reasonStandalone, fmt.Errorf("%s is on Cluster API alone: it has no Machine API object to move from or return to", s))
+	case s.Standalone() && m.direction == rollback:
+		return refusal(reasonStandalone, fmt.Errorf("%s is not attached to its pool yet; 'oc capi status %s' says why", s, s.Argument()))
 	case s.Refusal != "" && s.Handover == nil:
 		return refusal(reasonUnsupported, fmt.Errorf("%s: %s", s, s.Refusal))
 	case m.direction == detach:

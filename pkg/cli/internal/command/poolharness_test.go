@@ -72,7 +72,7 @@ func (c *cluster) stepPool(h *bridgev1.Handover) {
 			twin.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, mapiv1beta1.GroupVersion.WithKind("MachineSet"))}
 			c.create(twin)
 		}
-		h.Spec.Standalone = false
+		h.Spec.Standalone, h.Status.SubjectGeneration = false, get[mapiv1beta1.MachineSet](c, h.Name).Generation
 	}
 	c.Expect(c.store.Update(c.t.Context(), h)).To(Succeed())
 }

@@ -150,3 +150,15 @@ func TestAPoolIsNotTakenForASetThatLostItsMachineSet(t *testing.T) {
 	c.expectDryAndRealRun("rollback --all", exitDone, done, "worker="+done, "gpu=Skipped/Standalone")
 	c.Expect(c.run("status").out).To(MatchRegexp(`\nmachinedeployment/gpu +ClusterAPI +2 +2 +2 +0 +True\n$`))
 }
+
+func TestAMachineSetOfAPoolsNameCountsOnlyOnceItIsAttached(t *testing.T) {
+	c := newCluster(t)
+	c.addPool("gpu")
+	set := c.sampleSet("gpu")
+	set.Generation, set.Spec.Replicas = 1, new(int32(7))
+	c.create(set)
+	c.setCondition("gpu", bridgev1.ProgressingCondition, "False", bridgev1.BlockedReason, "its template differs")
+	c.Expect(c.run("status").out).To(MatchRegexp(`MESSAGE\nmachinedeployment/gpu +ClusterAPI +2 +2 +2 +0 +True +its template differs\n$`))
+	c.expectDryAndRealRun("rollback gpu", exitFailed, "Refused/Standalone", "gpu=Refused/Standalone")
+	c.expectRun("attach gpu", exitDone, done, "gpu="+done)
+}

@@ -109,7 +109,7 @@ func TestStatusSaysWhyAMachineDoesNotJoin(t *testing.T) {
 	c.Expect(c.status("-o", "json").Items).To(ConsistOf(HaveField("Reason", "NodeNotJoined")))
 
 	c.create(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "gpu-0"}, Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized"}}}})
-	c.Expect(c.status("-o", "json").Items).To(ConsistOf(HaveField("Reason", "NodeNotInitialized")))
+	c.Expect(c.status("-o", "json").Items).To(ConsistOf(HaveField("Reason", "NodeUninitialized")))
 }
 
 func TestStatusGivesTheCommandThatSkipsADrain(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -143,10 +144,15 @@ func idleMessage(config *bridgev1.CAPIBridge) string {
 		return ""
 	}
 	available := meta.FindStatusCondition(config.Status.Conditions, bridgev1.AvailableCondition)
-	if available == nil || !slices.Contains([]string{"Removed", "Unmanaged", "UnsupportedPlatform", "NamespaceMissing"}, available.Reason) {
+	if available == nil {
 		return ""
 	}
-	return available.Message
+	conflict := meta.FindStatusCondition(config.Status.Conditions, bridgev1.ConflictingCondition)
+	gaveWay := available.Status == metav1.ConditionTrue && conflict != nil && conflict.Status == metav1.ConditionTrue && conflict.Reason == available.Reason
+	if gaveWay || slices.Contains([]string{"Removed", "Unmanaged", "UnsupportedPlatform", "NamespaceMissing"}, available.Reason) {
+		return available.Message
+	}
+	return ""
 }
 
 // Problems lists the outages, or that they are unknown.

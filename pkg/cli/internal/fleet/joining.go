@@ -7,13 +7,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 )
 
 const (
 	// reasonCertificateNotApproved is also the reason of the operator's event.
 	reasonCertificateNotApproved = "CertificateNotApproved"
-	reasonNodeNotInitialized     = "NodeNotInitialized"
+	reasonNodeUninitialized      = "NodeUninitialized"
 
 	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 )
@@ -25,8 +26,9 @@ func (snap *Snapshot) explainJoining(r *MachineReport, m *inventory.Machine) {
 	}
 	for _, node := range snap.nodeList.Items {
 		if node.Name == m.Name && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint }) {
-			r.waitFor(reasonNodeNotInitialized, fmt.Sprintf(
-				"the cloud controller to initialize Node %s; if this lasts, check its pods and credentials in openshift-cloud-controller-manager", node.Name))
+			r.waitFor(reasonNodeUninitialized, fmt.Sprintf(
+				"the cloud controller to initialize Node %s; if this lasts, check its log, and that openshift-cloud-controller-manager has the Secret %s",
+				node.Name, names.DefaultCredentialsSecret))
 			return
 		}
 	}

@@ -52,7 +52,7 @@ func newReport(kind, name string, desired int32, withLabels map[string]string) S
 func (snap *Snapshot) Reports() []SetReport {
 	var out, pools []SetReport
 	for _, s := range slices.Concat(snap.Fleet.Movable(), snap.Fleet.WithoutObject()) {
-		if s.IsPool() {
+		if s.Standalone() {
 			pools = append(pools, snap.poolReport(s))
 		} else {
 			out = append(out, snap.subjectReport(s))

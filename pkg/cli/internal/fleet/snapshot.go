@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,9 +65,12 @@ func (snap *Snapshot) readCauses(ctx context.Context, c client.Client) error {
 		}
 		return err == nil, nil
 	}
-	var clustersErr error
+	var clustersErr, eventsErr error
 	snap.clustersKnown, clustersErr = readIfAllowed("Clusters", &snap.clusters, inNamespace)
-	_, eventsErr := readIfAllowed("events", &snap.refusedCertificates, inNamespace, client.MatchingFields{"reason": reasonCertificateNotApproved})
+	// The API server keeps no cache of events, so they are read only when they can explain something.
+	if slices.ContainsFunc(snap.capiMachines.Items, func(m clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() }) {
+		_, eventsErr = readIfAllowed("events", &snap.refusedCertificates, inNamespace, client.MatchingFields{"reason": reasonCertificateNotApproved})
+	}
 	_, deploymentsErr := readIfAllowed("MachineDeployments in all namespaces", &snap.allDeployments)
 	return cmp.Or(clustersErr, eventsErr, deploymentsErr)
 }

@@ -102,7 +102,7 @@ func (s *Subject) Condition(name string) metav1.Condition {
 func (s *Subject) Observed() bool {
 	return s.Handover != nil && len(s.Handover.Status.Conditions) > 0 &&
 		s.Handover.Status.ObservedGeneration >= s.Handover.Generation &&
-		(s.Object == nil || s.Handover.Status.SubjectGeneration >= s.Object.GetGeneration())
+		(s.Object == nil || s.Standalone() || s.Handover.Status.SubjectGeneration >= s.Object.GetGeneration())
 }
 
 // Size counts the machines, which for a pool have no twins.
@@ -115,7 +115,7 @@ func (s *Subject) Size() int {
 
 // replicas is how many machines the subject asks for.
 func (s *Subject) replicas() int32 {
-	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok {
+	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok && !s.Standalone() {
 		return ptr.Deref(set.Spec.Replicas, 1)
 	}
 	if s.Deployment != nil {
@@ -141,7 +141,7 @@ func (s *Subject) IsWindows() bool {
 	if set, ok := s.Object.(*mapiv1beta1.MachineSet); ok {
 		labels = set.Spec.Template.Labels
 	}
-	return labels[names.MAPIOSLabel] == "Windows"
+	return strings.EqualFold(labels[names.MAPIOSLabel], "Windows")
 }
 
 func (s *Subject) askedByField() bool {
