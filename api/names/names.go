@@ -52,7 +52,7 @@ const (
 
 // Marks that the bridge leaves.
 const (
-	// HandoverLabel is on each Cluster API object that stands for one of the Machine
+	// HandoverLabel is on each Cluster API object that is a pool's or stands for one of the Machine
 	// API's, and on a twin that has no set. Its value is the name of the Handover.
 	HandoverLabel = "capibridge.openshift.io/handover"
 	// Finalizer is on each Machine API Machine that Cluster API controls, and
@@ -83,6 +83,11 @@ const (
 	// ReleasedSetAnnotation, in a MachineDeployment's template, is the UID of
 	// the one Cluster API MachineSet that may create its Machines.
 	ReleasedSetAnnotation = "capibridge.openshift.io/released-set"
+	// CreatedAnnotation, on a Cluster API Machine that was built for an existing machine, is when that machine was made.
+	CreatedAnnotation = "capibridge.openshift.io/created"
+	// PoolSettingsAnnotation, on the MachineSet of an attached pool, records the Node labels,
+	// annotations, taints and hooks that its template has from the MachineDeployment's.
+	PoolSettingsAnnotation = "capibridge.openshift.io/pool-settings"
 	// HealthCheckLabel is on each Cluster API MachineHealthCheck that was
 	// translated from the Machine API's.
 	HealthCheckLabel = "capibridge.openshift.io/health-check"

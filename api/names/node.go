@@ -9,7 +9,7 @@ import (
 )
 
 // Annotations on a Cluster API Machine, or in its template, for what core will
-// not pass to a Node. The operator adds them to the Node and never removes any.
+// not pass to a Node. The operator adds them to the Node, and removes those that leave the annotation.
 const (
 	// NodeLabelsAnnotation holds a JSON object of labels.
 	NodeLabelsAnnotation = "capibridge.openshift.io/node-labels"

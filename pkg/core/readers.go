@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/index"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,11 +49,14 @@ type vmClaim struct {
 	hasFinalizer bool
 	// exists is false if the Machine has no NutanixMachine of its own.
 	exists bool
+	// ready is the provider's last word, or nil.
+	ready *metav1.Condition
 }
 
 func claimOfNutanixMachine(infra *unstructured.Unstructured) vmClaim {
 	specID, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID")
 	c := vmClaim{exists: true, specID: specID, hasFinalizer: slices.Contains(infra.GetFinalizers(), infrav1.NutanixMachineFinalizer)}
+	c.ready, _ = conditions.UnstructuredGet(infra, infrav1.ReadyCondition) // With no conditions it has said nothing.
 	if uuid, _, _ := unstructured.NestedString(infra.Object, "status", "vmUUID"); uuid != "" {
 		if c.confirmedID = infrav1.ProviderIDPrefix + uuid; strings.EqualFold(c.confirmedID, specID) {
 			c.confirmedID = specID

@@ -109,7 +109,7 @@ func (c *setClient) machinesOf(ctx context.Context, set *clusterv1.MachineSet) (
 	if deleting(now) {
 		return slices.DeleteFunc(members, func(m clusterv1.Machine) bool { return !cascadesTo(now, &m) }), nil
 	}
-	return members, c.deleteSurplus(ctx, members, unrequestedSurplus(now, members, history.maxReplicas))
+	return members, c.scaleDown(ctx, now, members, unrequestedSurplus(now, members, history.maxReplicas))
 }
 
 // selectorOf is a set's selector, with the values that core gives its Machines for

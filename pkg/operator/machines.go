@@ -84,7 +84,9 @@ func (m *machines) Run(machineAPI bool) error {
 		return nil
 	}
 	m.halt()
-	mgr, err := newMachineManager(m.config, m.scheme, machineAPI, migration.Options{Ready: m.gate.Ready, Clock: clock.RealClock{}, RestoreGrace: migration.DefaultRestoreGrace})
+	mgr, err := newMachineManager(m.config, m.scheme, migration.Options{
+		Ready: m.gate.Ready, Clock: clock.RealClock{}, RestoreGrace: migration.DefaultRestoreGrace, MachineAPI: machineAPI,
+	})
 	if err != nil {
 		return err
 	}
@@ -109,8 +111,8 @@ func (m *machines) Run(machineAPI bool) error {
 // ends. It installs nothing, elects no leader, and takes Cluster API core and the
 // provider to be ready. It gives a restore only a moment. It is for the integration tests, and is no promised API.
 func RunMachineControllers(ctx context.Context, config *rest.Config, scheme *runtime.Scheme) error {
-	mgr, err := newMachineManager(config, scheme, true, migration.Options{
-		Ready: func(context.Context) error { return nil }, Clock: clock.RealClock{}, RestoreGrace: 2 * time.Second,
+	mgr, err := newMachineManager(config, scheme, migration.Options{
+		Ready: func(context.Context) error { return nil }, Clock: clock.RealClock{}, RestoreGrace: 2 * time.Second, MachineAPI: true,
 	})
 	if err != nil {
 		return err
@@ -119,7 +121,7 @@ func RunMachineControllers(ctx context.Context, config *rest.Config, scheme *run
 }
 
 // newMachineManager sets the controllers up.
-func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineAPI bool, bridge migration.Options) (ctrl.Manager, error) {
+func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, bridge migration.Options) (ctrl.Manager, error) {
 	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
 		Scheme:  scheme,
 		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{names.MachineNamespace: {}}, DefaultTransform: trim},
@@ -131,9 +133,9 @@ func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, machineA
 	if err != nil {
 		return nil, err
 	}
-	errs := []error{cluster.Setup(mgr), pools.Setup(mgr), approver.Setup(mgr), node.Setup(mgr), metrics.Setup(mgr)}
-	if machineAPI {
-		errs = append(errs, migration.Setup(mgr, bridge), healthcheck.Setup(mgr))
+	errs := []error{cluster.Setup(mgr), pools.Setup(mgr), approver.Setup(mgr), node.Setup(mgr), metrics.Setup(mgr), migration.Setup(mgr, bridge)}
+	if bridge.MachineAPI {
+		errs = append(errs, healthcheck.Setup(mgr))
 	}
 	return mgr, errors.Join(errs...)
 }

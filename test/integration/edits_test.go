@@ -99,7 +99,7 @@ func leftoverDetach(t *testing.T, c *cluster) {
 	s.must(is("the request", s.mapiSet().Annotations[names.DetachAnnotation], ""))
 	askToDetach()
 	s.ask(toCAPI)
-	blocked("would detach it for good")
+	blocked("would detach it as soon as")
 }
 
 func aSetNamedAsAnothersShortenedName(t *testing.T, c *cluster) {

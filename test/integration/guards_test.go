@@ -59,6 +59,13 @@ func dangerousWrites(t *testing.T, c *cluster) {
 	s.refused("oc scale machinedeployment", scaling(capiSet))
 	s.refused("oc scale machinedeployment", patching(capiSet, `{"spec":{"replicas":0}}`))
 	s.refused("its MachineDeployment", deleting(capiSet))
+	s.refused("oc edit machineset", patching(capiSet, `{"spec":{"deletion":{"order":"Oldest"}}}`))
+	clone := get[clusterv1.MachineSet](s, s.name)
+	clone.Name, clone.ResourceVersion, clone.Spec.Template.Labels[names.HandoverLabel] = "cloned", "", "cloned"
+	s.refused("is a copy", func() error {
+		return c.client.Create(background, clone, client.DryRunAll, client.FieldOwner("kubectl-create"))
+	})
+	s.refused("control-plane Machines stay", patching(s.mapiSet(), `{"spec":{"template":{"metadata":{"labels":{"`+names.MAPIRoleLabel+`":"master"}}}}}`))
 	s.refused("delete its Machine", deleting(&infrav1.NutanixMachine{ObjectMeta: machine}))
 	s.refused("oc capi rollback", patching(&mapiv1beta1.Machine{ObjectMeta: machine}, `{"metadata":{"labels":{"`+names.MAPIMachineSetLabel+`":null}}}`))
 	s.refused("oc capi rollback", deleting(s.handover()))

@@ -140,7 +140,7 @@ spec: {policyName: keep-paused, validationActions: [Deny]}
 	})
 }
 
-// A create that is under way outlives the fence, so the handover waits for it, and can be called off.
+// A create that is under way would outlive the fence, so the handover waits for it, and can be called off.
 func cancelWhileAVMIsBeingMade(t *testing.T, c *cluster) {
 	s := newSet(t, c, "cancel", 1)
 	first := s.workers(1)[0]
@@ -162,7 +162,8 @@ func cancelWhileAVMIsBeingMade(t *testing.T, c *cluster) {
 	})
 	s.ask(toCAPI)
 	s.eventually("the handover waits, naming the Machine", func() error {
-		if h := s.handover(); h.Spec.Phase != bridgev1.PhaseFencing || !strings.Contains(fmt.Sprint(h.Status.Conditions), "WaitingForMachines Machine "+second) {
+		if h := s.handover(); h.Spec.Target != toCAPI || h.Spec.Phase.Fenced() || reason(h, bridgev1.ProgressingCondition) != bridgev1.ChecksPendingReason ||
+			!strings.Contains(fmt.Sprint(h.Status.Conditions), "Machine "+second) {
 			return fmt.Errorf("%s: %v", h.Spec.Phase, h.Status.Conditions)
 		}
 		return nil

@@ -6,6 +6,7 @@ import (
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -111,8 +112,9 @@ func restoreOverADetachedSet(t *testing.T, c *cluster) {
 	s.untouchedBy(func() {
 		from := s.export(s.name, twins, mapiSets)
 		s.edit(func(ms *mapiv1beta1.MachineSet) { ms.Annotations[names.DetachAnnotation] = "true" })
-		s.eventually("the set is detached", func() error { return s.gone(&bridgev1.Handover{ObjectMeta: named(s.name)}) })
-		onlyTheMachineAPI(s, from)
+		s.isPool()
+		s.restore(from, twins, mapiSets)
+		s.reports(false, bridgev1.SynchronizedCondition, metav1.ConditionTrue, "")
 		s.waitFor(toCAPI)
 		s.moveTo(toMAPI)
 		s.workers(1)

@@ -276,6 +276,13 @@ func (s set) ask(target bridgev1.Authority) {
 	s.edit(func(ms *mapiv1beta1.MachineSet) { request(&ms.ObjectMeta, &ms.Spec.AuthoritativeAPI, target) })
 }
 
+func (s set) askByAnnotation(target bridgev1.Authority) {
+	s.t.Helper()
+	s.edit(func(ms *mapiv1beta1.MachineSet) {
+		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, names.AuthoritativeAPIAnnotation, string(target))
+	})
+}
+
 // request asks for an API: by the field where the cluster has it, else by the annotation.
 func request(object *metav1.ObjectMeta, field *mapiv1beta1.MachineAuthority, target bridgev1.Authority) {
 	if *field != "" {

@@ -17,7 +17,7 @@ type story struct {
 }
 
 // reach says where a story is told. make test-quick has two minutes, so it passes -short, and leaves the rest to make test.
-type reach struct{ techPreview, short bool }
+type reach struct{ techPreview, notDefault, short bool }
 
 // TechPreview differs only in having authoritativeAPI, so a story that does not turn on that field is told once.
 var (
@@ -25,6 +25,7 @@ var (
 	onBoth              = reach{short: true, techPreview: true}
 	inLongRunOnly       = reach{}
 	onBothInLongRunOnly = reach{techPreview: true}
+	onTechPreview       = reach{techPreview: true, notDefault: true}
 )
 
 // together are stories that keep to their own sets, so they run at once.
@@ -49,6 +50,15 @@ var together = []story{
 	{"ScaledAndPutBack", scaledAndPutBack, onDefault},
 	{"TemplateEdits", templateEdits, onDefault},
 	{"LeftoverDetach", leftoverDetach, onDefault},
+	{"APoolsDayTwo", aPoolsDayTwo, onDefault},
+	{"AttachAndRollBack", attachAndRollBack, onBoth},
+	{"APoolBornWithAMachineSet", aPoolBornWithAMachineSet, onBothInLongRunOnly},
+	{"AMachineSetOfAPoolsName", aMachineSetOfAPoolsName, onBothInLongRunOnly},
+	{"APoolChangesItsStrategy", aPoolChangesItsStrategy, inLongRunOnly},
+	{"ARestoredPool", aRestoredPool, inLongRunOnly},
+	{"BadRequests", badRequests, onBoth},
+	{"AMigrationWaitsForAHeldDeletion", aMigrationWaitsForAHeldDeletion, inLongRunOnly},
+	{"RollBackByFieldBeforeARestoreIsSeen", rollBackByFieldBeforeARestoreIsSeen, onTechPreview},
 	{"ASetNamedAsAnothersShortenedName", aSetNamedAsAnothersShortenedName, onDefault},
 }
 
@@ -72,7 +82,8 @@ func TestBridge(t *testing.T) {
 
 func tellAll(t *testing.T, c *cluster) {
 	tell := func(s story) {
-		if (s.on.techPreview || c.featureSet == configv1.Default) && (s.on.short || !testing.Short()) {
+		isDefault := c.featureSet == configv1.Default
+		if (isDefault && !s.on.notDefault || !isDefault && s.on.techPreview) && (s.on.short || !testing.Short()) {
 			t.Run(s.name, func(t *testing.T) { s.tell(t, c) })
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -36,6 +37,12 @@ func RequestOn(object metav1.Object) Request {
 		request.Field = bridgev1.Authority(object.Spec.AuthoritativeAPI)
 	}
 	return request
+}
+
+// KeepsOneSet says whether a MachineDeployment has the Machine API's meaning, which the bridge keeps for it. Any other has upstream's.
+func KeepsOneSet(deployment *clusterv1.MachineDeployment) bool {
+	return deployment.Spec.Rollout.Strategy.Type == clusterv1.OnDeleteMachineDeploymentStrategyType &&
+		deployment.Spec.Template.Spec.InfrastructureRef.Kind == "NutanixMachineTemplate"
 }
 
 // SetRefusal says why a MachineSet may not move, or returns "".

@@ -27,7 +27,7 @@ type Evidence struct {
 	// MAPISet and Deployment are the subject's own, or nil.
 	MAPISet    *mapiv1beta1.MachineSet
 	Deployment *clusterv1.MachineDeployment
-	// NoHandover is true of a pool or a detached subject, whose objects have only core's labels.
+	// NoHandover is true of a subject with no twins, whose objects may have only core's labels.
 	NoHandover bool
 
 	Twins    []mapiv1beta1.Machine
@@ -77,15 +77,27 @@ func Of(subject bridgev1.Subject, e *Evidence) Inventory {
 				member.CAPI, member.Infra = nil, nil
 			}
 		}
-		if member.Twin != nil || member.CAPI != nil || !marks.Deleting(member.Infra) && member.MayHaveVM() {
+		if member.Twin != nil || member.CAPI != nil || member.MayHaveVM() {
 			out.Machines = append(out.Machines, &member)
 		}
 	}
+	out.Machines = slices.DeleteFunc(out.Machines, func(m *Machine) bool { return onlyDeletingInfra(m) && !runsOn(m, e) })
 	slices.SortFunc(out.Machines, oldestFirst)
 	markCopies(out.Machines, e)
 	linkNodes(out.Machines, e.Nodes)
 	out.Lost = lost(members, all, e.Nodes)
 	return out
+}
+
+func onlyDeletingInfra(m *Machine) bool {
+	return m.Twin == nil && m.CAPI == nil && marks.Deleting(m.Infra)
+}
+
+// runsOn says whether a pool's machine has lost its Machine before any drain began. In a set, the twin would be there to say so.
+func runsOn(m *Machine, e *Evidence) bool {
+	return e.NoHandover && slices.ContainsFunc(e.Nodes, func(node corev1.Node) bool {
+		return m.ProviderID() != "" && VMKey(node.Spec.ProviderID) == VMKey(m.ProviderID()) && !node.Spec.Unschedulable && !marks.Deleting(&node)
+	})
 }
 
 // byName groups every object by the Cluster API name of its machine.

@@ -102,10 +102,15 @@ func (m *Machine) MayHaveVM() bool {
 	return m.ProviderID() != "" || m.Infra != nil && marks.Has(m.Infra, infrav1.CreateIntentAnnotation)
 }
 
-// Created is when the machine was first made, by either API. A restore resets it.
+// Created is when the machine was first made, by either API. A restore can reset it.
 func (m *Machine) Created() time.Time {
+	if m.CAPI != nil {
+		if recorded, err := time.Parse(time.RFC3339, m.CAPI.Annotations[names.CreatedAnnotation]); err == nil {
+			return recorded
+		}
+	}
 	switch {
-	case m.Twin != nil:
+	case m.Twin != nil && (m.CAPI == nil || m.Twin.CreationTimestamp.Before(&m.CAPI.CreationTimestamp)):
 		return m.Twin.CreationTimestamp.Time
 	case m.CAPI != nil:
 		return m.CAPI.CreationTimestamp.Time
@@ -118,7 +123,17 @@ func (m *Machine) Created() time.Time {
 
 // TwinMarkedForDeletion says whether an admin has asked on the twin for this machine to go first.
 func (m *Machine) TwinMarkedForDeletion() bool {
-	return m.Twin != nil && cmp.Or(m.Twin.Annotations[names.MAPIDeleteAnnotation], m.Twin.Annotations[names.MAPILegacyDeleteAnnotation]) != ""
+	return m.Twin != nil && HasMAPIDeleteMark(m.Twin)
+}
+
+// MarkedForDeletion says whether an admin has asked that on either object, in either API's words.
+func (m *Machine) MarkedForDeletion() bool {
+	return m.TwinMarkedForDeletion() || m.CAPI != nil && (HasMAPIDeleteMark(m.CAPI) || marks.ByAdmin(m.CAPI, clusterv1.DeleteMachineAnnotation))
+}
+
+// HasMAPIDeleteMark says whether an object has the annotation by which the Machine API takes a machine first.
+func HasMAPIDeleteMark(o metav1.Object) bool {
+	return cmp.Or(o.GetAnnotations()[names.MAPIDeleteAnnotation], o.GetAnnotations()[names.MAPILegacyDeleteAnnotation]) != ""
 }
 
 // Readiness is the provider's last word on the machine. It is empty if there is none.

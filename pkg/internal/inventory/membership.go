@@ -1,8 +1,6 @@
 package inventory
 
 import (
-	"cmp"
-
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,14 +45,17 @@ func (s setMembership) labelled(given map[string]string) bool {
 	if given[names.HandoverLabel] == s.handoverName {
 		return deployment == "" || deployment == s.capiName
 	}
-	return s.NoHandover && cmp.Or(deployment, given[clusterv1.MachineSetNameLabel]) == s.capiName
+	return s.NoHandover && deployment == s.capiName || s.bareSet() && deployment == "" && given[clusterv1.MachineSetNameLabel] == s.capiName
 }
+
+// bareSet says whether the subject is a Cluster API MachineSet that has no MachineDeployment.
+func (s setMembership) bareSet() bool { return s.NoHandover && s.Deployment == nil }
 
 func (s setMembership) hasSet(set *clusterv1.MachineSet) bool {
 	if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
 		return owner.Name == s.capiName && (s.Deployment != nil || s.labelled(set.Labels))
 	}
-	return s.labelled(set.Labels) || s.labelled(set.Spec.Template.Labels) || s.NoHandover && set.Name == s.capiName
+	return s.labelled(set.Labels) || s.labelled(set.Spec.Template.Labels) || s.bareSet() && set.Name == s.capiName
 }
 
 func (s setMembership) hasTwin(twin *mapiv1beta1.Machine) bool {

@@ -18,7 +18,7 @@ func (p Platform) Overrides(name string) bool {
 
 // MigratedDomain returns the failure domain of a migrated set's new machines. It is empty for a pool.
 func MigratedDomain(set *clusterv1.MachineSet) string {
-	if set.Labels[names.HandoverLabel] == "" {
+	if set.Annotations[names.SyncedTemplateAnnotation] == "" {
 		return ""
 	}
 	return set.Spec.Template.Spec.FailureDomain

@@ -60,6 +60,9 @@ func Resolve(infra *configv1.Infrastructure, config *bridgev1.CAPIBridge) Platfo
 	return p
 }
 
+// RunsMachineAPI says whether OpenShift runs the Machine API's controllers, where it has that API's kinds.
+func (p Platform) RunsMachineAPI() bool { return p.Type == configv1.NutanixPlatformType }
+
 // Name is the cluster's infrastructure name, which its Cluster API Cluster shares.
 func (p Platform) Name() string { return p.Infrastructure.Status.InfrastructureName }
 

@@ -1,6 +1,6 @@
 // Package migration is the bridge. It keeps each Nutanix MachineSet of the Machine
 // API, and each Machine that has no set, in step with its Cluster API objects, and
-// hands it over from one API to the other.
+// hands it over from one API to the other. It runs each pool as a set with no MachineSet.
 //
 // A pass reads a snapshot, decides in package decide, and then writes. phases.go
 // lists the steps of each phase.
@@ -49,6 +49,8 @@ type Options struct {
 	Ready        func(context.Context) error
 	Clock        clock.PassiveClock
 	RestoreGrace time.Duration
+	// MachineAPI is false on a cluster that lacks the Machine API's kinds, and so has only pools.
+	MachineAPI bool
 }
 
 type reconciler struct {
@@ -62,18 +64,18 @@ type reconciler struct {
 func Setup(mgr ctrl.Manager, options Options) error {
 	r := &reconciler{
 		client: mgr.GetClient(),
-		reader: &snapshot.Reader{Cache: mgr.GetClient(), API: mgr.GetAPIReader(), Clock: options.Clock, RestoreGrace: options.RestoreGrace},
+		reader: &snapshot.Reader{Cache: mgr.GetClient(), API: mgr.GetAPIReader(), Clock: options.Clock, RestoreGrace: options.RestoreGrace, MachineAPI: options.MachineAPI},
 		events: mgr.GetEventRecorder("capibridge"),
 		ready:  options.Ready,
 	}
-	if err := snapshot.AddIndexes(context.Background(), mgr.GetFieldIndexer()); err != nil {
+	if err := snapshot.AddIndexes(context.Background(), mgr.GetFieldIndexer(), options.MachineAPI); err != nil {
 		return err
 	}
 	b := ctrl.NewControllerManagedBy(mgr).Named("bridge").WithOptions(controller.Options{
 		MaxConcurrentReconciles: workers,
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second),
 	})
-	for _, kind := range watched() {
+	for _, kind := range watched(options.MachineAPI) {
 		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(r.requestsFor))
 	}
 	return b.Complete(r)
@@ -113,6 +115,8 @@ func (r *reconciler) read(ctx context.Context, id bridgev1.Subject, live bool) (
 	// Events get a copy, because they are recorded while the object is being written.
 	if o := read.Subject().Object(); o != nil {
 		w.Regarding = o.DeepCopyObject().(client.Object)
+	} else if read.Standalone && read.Deployment != nil {
+		w.Regarding = read.Deployment.DeepCopy()
 	} else {
 		w.Regarding = read.Handover.DeepCopy()
 	}
@@ -154,7 +158,7 @@ func finish(ctx context.Context, s *scope.Scope, result error) (time.Duration, e
 		return 0, result
 	case len(s.Problems) > 0 || preflight.Verdict(s.Checks) != metav1.ConditionTrue:
 		return outcome.Retry, nil
-	case s.Phase() == bridgev1.PhaseMachineAPI || len(s.Lost) > 0 || s.Handover.Spec.Restored && s.MAPISet != nil:
+	case s.Phase() == bridgev1.PhaseMachineAPI || len(s.Lost) > 0 || s.Handover.Spec.Restored && (s.MAPISet != nil || s.Standalone):
 		return recheck, nil
 	default:
 		return 0, nil
@@ -163,6 +167,9 @@ func finish(ctx context.Context, s *scope.Scope, result error) (time.Duration, e
 
 // reportClash tells a MachineSet that can have no Handover why.
 func (r *reconciler) reportClash(ctx context.Context, id bridgev1.Subject, clash error) error {
+	if !r.reader.MachineAPI {
+		return clash
+	}
 	set, err := snapshot.Find[mapiv1beta1.MachineSet](ctx, r.client, id.Name)
 	if set == nil || id.Kind != bridgev1.SubjectMachineSet {
 		return err

@@ -26,13 +26,14 @@ type kind struct {
 }
 
 var kinds = map[string]kind{
+	// A pool is a set with no MachineSet, and each step does without that.
 	bridgev1.SubjectMachineSet: {
 		whileMissing: authority.AwaitMAPISet,
 		phases: map[bridgev1.Phase][]scope.Step{
 			bridgev1.PhaseMachineAPI: {authority.ResumeUnasked, machinesync.ClearMarks, setsync.Preview, preflight.Run, preflight.Admit},
 			bridgev1.PhaseFencing:    {machinesync.SyncAll, authority.ProveFence, authority.StopMAPISet, authority.SettleMachineAPI},
 			bridgev1.PhaseAdopting: {
-				machinesync.SyncAll, setsync.EnsureDeployment, authority.StopClusterAPI, authority.BuildSet,
+				authority.AttachFirst, machinesync.SyncAll, setsync.EnsureDeployment, authority.StopClusterAPI, authority.BuildSet,
 				authority.AdoptMachines, authority.DiscardOtherSets, authority.Verify,
 			},
 			bridgev1.PhaseReleasing: {
@@ -41,15 +42,17 @@ var kinds = map[string]kind{
 			},
 			bridgev1.PhaseClusterAPI: {
 				machinesync.SyncAll, authority.Repair, protocol.SetSubject(protocol.ClusterAPI),
-				setsync.SyncTemplate, setsync.SyncReplicas, setsync.Prune, authority.StartDetach,
+				setsync.FollowNodeSettings, setsync.SyncTemplate, setsync.SyncReplicas, setsync.Prune, authority.StartDetach, authority.Attach,
 			},
 			bridgev1.PhasePausing: {
 				machinesync.SyncAll, authority.WithdrawDetach, authority.StopClusterAPI, setsync.SyncReplicas,
 				protocol.SetSubject(protocol.Migrating), authority.SettleClusterAPI,
 			},
 			bridgev1.PhaseReturning: {machinesync.SyncAll, authority.ReturnMachines, authority.DiscardSets(cause.OnMachineAPI), setsync.SyncReplicas},
-			bridgev1.PhaseUnfencing: {authority.ProveNoFence, setsync.SyncReplicas, authority.ResetTemplateAuthority, protocol.SetSubject(protocol.MachineAPI)},
-			bridgev1.PhaseDetaching: {authority.MakeSetStandalone, authority.RemoveMachineAPIObjects, authority.RemoveMarks},
+			bridgev1.PhaseUnfencing: {
+				authority.ProveNoFence, setsync.SyncReplicas, setsync.ForgetPool, authority.ResetTemplateAuthority, protocol.SetSubject(protocol.MachineAPI),
+			},
+			bridgev1.PhaseDetaching: {authority.MakeSetStandalone, authority.RemoveMachineAPIObjects, authority.BecomePool},
 		},
 	},
 	bridgev1.SubjectMachine: {
@@ -80,6 +83,12 @@ func steps(s *snapshot.Snapshot) []scope.Step {
 		return []scope.Step{machinesync.SyncAll, authority.TearDown}
 	case decide.AwaitSubject:
 		return []scope.Step{machinesync.SyncAll, k.whileMissing}
+	case decide.FollowSetDeletion:
+		return []scope.Step{machinesync.SyncAll, authority.FollowSetDeletion}
+	case decide.StandAside:
+		return []scope.Step{authority.StandAside}
+	case decide.LeaveToCore:
+		return []scope.Step{authority.LeaveToCore}
 	default:
 		return slices.Concat([]scope.Step{authority.RecordRequest}, k.phases[s.Phase()], []scope.Step{advance})
 	}

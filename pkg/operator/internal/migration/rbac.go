@@ -17,8 +17,7 @@ func NamespaceRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		rule(own, []string{"handovers"}, manage...),
 		rule(own, []string{"handovers/status"}, "patch"),
-		rule(mapi, []string{"machines"}, manage...),
-		rule(mapi, []string{"machinesets"}, "get", "list", "watch", "patch", "delete"),
+		rule(mapi, []string{"machines", "machinesets"}, manage...),
 		rule(mapi, []string{"machinehealthchecks"}, "get", "list", "watch"),
 		rule(mapi, []string{"machines/status", "machinesets/status"}, "patch"),
 		rule(capi, []string{"clusters"}, "get", "list", "watch"),
@@ -36,11 +35,11 @@ func NamespaceRules() []rbacv1.PolicyRule {
 func ClusterRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		rule("config.openshift.io", []string{"infrastructures"}, "get", "list", "watch"),
-		rule("", []string{"nodes"}, "get", "list", "watch"),
+		rule("", []string{"nodes"}, "get", "list", "watch", "patch"),
 		rule("apiextensions.k8s.io", []string{"customresourcedefinitions"}, "list"),
 		deletion.NamespaceRule(),
 		// Whoever creates an admission policy must be able to read its parameters.
 		rule("capibridge.openshift.io", []string{"handovers"}, "get"),
-		rule("cluster.x-k8s.io", []string{"machines"}, "get"),
+		rule("cluster.x-k8s.io", []string{"machines", "machinedeployments"}, "get"),
 	}
 }

@@ -19,13 +19,16 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
-func watched() []client.Object {
-	return []client.Object{
+func watched(machineAPI bool) []client.Object {
+	kinds := []client.Object{
 		&bridgev1.Handover{}, &configv1.Infrastructure{},
-		&mapiv1beta1.MachineSet{}, &mapiv1beta1.Machine{}, &mapiv1beta1.MachineHealthCheck{},
 		&clusterv1.MachineDeployment{}, &clusterv1.MachineSet{}, &clusterv1.Machine{},
 		&infrav1.NutanixMachineTemplate{}, &infrav1.NutanixMachine{}, &infrav1.NutanixPreflight{},
 	}
+	if machineAPI {
+		kinds = append(kinds, &mapiv1beta1.MachineSet{}, &mapiv1beta1.Machine{}, &mapiv1beta1.MachineHealthCheck{})
+	}
+	return kinds
 }
 
 // A request is named after its subject, which exists before its Handover does.
@@ -50,6 +53,9 @@ func (r *reconciler) requestsFor(ctx context.Context, o client.Object) []reconci
 		return r.everySubject(ctx)
 	}
 	var requests []reconcile.Request
+	if _, template := o.(*infrav1.NutanixMachineTemplate); template {
+		requests = r.usersOf(ctx, o.GetName())
+	}
 	for _, name := range snapshot.Claims(o) {
 		// If the read fails, the Handover's own arrival in the cache brings a request.
 		if h, _ := snapshot.Find[bridgev1.Handover](ctx, r.client, name); h != nil {
@@ -57,6 +63,20 @@ func (r *reconciler) requestsFor(ctx context.Context, o client.Object) []reconci
 		} else if _, deployment := o.(*clusterv1.MachineDeployment); deployment || name == o.GetLabels()[clusterv1.MachineDeploymentNameLabel] {
 			// It may have been restored before its Handover, or without it.
 			requests = append(requests, requestFor(bridgev1.SubjectMachineSet, name))
+		}
+	}
+	return requests
+}
+
+// usersOf returns the subjects whose MachineDeployment names a template, which may be an admin's own.
+func (r *reconciler) usersOf(ctx context.Context, template string) (requests []reconcile.Request) {
+	var deployments clusterv1.MachineDeploymentList
+	if err := r.client.List(ctx, &deployments, snapshot.InNamespace, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Listing MachineDeployments")
+	}
+	for i := range deployments.Items {
+		if d := &deployments.Items[i]; d.Spec.Template.Spec.InfrastructureRef.Name == template {
+			requests = append(requests, r.requestsFor(ctx, d)...)
 		}
 	}
 	return requests

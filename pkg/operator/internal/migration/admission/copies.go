@@ -42,6 +42,16 @@ func copyGuards() []policy {
 			message: say("MachineDeployment ", "params.spec.clusterAPIName", " keeps one MachineSet for life: to add machines, scale it"),
 		}},
 	}, {
+		// Velero restores one with no owner, and clusterctl with a real one.
+		name:  "cloned-sets",
+		rules: rules(capiGroup, []string{"machinesets"}, create),
+		when:  "request.?options.?fieldManager.orValue('').startsWith('kubectl') && " + label("object", names.HandoverLabel) + " != ''",
+		refusals: []refusal{{
+			when: ownedBy("object", "MachineDeployment", "true"),
+			message: say("Cluster API MachineSet ", name, " is a copy of one that capibridge keeps, and would make no machine: "+
+				"copy the result of oc get machineset (the singular reaches the Machine API), or make a pool with oc capi generate"),
+		}},
+	}, {
 		// A copy would keep the fence up after a rollback.
 		name:  "one-handover",
 		rules: rules(bridgev1.GroupVersion.Group, []string{"handovers"}, create),

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"slices"
+	"strconv"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -39,7 +40,7 @@ func cascadeGuards() []policy {
 		param: machineParam,
 		when:  target + " in ['" + names.MachineNamespace + "', 'machines." + mapiGroup + "', 'machinesets." + mapiGroup + "']",
 		refusals: []refusal{{
-			when: "request.kind.kind == 'Namespace' || " + label("params", names.HandoverLabel) + " != ''",
+			when: "request.kind.kind == 'Namespace' || " + strconv.Quote(names.MirroredAnnotation) + " in params.metadata.?annotations.orValue({})",
 			message: say("deleting ", target, " would take the objects of running machines with it, such as ", "params.metadata.name",
 				": first delete the MachineDeployments, or run oc capi detach to do without the Machine API's kinds"),
 		}},
@@ -59,7 +60,7 @@ func cascadeGuards() []policy {
 		param: handoverParam,
 		when:  notMoving + " && " + label("oldObject", managedByLabel) + " == '" + managedBy + "'",
 		refusals: []refusal{{
-			when: "params.spec.phase != 'MachineAPI' || params.spec.target != 'MachineAPI'",
+			when: "!" + standalone + " && (params.spec.phase != 'MachineAPI' || params.spec.target != 'MachineAPI')",
 			message: say("", "params.spec.subject.kind", " ", subject, " depends on ", "request.kind.kind", " ", target,
 				", and its machines would go undrained: first run oc capi rollback --all"),
 		}},

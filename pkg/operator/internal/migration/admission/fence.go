@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/capibridge/capibridge/api/names"
 )
@@ -26,10 +27,11 @@ func fences() []policy {
 	return []policy{{
 		// The operator's dry runs count as the Machine API's requests, which
 		// lets it prove the fence without the right to impersonate.
-		name:  "fence",
-		rules: rules(mapiGroup, []string{"machines"}, create, update, remove),
-		param: handoverParam,
-		when:  byMAPI + " || (" + byOperator + " && request.dryRun)",
+		name:   "fence",
+		rules:  rules(mapiGroup, []string{"machines"}, create, update, remove),
+		param:  handoverParam,
+		except: []metav1.LabelSelectorRequirement{{Key: names.MAPIRoleLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"master", "control-plane"}}},
+		when:   byMAPI + " || (" + byOperator + " && request.dryRun)",
 		refusals: []refusal{{
 			when: fenced + " && (request.operation != 'UPDATE' || " + addsFinalizer + ") && " +
 				"(params.spec.subject.kind == 'Machine' ? request.?name.orValue('') == params.spec.subject.name : " +

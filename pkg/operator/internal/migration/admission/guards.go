@@ -14,14 +14,15 @@ const (
 	isDelete = "request.operation == 'DELETE'"
 	isUpdate = "request.operation == 'UPDATE'"
 	// target is the name of the object. request.name is empty when a collection is deleted.
-	target  = "oldObject.metadata.name"
-	subject = "params.spec.subject.name"
-	scaling = isUpdate + " && object.spec.?replicas.orValue(0) != oldObject.spec.?replicas.orValue(0)"
+	target     = "oldObject.metadata.name"
+	standalone = "params.spec.?standalone.orValue(false)"
+	subject    = "params.spec.subject.name"
+	scaling    = isUpdate + " && object.spec.?replicas.orValue(0) != oldObject.spec.?replicas.orValue(0)"
 )
 
 // guards refuse what people might type, and say what to type instead.
 func guards() []policy {
-	return slices.Concat(machineAPIGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards(), copyGuards())
+	return slices.Concat(machineAPIGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards(), copyGuards(), requestGuards(), poolGuards())
 }
 
 // say joins strings and CEL expressions, in turn, into a message.
@@ -43,6 +44,8 @@ func machineAPIGuards() []policy {
 	// A set that was never restored has nothing behind its fence.
 	const guardsNothing = "oldObject.?status.?machines.orValue(1) == 0 && " +
 		"oldObject.?status.?conditions.orValue([]).exists(c, c.reason == '" + bridgev1.MachineSetMissingReason + "')"
+	const empty = "oldObject.spec.?replicas.orValue(1) == 0 && params.spec.phase == 'ClusterAPI' && !params.spec.?restored.orValue(false) && " +
+		"params.?status.?machines.orValue(1) == 0 && params.?status.?subjectGeneration.orValue(0) == oldObject.metadata.generation"
 	labelChanged := func(key string) string { return label("object", key) + " != " + label("oldObject", key) }
 	return []policy{{
 		name:  "handovers",
@@ -58,8 +61,8 @@ func machineAPIGuards() []policy {
 		param: handoverParam,
 		when:  "!(" + byOperator + ")",
 		refusals: []refusal{{
-			when: fenced + " && params.spec.subject.kind == 'MachineSet' && " + target + " == " + subject,
-			message: say("MachineSet ", subject, " is controlled by Cluster API. To delete it and its machines: oc delete machinedeployment ",
+			when: fenced + " && !" + standalone + " && params.spec.subject.kind == 'MachineSet' && " + target + " == " + subject + " && !(" + empty + ")",
+			message: say("MachineSet ", subject, " is controlled by Cluster API. To delete it and its machines: scale it to 0 first, or oc delete machinedeployment ",
 				"params.spec.clusterAPIName", inNamespace+". To keep the machines and drop this object: oc capi detach ", subject),
 		}},
 	}, {
@@ -78,7 +81,7 @@ func machineAPIGuards() []policy {
 }
 
 func deploymentGuards() []policy {
-	const ours = "params.spec.subject.kind == 'MachineSet' && " + target + " == params.spec.clusterAPIName"
+	const ours = "params.spec.subject.kind == 'MachineSet' && " + target + " == params.spec.clusterAPIName && !" + standalone
 	bridged := label("oldObject", names.HandoverLabel) + " != ''"
 	edit := func(paths ...string) string {
 		test := "false"
@@ -87,12 +90,9 @@ func deploymentGuards() []policy {
 		}
 		return isUpdate + " && request.?subResource.orValue('') == '' && " + bridged + " && (" + test + ")"
 	}
-	deployments := rules(capiGroup, []string{"machinedeployments", "machinedeployments/scale"}, update, remove)
-	// Older versions of the API spell these fields otherwise. Naming one has them converted.
-	deployments[0].APIVersions = []string{clusterv1.GroupVersion.Version}
 	return []policy{{
 		name:  "deployments",
-		rules: deployments,
+		rules: deploymentRules([]string{"machinedeployments", "machinedeployments/scale"}, update, remove),
 		param: handoverParam,
 		when:  "!(" + byOperator + ")",
 		refusals: []refusal{{
@@ -107,6 +107,12 @@ func deploymentGuards() []policy {
 		}, {
 			when:    ours + " && " + isDelete + " && " + bridged + " && " + fenced + " && params.spec.phase != 'ClusterAPI'",
 			message: say("MachineSet ", subject, " is being handed over: wait for oc capi status ", subject, " to show that it is done"),
+		}, {
+			// Swapping the MachineDeployment for a MachineSet in Git would otherwise prune every machine.
+			when: target + " == params.spec.clusterAPIName && " + isDelete + " && " + fenced + " && " + annotation("oldObject", names.MachineSetAnnotation) + " != '' && " +
+				"oldObject.spec.?replicas.orValue(1) > 0 && !has(oldObject.metadata.deletionTimestamp) && !(" + byCore + ") && " + notMoving,
+			message: say("deleting MachineDeployment ", target, " deletes its machines, whatever stands in front of it. If you mean that, scale it to 0 first, "+
+				"or remove its annotation "+names.MachineSetAnnotation),
 		}},
 	}, {
 		name:  "owned-sets",
@@ -118,6 +124,10 @@ func deploymentGuards() []policy {
 				clusterv1.MachineDeploymentUniqueLabel + "=') : " + ownedBy("oldObject", "MachineDeployment", "true") + ")",
 			message: say("Cluster API MachineSet ", target, " belongs to a MachineDeployment, which would undo this: use oc scale machinedeployment, "+
 				"or oc scale machineset (the singular reaches the Machine API)"),
+		}, {
+			when: edit("spec"),
+			message: say("Cluster API MachineSet ", target, " follows its MachineDeployment, which would undo this: use oc edit machinedeployment, "+
+				"or oc edit machineset (the singular reaches the Machine API)"),
 		}, {
 			when:    isDelete + " && " + bridged + " && !has(oldObject.metadata.deletionTimestamp)",
 			message: say("deleting Cluster API MachineSet ", target, " would replace all its machines: delete or scale its MachineDeployment"),

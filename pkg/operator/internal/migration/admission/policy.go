@@ -62,6 +62,10 @@ type policy struct {
 	param *admissionv1.ParamKind
 	// labels, if set, are those that an object must have.
 	labels map[string]string
+	// except, if set, passes objects over before the parameters are looked for, which fails for a time after an API server starts.
+	except []metav1.LabelSelectorRequirement
+	// everywhere extends the policy to every namespace. Its parameter must be of a kind that has none.
+	everywhere bool
 	// when limits the requests that the refusals apply to.
 	when     string
 	refusals []refusal
@@ -85,11 +89,14 @@ func (p policy) policy() *admissionv1.ValidatingAdmissionPolicy {
 			MatchConstraints: &admissionv1.MatchResources{
 				ResourceRules:     p.rules,
 				MatchPolicy:       ptr.To(admissionv1.Equivalent),
-				ObjectSelector:    &metav1.LabelSelector{MatchLabels: p.labels},
+				ObjectSelector:    &metav1.LabelSelector{MatchLabels: p.labels, MatchExpressions: p.except},
 				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: names.MachineNamespace}},
 			},
 			MatchConditions: []admissionv1.MatchCondition{{Name: "applies", Expression: p.when}},
 		},
+	}
+	if p.everywhere {
+		out.Spec.MatchConstraints.NamespaceSelector = &metav1.LabelSelector{}
 	}
 	for _, r := range p.refusals {
 		out.Spec.Validations = append(out.Spec.Validations, admissionv1.Validation{
@@ -116,6 +123,9 @@ func (p policy) binding() *admissionv1.ValidatingAdmissionPolicyBinding {
 			Selector:                &metav1.LabelSelector{},
 			ParameterNotFoundAction: ptr.To(admissionv1.AllowAction),
 		}
+	}
+	if p.everywhere {
+		out.Spec.ParamRef.Namespace = ""
 	}
 	return out
 }

@@ -21,8 +21,7 @@ import (
 // AdoptMachines gives every machine a Cluster API Machine in the set, and then the authority.
 func AdoptMachines(ctx context.Context, s *scope.Scope) error {
 	s.Machines = append(s.Machines, decide.Recoverable(s.Snapshot)...)
-	due := decide.DueForAdoption(s.Snapshot)
-	err := scope.WaitForEach(due, func(m *inventory.Machine) (string, error) {
+	return scope.WaitForEach(s.Machines, func(m *inventory.Machine) (string, error) {
 		switch {
 		case m.OnClusterAPI():
 			return mend(ctx, s, m)
@@ -32,10 +31,6 @@ func AdoptMachines(ctx context.Context, s *scope.Scope) error {
 			return takeOver(ctx, s, m)
 		}
 	})
-	if err == nil && len(due) < len(s.Machines) {
-		return outcome.WaitBriefly(outcome.Machines, "adopting the machines in order of age, one a second")
-	}
-	return err
 }
 
 // takeOver moves one machine from the Machine API.
@@ -47,6 +42,9 @@ func takeOver(ctx context.Context, s *scope.Scope, m *inventory.Machine) (obstac
 	staleMachine := m.CAPI != nil && (marks.Deleting(m.CAPI) || m.CAPI.Spec.ProviderID != m.TwinID())
 	if staleMachine || m.Infra != nil && marks.Deleting(m.Infra) {
 		return fmt.Sprintf("Machine %s of an earlier handover is being removed", m.Name), machinesync.Discard(ctx, s, m, cause.OnMachineAPI)
+	}
+	if err := disown(ctx, s, m); err != nil {
+		return "", err
 	}
 	if err := machinesync.Build(ctx, s, m, converted, s.CAPISet()); err != nil {
 		return "", err
@@ -61,6 +59,21 @@ func takeOver(ctx context.Context, s *scope.Scope, m *inventory.Machine) (obstac
 		return "", err
 	}
 	return moveToSet(ctx, s, m)
+}
+
+// disown makes core forget what it gave a Node while the machine was in a pool. That is the twin's now, and core would remove it.
+func disown(ctx context.Context, s *scope.Scope, m *inventory.Machine) error {
+	if m.Node == nil {
+		return nil
+	}
+	node := m.Node.DeepCopy() // It is the cache's own.
+	return s.Patch(ctx, node, func() {
+		for _, key := range []string{clusterv1.LabelsFromMachineAnnotation, clusterv1.AnnotationsFromMachineAnnotation, clusterv1.TaintsFromMachineAnnotation} {
+			if node.Annotations[key] != "" {
+				node.Annotations[key] = ""
+			}
+		}
+	})
 }
 
 // mend makes again what a machine that Cluster API controls has lost.

@@ -3,7 +3,6 @@ package authority
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,54 +12,28 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
-	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/machinesync"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
-	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
-// StartDetach begins a requested detach, which cannot be undone, if it would touch no Node.
+// StartDetach begins a requested detach, if it would touch no Node.
 func StartDetach(ctx context.Context, s *scope.Scope) error {
 	if !decide.DetachAsked(s.Snapshot) {
 		return nil
 	}
-	refusals, pending := decide.DetachObstacles(s.Snapshot)
-	var err error
-	if s.MAPISet != nil {
-		_, err = standaloneSet(s.Snapshot)
-	} else {
-		_, err = standaloneMachine(s.Snapshot)
-	}
-	if err != nil {
-		refusals = slices.Insert(refusals, 0, err.Error())
-	}
-	if wait := cmp.Or(outcome.WaitForEach(bridgev1.BlockedReason, refusals), outcome.WaitForEach(outcome.Machines, pending)); wait != nil {
+	found := decide.ObstaclesToDetach(s.Snapshot)
+	wait := cmp.Or(outcome.WaitForEach(bridgev1.BlockedReason, decide.DetachRefusals(s.Snapshot, found)), outcome.WaitForEach(outcome.Machines, found.Pending))
+	if wait != nil {
 		return wait
 	}
 	return s.Enter(ctx, bridgev1.PhaseDetaching)
-}
-
-// standaloneOptions convert to the form that needs no twin.
-func standaloneOptions(s *snapshot.Snapshot) convert.Options {
-	options := s.Options()
-	options.Form = convert.Standalone
-	return options
-}
-
-func standaloneSet(s *snapshot.Snapshot) (*convert.Set, error) {
-	return convert.MachineSet(s.MAPISet, standaloneOptions(s))
-}
-
-func standaloneMachine(s *snapshot.Snapshot) (*convert.Pair, error) {
-	twin := s.Machines[0].Twin.DeepCopy()
-	marks.Set(twin, names.MAPIExcludeDrainAnnotation, false)
-	return convert.Machine(twin, standaloneOptions(s))
 }
 
 // MakeSetStandalone moves what only the MachineSet held into Cluster API's own fields. Core changes all of these in place.
@@ -68,7 +41,7 @@ func MakeSetStandalone(ctx context.Context, s *scope.Scope) error {
 	if err := s.NeedLive(); err != nil || s.MAPISet == nil || s.Deployment == nil {
 		return err
 	}
-	converted, err := standaloneSet(s.Snapshot)
+	converted, err := decide.StandaloneSet(s.Snapshot)
 	if err != nil {
 		return err
 	}
@@ -78,11 +51,9 @@ func MakeSetStandalone(ctx context.Context, s *scope.Scope) error {
 	to, from := s.Deployment, converted.Deployment
 	return s.Patch(ctx, to, func() {
 		to.Labels, to.Annotations = labels.Merge(to.Labels, from.Labels), labels.Merge(to.Annotations, from.Annotations)
-		template, wanted := &to.Spec.Template, from.Spec.Template
-		template.Labels, template.Annotations = labels.Merge(template.Labels, wanted.Labels), labels.Merge(template.Annotations, wanted.Annotations)
-		if len(wanted.Spec.Taints) > 0 {
-			template.Spec.Taints = wanted.Spec.Taints
-		}
+		// What the MachineDeployment has already may be Git's, and stays as it is.
+		nodesettings.Subtract(&from.Spec.Template, clusterv1.MachineTemplateSpec{Spec: to.Spec.Template.Spec})
+		nodesettings.Merge(&to.Spec.Template, from.Spec.Template)
 	})
 }
 
@@ -95,7 +66,7 @@ func MakeMachineStandalone(ctx context.Context, s *scope.Scope) error {
 	if m.TwinDeleting() || m.CAPI == nil {
 		return nil
 	}
-	converted, err := standaloneMachine(s.Snapshot)
+	converted, err := decide.StandaloneMachine(s.Snapshot)
 	if err != nil {
 		return err
 	}
@@ -117,6 +88,11 @@ func RemoveMachineAPIObjects(ctx context.Context, s *scope.Scope) error {
 		if m.Twin == nil || !m.OnClusterAPI() {
 			return "", nil
 		}
+		if m.CAPI != nil && m.TwinMarkedForDeletion() {
+			if err := s.Patch(ctx, m.CAPI, func() { marks.Annotate(m.CAPI, clusterv1.DeleteMachineAnnotation, "true") }); err != nil {
+				return "", err
+			}
+		}
 		return "", machinesync.RemoveTwin(ctx, s, m, cause.Detached)
 	})
 	if err == nil && (s.MAPISet != nil || s.MAPISetDeleting) {
@@ -126,39 +102,66 @@ func RemoveMachineAPIObjects(ctx context.Context, s *scope.Scope) error {
 	return err
 }
 
-// RemoveMarks takes the bridge's labels and annotations off, owners first so that none comes back, and ends the handover.
-func RemoveMarks(ctx context.Context, s *scope.Scope) error {
-	templates, err := setsync.Templates(ctx, s)
+// BecomePool takes off the marks that only a set with twins has, and keeps the Handover, so that the fence stays up.
+func BecomePool(ctx context.Context, s *scope.Scope) error {
+	if err := unmarkAll(ctx, s, unmarkTwinned); err != nil {
+		return err
+	}
+	err := s.Patch(ctx, s.Handover, func() {
+		spec := &s.Handover.Spec
+		spec.Standalone, spec.Phase, spec.Target, spec.Template, spec.RequestedByField = true, bridgev1.PhaseClusterAPI, bridgev1.AuthorityClusterAPI, "", false
+	})
 	if err != nil {
 		return err
 	}
-	objects := s.CAPIObjects()
-	for i := range templates {
-		objects = append(objects, &templates[i])
+	s.Event(corev1.EventTypeNormal, "Detached", "MachineSet %s is now a pool, on Cluster API alone", s.ID.Name)
+	return outcome.ErrReload
+}
+
+// RemoveMarks ends the handover of a single Machine that has been detached.
+func RemoveMarks(ctx context.Context, s *scope.Scope) error {
+	return endHandover(ctx, s, "it has no twin")
+}
+
+func endHandover(ctx context.Context, s *scope.Scope, because string) error {
+	if err := unmarkAll(ctx, s, unmark); err != nil {
+		return err
 	}
-	for _, o := range objects {
-		if err := s.Patch(ctx, o, func() { unmark(o) }); err != nil {
+	s.Event(corev1.EventTypeNormal, "Detached", "%s is now on Cluster API alone, because %s", s.ID.Name, because)
+	return cmp.Or(s.Delete(ctx, s.Handover, cause.LeftToCore), outcome.ErrReload)
+}
+
+// unmarkAll goes through owners first, so that no mark comes back. The templates become the admin's own.
+func unmarkAll(ctx context.Context, s *scope.Scope, change func(client.Object)) error {
+	for _, o := range s.CAPIObjects() {
+		if err := s.Patch(ctx, o, func() { change(o) }); err != nil {
 			return err
 		}
 	}
-	s.Event(corev1.EventTypeNormal, "Detached", "%s %s is now on Cluster API alone", s.ID.Kind, s.ID.Name)
-	return cmp.Or(s.Delete(ctx, s.Handover, cause.Detached), outcome.ErrReload)
+	templates, err := setsync.Templates(ctx, s)
+	for i := 0; i < len(templates) && err == nil; i++ {
+		err = s.Patch(ctx, &templates[i], func() { unmark(&templates[i]) })
+	}
+	return err
+}
+
+func unmarkTwinned(o client.Object) {
+	for _, key := range []string{names.SyncedReplicasAnnotation, names.PendingReplicasAnnotation, names.SyncedTemplateAnnotation, names.MirroredAnnotation} {
+		delete(o.GetAnnotations(), key)
+	}
+	controllerutil.RemoveFinalizer(o, names.Finalizer)
 }
 
 func unmark(o client.Object) {
+	unmarkTwinned(o)
 	strip := func(labelSet, annotationSet map[string]string) {
 		delete(labelSet, names.HandoverLabel)
-		for _, key := range []string{
-			names.ReleasedSetAnnotation, names.SyncedReplicasAnnotation, names.PendingReplicasAnnotation,
-			names.SyncedTemplateAnnotation, names.MirroredAnnotation, names.TwinAnnotation,
-		} {
-			delete(annotationSet, key)
-		}
+		delete(annotationSet, names.ReleasedSetAnnotation)
+		delete(annotationSet, names.TwinAnnotation)
 	}
 	strip(o.GetLabels(), o.GetAnnotations())
 	marks.Set(o, clusterv1.MachineSkipRemediationAnnotation, false)
 	marks.Set(o, clusterv1.RemediateMachineAnnotation, false)
-	controllerutil.RemoveFinalizer(o, names.Finalizer)
 	switch o := o.(type) {
 	case *clusterv1.MachineDeployment:
 		strip(o.Spec.Template.Labels, o.Spec.Template.Annotations)

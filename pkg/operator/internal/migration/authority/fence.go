@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strings"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,16 +26,12 @@ import (
 
 // fenceIsUp tries, as a dry run, what the fence must deny. The policy treats
 // the operator's dry runs as the Machine API's requests.
-func fenceIsUp(ctx context.Context, s *scope.Scope) (bool, error) {
+func fenceIsUp(ctx context.Context, s *scope.Scope, probe *mapiv1beta1.Machine) (bool, error) {
 	if err := s.NeedLive(); err != nil {
 		return false, err
 	}
-	probe, err := s.Subject().FenceProbe()
-	if err != nil {
-		return false, err
-	}
 	probe.Namespace = names.MachineNamespace
-	err = s.Client.Create(ctx, probe, client.DryRunAll)
+	err := s.Client.Create(ctx, probe, client.DryRunAll)
 	switch {
 	case err == nil, apierrors.IsAlreadyExists(err):
 		return false, nil
@@ -48,17 +45,25 @@ func fenceIsUp(ctx context.Context, s *scope.Scope) (bool, error) {
 	}
 }
 
+func awaitFence(ctx context.Context, s *scope.Scope, probe *mapiv1beta1.Machine) error {
+	up, err := fenceIsUp(ctx, s, probe)
+	if err == nil && !up {
+		return outcome.WaitBriefly(outcome.Fence, "the admission policy capibridge-fence does not stop the Machine API yet")
+	}
+	return err
+}
+
 // ProveFence goes on only when the fence is up, and the machines were read after that was known.
 func ProveFence(ctx context.Context, s *scope.Scope) error {
 	if s.Subject().Object() == nil {
 		return nil // The Machine API has nothing to act for.
 	}
-	up, err := fenceIsUp(ctx, s)
+	probe, err := s.Subject().FenceProbe()
 	if err != nil {
 		return err
 	}
-	if !up {
-		return outcome.WaitBriefly(outcome.Fence, "the admission policy capibridge-fence does not stop the Machine API yet")
+	if err := awaitFence(ctx, s, probe); err != nil {
+		return err
 	}
 	now, err := s.Reader.Read(ctx, s.ID, true)
 	if err != nil {
@@ -70,7 +75,11 @@ func ProveFence(ctx context.Context, s *scope.Scope) error {
 
 // ProveNoFence goes on only when the Machine API can act again.
 func ProveNoFence(ctx context.Context, s *scope.Scope) error {
-	up, err := fenceIsUp(ctx, s)
+	probe, err := s.Subject().FenceProbe()
+	if err != nil {
+		return err
+	}
+	up, err := fenceIsUp(ctx, s, probe)
 	if up {
 		return outcome.WaitBriefly(outcome.Fence, "the admission policy capibridge-fence still stops the Machine API")
 	}

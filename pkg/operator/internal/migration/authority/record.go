@@ -25,12 +25,15 @@ func Open(ctx context.Context, s *scope.Scope) error {
 // NoticeRestore records that the Handover has come from a backup, or raises the fence when a migrated subject's objects have.
 func NoticeRestore(ctx context.Context, s *scope.Scope) error {
 	spec := &s.Handover.Spec
+	newPool := s.Standalone && spec.Phase == bridgev1.PhaseFencing && !decide.LooksRestored(s.Snapshot)
 	switch {
+	case s.Standalone && !spec.Standalone:
+		return cmp.Or(s.Patch(ctx, s.Handover, func() { spec.Standalone = true }), outcome.ErrReload)
 	case spec.Phase == bridgev1.PhaseMachineAPI && decide.ShowsMigration(s.Snapshot):
 		return cmp.Or(s.Patch(ctx, s.Handover, func() {
 			spec.Target, spec.Phase, spec.Restored = bridgev1.AuthorityClusterAPI, bridgev1.PhaseFencing, true
 		}), outcome.ErrReload)
-	case spec.Phase.Fenced() && s.Handover.Generation == 1:
+	case spec.Phase.Fenced() && s.Handover.Generation == 1 && !newPool:
 		// The operator fences a Handover by changing it.
 		return s.Patch(ctx, s.Handover, func() { spec.Restored = true })
 	case spec.Restored && decide.RestoreIsOver(s.Snapshot):
@@ -46,7 +49,11 @@ func RecordRequest(ctx context.Context, s *scope.Scope) error {
 	if o == nil {
 		return nil
 	}
-	if err := s.Patch(ctx, s.Handover, func() { spec.Target, spec.RequestedByField = handover.Target(*spec, handover.RequestOn(o)) }); err != nil {
+	err := s.Patch(ctx, s.Handover, func() {
+		spec.RequestedByField = spec.RequestedByField || spec.Restored && decide.CameBackAsking(s.Snapshot)
+		spec.Target, spec.RequestedByField = handover.Target(*spec, handover.RequestOn(o))
+	})
+	if err != nil {
 		return err
 	}
 	if phase := handover.Redirect(spec.Phase, spec.Target); phase != spec.Phase && (phase != bridgev1.PhasePausing || !decide.AwaitsRestoredMachines(s.Snapshot)) {

@@ -44,19 +44,20 @@ func ReleaseSet(ctx context.Context, s *scope.Scope) error {
 		if err := awaitCount(s); err != nil {
 			return err
 		}
-		if err := setsync.WriteTemplates(ctx, s); err != nil {
-			return err
-		}
-		if err := setsync.SyncReplicas(ctx, s); err != nil {
-			return err
-		}
-		err := s.Patch(ctx, set, func() {
-			set.Spec.Replicas = s.Deployment.Spec.Replicas
-			marks.Set(set, clusterv1.PausedAnnotation, false)
-		})
-		if err != nil {
-			return err
-		}
+	}
+	// These go on while it waits, since an edit may be what core needs.
+	if err := setsync.WriteTemplates(ctx, s); err != nil {
+		return err
+	}
+	if err := setsync.SyncReplicas(ctx, s); err != nil {
+		return err
+	}
+	err := s.Patch(ctx, set, func() {
+		set.Spec.Replicas = s.Deployment.Spec.Replicas
+		marks.Set(set, clusterv1.PausedAnnotation, false)
+	})
+	if err != nil {
+		return err
 	}
 	counted := decide.ResumeAcknowledged(set) && set.Status.Replicas != nil && set.Status.ObservedGeneration == set.Generation
 	if counted || marks.ByAdmin(set, clusterv1.PausedAnnotation) {

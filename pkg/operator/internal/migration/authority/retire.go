@@ -33,6 +33,11 @@ func TearDown(ctx context.Context, s *scope.Scope) error {
 	return cmp.Or(s.Patch(ctx, s.Handover, func() { spec.Target, spec.Phase = bridgev1.AuthorityMachineAPI, bridgev1.PhaseMachineAPI }), outcome.ErrReload)
 }
 
+// FollowSetDeletion deletes an empty set's MachineDeployment. It fails if that has just been scaled.
+func FollowSetDeletion(ctx context.Context, s *scope.Scope) error {
+	return cmp.Or(s.Delete(ctx, s.Deployment, cause.SetDeleted), outcome.ErrReload)
+}
+
 // Retire cleans up after a subject that is gone, and has no machine on Cluster API.
 func Retire(ctx context.Context, s *scope.Scope) error {
 	if err := s.NeedLive(); err != nil {

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
-	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
@@ -18,10 +17,14 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 )
 
-// WithdrawDetach removes a request that would otherwise detach the subject, for good, after its next migration.
+// WithdrawDetach removes a request that would otherwise detach the subject after its next migration.
 func WithdrawDetach(ctx context.Context, s *scope.Scope) error {
-	o := s.Subject().Object()
-	return s.Patch(ctx, o, func() { delete(o.GetAnnotations(), names.DetachAnnotation) })
+	for o, key := decide.DetachRequest(s.Snapshot); o != nil; o, key = decide.DetachRequest(s.Snapshot) {
+		if err := s.Patch(ctx, o, func() { delete(o.GetAnnotations(), key) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SettleClusterAPI waits for what Cluster API has under way.

@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,6 +69,9 @@ func BuildSet(ctx context.Context, s *scope.Scope) error {
 	}
 	set := s.CAPISet()
 	if set == nil {
+		if other, err := snapshot.Find[clusterv1.MachineSet](ctx, s.API, s.CAPIName()); err != nil || other != nil {
+			return cmp.Or(err, outcome.WaitFor(outcome.ClusterAPI, "a Cluster API MachineSet named %s exists, and is not this MachineDeployment's: one of them needs another name", s.CAPIName()))
+		}
 		set = newSet(s.Snapshot)
 		if err := s.Create(ctx, set); err != nil {
 			return err
@@ -82,7 +86,7 @@ func BuildSet(ctx context.Context, s *scope.Scope) error {
 		return err
 	}
 	return s.Patch(ctx, set, func() {
-		attach(set, s.Snapshot)
+		adoptSet(set, s.Snapshot)
 		delete(set.Annotations, clusterv1.DisableMachineCreateAnnotation)
 	})
 }
@@ -90,20 +94,25 @@ func BuildSet(ctx context.Context, s *scope.Scope) error {
 func newSet(s *snapshot.Snapshot) *clusterv1.MachineSet {
 	set := &clusterv1.MachineSet{
 		ObjectMeta: metav1.ObjectMeta{Name: s.CAPIName(), Finalizers: []string{clusterv1.MachineSetFinalizer}},
-		Spec:       clusterv1.MachineSetSpec{ClusterName: s.Deployment.Spec.ClusterName, Replicas: s.Deployment.Spec.Replicas},
+		Spec:       clusterv1.MachineSetSpec{ClusterName: s.Deployment.Spec.ClusterName, Replicas: s.Deployment.Spec.Replicas, MachineNaming: s.Deployment.Spec.MachineNaming},
 	}
 	// Core never compares the hash with the template. It only has to be there, and be unique.
+	set.Spec.Selector.MatchExpressions = s.Deployment.Spec.Selector.MatchExpressions
 	set.Spec.Selector.MatchLabels = labels.Merge(s.Deployment.Spec.Selector.MatchLabels, labels.Set{clusterv1.MachineDeploymentUniqueLabel: names.BridgeMark})
 	marks.Set(set, clusterv1.PausedAnnotation, true)
-	attach(set, s)
+	adoptSet(set, s)
 	return set
 }
 
-// attach gives a set all that core knows it by as the MachineDeployment's.
-func attach(set *clusterv1.MachineSet, s *snapshot.Snapshot) {
+// adoptSet gives a set all that core knows it by as the MachineDeployment's.
+func adoptSet(set *clusterv1.MachineSet, s *snapshot.Snapshot) {
 	setsync.CopyTemplate(set, s.Deployment)
 	set.Labels = labels.Merge(labels.Merge(set.Labels, set.Spec.Selector.MatchLabels), s.Deployment.Spec.Selector.MatchLabels)
 	set.Labels[names.HandoverLabel] = s.HandoverName()
+	// Core copies this too, but only once the set has had its first chance to make a machine.
+	if synced := s.Deployment.Annotations[names.SyncedTemplateAnnotation]; synced != "" {
+		marks.Annotate(set, names.SyncedTemplateAnnotation, synced)
+	}
 	marks.SetController(set, metav1.NewControllerRef(s.Deployment, clusterv1.GroupVersion.WithKind("MachineDeployment")))
 }
 

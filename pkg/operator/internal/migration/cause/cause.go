@@ -16,6 +16,7 @@ var (
 	TwinDeleted       = Cause{"MachineDeleted", "its Machine API twin was deleted", false}
 	MachineDeleted    = Cause{"MachineDeleted", "its Cluster API Machine was deleted", false}
 	DeploymentDeleted = Cause{"DeploymentDeleted", "its MachineDeployment was deleted, and the machines are gone", false}
+	SetDeleted        = Cause{"MachineSetDeleted", "its MachineSet was deleted, and had no machines", false}
 	Surplus           = Cause{"SurplusDeleted", "the set has more machines than were asked for, and this one has least to lose", true}
 )
 
@@ -28,8 +29,9 @@ var (
 	DeletedWhilePaused = Cause{"Rebuilding", "it was deleted while capibridge had paused it; the VM is kept", true}
 	Rebuild            = Cause{"Rebuilding", "it was deleted by itself, and will be made again; the VM is kept", true}
 	Cascade            = Cause{"Rebuilding", "a deletion that nobody aimed at the machines was taking it; the VMs are kept", true}
-	SecondSet          = Cause{"SetMerged", "a migrated set has one Cluster API MachineSet, which now has its Machines", false}
+	SecondSet          = Cause{"SetMerged", "a set or a pool has one Cluster API MachineSet, which now has its Machines", false}
 	OnMachineAPI       = Cause{"CleanedUp", "the Machine API is in control", false}
 	Detached           = Cause{"Detached", "the machines are on Cluster API alone", false}
+	LeftToCore         = Cause{"LeftToClusterAPI", "Cluster API runs it by itself", false}
 	Unused             = Cause{"CleanedUp", "nothing uses it any more", false}
 )

@@ -27,6 +27,12 @@ const (
 	TearDown
 	// AwaitSubject keeps everything as it is while the Machine API object is missing.
 	AwaitSubject
+	// FollowSetDeletion deletes the MachineDeployment of an empty set whose MachineSet was deleted.
+	FollowSetDeletion
+	// StandAside lets a pool be deleted, and waits for one whose MachineDeployment is missing.
+	StandAside
+	// LeaveToCore ends the Handover of a pool that asks for upstream's meaning.
+	LeaveToCore
 )
 
 // CourseOf chooses the course.
@@ -35,6 +41,8 @@ func CourseOf(s *snapshot.Snapshot) Course {
 	switch {
 	case s.Phase() == bridgev1.PhaseDetaching:
 		return FollowPhase
+	case s.Standalone:
+		return courseOfPool(s)
 	case s.Phase() == bridgev1.PhaseMachineAPI && present && s.Subject().Refusal() != "":
 		// Once a subject has started to move, it goes on whatever its template is edited into.
 		return Retire
@@ -44,6 +52,8 @@ func CourseOf(s *snapshot.Snapshot) Course {
 		return EscapeCascade
 	case TearingDown(s):
 		return TearDown
+	case !present && deletedWhenEmpty(s):
+		return FollowSetDeletion
 	case present || runsWithoutMAPISet(s):
 		return FollowPhase
 	default:
@@ -57,6 +67,12 @@ func guardsAbsentSet(s *snapshot.Snapshot) bool {
 	return s.Phase().Fenced() && (s.Handover.Spec.Template != "" || s.MAPISetDeleting)
 }
 
+// deletedWhenEmpty says whether a MachineSet that was at rest has gone with nothing to lose, which is how a set is retired.
+func deletedWhenEmpty(s *snapshot.Snapshot) bool {
+	atRest := s.Phase() == bridgev1.PhaseClusterAPI && s.Handover.Spec.Template != "" && !s.Handover.Spec.Restored
+	return atRest && s.Deployment != nil && !DetachAsked(s) && Replicas(s) == 0 && len(s.Living())+len(s.Lost) == 0
+}
+
 // runsWithoutMAPISet says whether Cluster API has enough of a set to run it by itself.
 func runsWithoutMAPISet(s *snapshot.Snapshot) bool {
 	forward := s.Phase().Fenced() && s.Handover.Spec.Target == bridgev1.AuthorityClusterAPI && handover.Redirect(s.Phase(), bridgev1.AuthorityClusterAPI) == s.Phase()
@@ -67,8 +83,11 @@ func runsWithoutMAPISet(s *snapshot.Snapshot) bool {
 	return s.Phase() == bridgev1.PhaseClusterAPI || len(s.Machines)+len(s.Lost) > 0 || Replicas(s) == 0
 }
 
-// MissingSetMessage says what can be done about a migrated set whose MachineSet is gone.
+// MissingSetMessage says what can be done about a migrated set whose MachineSet is gone, or a pool whose MachineDeployment is.
 func MissingSetMessage(s *snapshot.Snapshot) string {
+	if s.Standalone {
+		return fmt.Sprintf("MachineDeployment %s is gone, and its machines run on: create it again in %s", s.CAPIName(), names.MachineNamespace)
+	}
 	otherwise := "delete its Machines"
 	if s.Deployment != nil && s.Phase() == bridgev1.PhaseClusterAPI {
 		otherwise = "delete MachineDeployment " + s.CAPIName()
@@ -82,6 +101,10 @@ func MissingSetMessage(s *snapshot.Snapshot) string {
 func NewHandover(s *snapshot.Snapshot) (_ bridgev1.HandoverSpec, wanted bool) {
 	spec := bridgev1.HandoverSpec{Subject: s.ID, ClusterAPIName: s.CAPIName(), Target: bridgev1.AuthorityMachineAPI, Phase: bridgev1.PhaseMachineAPI}
 	present := s.Subject().Object() != nil
+	if s.Standalone {
+		spec.Target, spec.Phase, spec.Standalone, spec.Restored = bridgev1.AuthorityClusterAPI, bridgev1.PhaseFencing, true, LooksRestored(s)
+		return spec, true
+	}
 	if !ShowsMigration(s) {
 		return spec, present && s.Subject().Refusal() == ""
 	}

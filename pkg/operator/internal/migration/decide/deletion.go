@@ -153,7 +153,7 @@ func Cascade(s *snapshot.Snapshot) string {
 		return s.Terminating.Holds() + " is being deleted"
 	case s.Deployment == nil || !marks.Deleting(s.Deployment):
 		return ""
-	case s.Phase() != bridgev1.PhaseClusterAPI:
+	case s.Phase() != bridgev1.PhaseClusterAPI && !s.Standalone:
 		return fmt.Sprintf("MachineDeployment %s was deleted while it was not in control", s.Deployment.Name)
 	case slices.ContainsFunc(s.Sets, leftBehind):
 		return fmt.Sprintf("MachineDeployment %s was deleted without its machines", s.Deployment.Name)
@@ -161,7 +161,7 @@ func Cascade(s *snapshot.Snapshot) string {
 	return ""
 }
 
-// TearingDown says whether a migrated set's MachineDeployment is being deleted. Cascade says whether that counts.
+// TearingDown says whether the MachineDeployment of a pool or a migrated set is being deleted. Cascade says whether that counts.
 func TearingDown(s *snapshot.Snapshot) bool {
-	return s.Deployment != nil && marks.Deleting(s.Deployment) && s.Phase() == bridgev1.PhaseClusterAPI
+	return s.Deployment != nil && marks.Deleting(s.Deployment) && (s.Standalone || s.Phase() == bridgev1.PhaseClusterAPI)
 }

@@ -2,16 +2,16 @@ package decide
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
-	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
@@ -21,40 +21,117 @@ const (
 	autoscalerMax = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
 )
 
-// DetachAsked says whether the subject has a request to detach it.
-func DetachAsked(s *snapshot.Snapshot) bool {
-	o := s.Subject().Object()
-	return o != nil && slices.Contains([]string{"true", names.DetachForce}, o.GetAnnotations()[names.DetachAnnotation])
+// DetachRequest returns the object and the annotation that ask for a detach, or nil.
+func DetachRequest(s *snapshot.Snapshot) (_ client.Object, annotation string) {
+	if o := s.Subject().Object(); o != nil && slices.Contains([]string{"true", names.DetachForce}, o.GetAnnotations()[names.DetachAnnotation]) {
+		return o, names.DetachAnnotation
+	}
+	if !s.Standalone && s.Deployment != nil && s.Deployment.Annotations[names.MachineSetAnnotation] == "false" {
+		return s.Deployment, names.MachineSetAnnotation
+	}
+	return nil, ""
 }
 
-// DetachObstacles says why a detach is refused, and what it has to wait for.
-func DetachObstacles(s *snapshot.Snapshot) (refusals, pending []string) {
-	set := s.MAPISet
-	autoscaled := set != nil && (marks.Has(set, autoscalerMin) || marks.Has(set, autoscalerMax))
-	if autoscaled && set.Annotations[names.DetachAnnotation] != names.DetachForce {
-		refusals = append(refusals, "the set is autoscaled, and OpenShift's autoscaler cannot scale a MachineDeployment: remove its MachineAutoscaler, or use oc capi detach --force")
+// DetachAsked says whether the subject has a request to detach it.
+func DetachAsked(s *snapshot.Snapshot) bool {
+	o, _ := DetachRequest(s)
+	return o != nil
+}
+
+// DetachObstacles are what stands in the way of a detach.
+type DetachObstacles struct {
+	// Refusals always hold, Losses hold unless the detach is forced, and Pending pass with no help.
+	Refusals, Losses, Pending []string
+}
+
+// ObstaclesToDetach finds them, whether or not anyone has asked.
+func ObstaclesToDetach(s *snapshot.Snapshot) (found DetachObstacles) {
+	if s.Subject().Object() == nil {
+		return found // Only the MachineDeployment is left to keep.
 	}
+	var err error
+	if s.MAPISet != nil {
+		_, err = StandaloneSet(s)
+	} else {
+		_, err = StandaloneMachine(s)
+	}
+	if err != nil {
+		found.Refusals = append(found.Refusals, err.Error())
+	}
+	found.Losses = lossesOfDetach(s)
 	for _, m := range s.Machines {
 		switch {
 		case !m.Living() || !m.OnClusterAPI() || m.Twin == nil || m.Twin.Status.NodeRef == nil:
-			pending = append(pending, fmt.Sprintf("Machine %s is still joining or leaving", m.Name))
-		case set != nil && !carries(m.Twin.Spec, set.Spec.Template.Spec):
-			refusals = append(refusals, fmt.Sprintf(
-				"Machine %s lacks Node labels, annotations, taints or hooks of the template, which Cluster API would push to it: add them to it, or replace it", m.Name))
+			found.Pending = append(found.Pending, fmt.Sprintf("Machine %s is still joining or leaving", m.Name))
+		case s.MAPISet != nil:
+			pushed := s.MAPISet.Spec.Template.Spec.DeepCopy()
+			if nodesettings.Remove(pushed, nodesettings.Of(s.Deployment)); !nodesettings.Carries(m.Twin.Spec, *pushed) {
+				found.Refusals = append(found.Refusals, fmt.Sprintf(
+					"Machine %s lacks Node labels, annotations, taints or hooks of the template, which Cluster API would push to it: add them to it, or replace it", m.Name))
+			}
 		}
 	}
-	return refusals, pending
+	return found
 }
 
-// carries says whether a Machine already has all that a template would push to it.
-func carries(machine, template mapiv1beta1.MachineSpec) bool {
-	within := func(some, all map[string]string) bool { return maps.Equal(labels.Merge(all, some), all) }
-	return within(template.Labels, machine.Labels) && within(template.Annotations, machine.Annotations) &&
-		within(convert.HookAnnotations(template.LifecycleHooks), convert.HookAnnotations(machine.LifecycleHooks)) &&
-		!slices.ContainsFunc(template.Taints, func(want corev1.Taint) bool { return !HasTaint(machine.Taints, want) })
+// lossesOfDetach names what works only through the Machine API.
+func lossesOfDetach(s *snapshot.Snapshot) (losses []string) {
+	set, labels := s.MAPISet, s.Subject().Object().GetLabels()
+	if set != nil {
+		labels = set.Spec.Template.Labels
+	}
+	if set != nil && (marks.Has(set, autoscalerMin) || marks.Has(set, autoscalerMax)) {
+		losses = append(losses, "the set is autoscaled, and OpenShift's autoscaler cannot scale a MachineDeployment: remove its MachineAutoscaler, or use oc capi detach --force")
+	}
+	if strings.EqualFold(labels[names.MAPIOSLabel], "Windows") {
+		losses = append(losses, "its machines run Windows, and the Windows operator knows only the Machine API, so new VMs would never join: keep it as it is, or use oc capi detach --force")
+	}
+	for _, check := range s.HealthChecks {
+		if handover.RemediatesExternally(check) {
+			losses = append(losses, fmt.Sprintf("MachineHealthCheck %s remediates it externally, which only the Machine API does: keep it as it is, or use oc capi detach --force", check.Name))
+		}
+	}
+	return losses
 }
 
-// HasTaint says whether a list has a taint, with its value.
-func HasTaint(taints []corev1.Taint, want corev1.Taint) bool {
-	return slices.ContainsFunc(taints, func(have corev1.Taint) bool { return have.MatchTaint(&want) && have.Value == want.Value })
+// DetachRefusals says why the detach that is asked for does not go ahead.
+func DetachRefusals(s *snapshot.Snapshot, found DetachObstacles) []string {
+	refusals := found.Refusals
+	if o := s.Subject().Object(); o == nil || o.GetAnnotations()[names.DetachAnnotation] != names.DetachForce {
+		refusals = slices.Concat(refusals, found.Losses)
+	}
+	if s.Deployment != nil && s.Deployment.Annotations[names.MachineSetAnnotation] == "true" {
+		refusals = append(refusals, fmt.Sprintf("MachineDeployment %s has the annotation %s=true, and would be attached again: set that to false, or use oc capi detach",
+			s.Deployment.Name, names.MachineSetAnnotation))
+	}
+	return refusals
+}
+
+// standaloneOptions convert to the form that needs no twin.
+func standaloneOptions(s *snapshot.Snapshot) convert.Options {
+	options := s.Options()
+	options.Form = convert.Standalone
+	return options
+}
+
+// StandaloneSet is the pool that a MachineSet becomes.
+func StandaloneSet(s *snapshot.Snapshot) (*convert.Set, error) {
+	pool, err := convert.MachineSet(s.MAPISet, standaloneOptions(s))
+	if err != nil {
+		return nil, err
+	}
+	// Health checks find a machine by these, which until now have come from its twin.
+	for key, value := range s.MAPISet.Spec.Template.Labels {
+		if mirrored := handover.MirroredLabel(key); mirrored != key {
+			pool.Deployment.Spec.Template.Labels[mirrored] = value
+		}
+	}
+	return pool, nil
+}
+
+// StandaloneMachine is what a single Machine becomes without its twin.
+func StandaloneMachine(s *snapshot.Snapshot) (*convert.Pair, error) {
+	twin := s.Machines[0].Twin.DeepCopy()
+	marks.Set(twin, names.MAPIExcludeDrainAnnotation, false)
+	return convert.Machine(twin, standaloneOptions(s))
 }

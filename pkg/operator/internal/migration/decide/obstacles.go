@@ -85,7 +85,8 @@ func Unreturnable(s *snapshot.Snapshot, m *inventory.Machine) string {
 	}
 	_, mirrored := MirroredKeys(m.CAPI)
 	for _, key := range slices.Sorted(maps.Keys(m.CAPI.Annotations)) {
-		if IsHook(key) && !slices.Contains(mirrored, key) {
+		// Those of an attached pool's template go back with the machine.
+		if IsHook(key) && !slices.Contains(mirrored, key) && (s.Deployment == nil || s.Deployment.Spec.Template.Annotations[key] == "") {
 			return fmt.Sprintf("Machine %s has the hook %s, which the Machine API would not honour: move it to the twin's spec.lifecycleHooks", m.Name, key)
 		}
 	}

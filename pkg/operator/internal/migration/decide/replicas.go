@@ -72,6 +72,9 @@ func (c Counts) Agree() (want int32, winner bridgev1.Authority) {
 	}
 }
 
+// Record is the value of the synced-replicas annotation for the MachineDeployment's own count.
+func (c Counts) Record() string { return strconv.Itoa(int(c.CAPI)) }
+
 // Replicas is the count that a set with a MachineDeployment should have.
 func Replicas(s *snapshot.Snapshot) int {
 	want, _ := CountsOf(s).Agree()

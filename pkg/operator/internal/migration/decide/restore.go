@@ -3,6 +3,7 @@ package decide
 import (
 	"slices"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -20,10 +21,18 @@ func AwaitsRestoredMachines(s *snapshot.Snapshot) bool {
 	return s.Handover.Spec.Restored && short && (s.Restoring() || len(s.Lost) > 0)
 }
 
+// CameBackAsking says whether a MachineSet was restored with spec.authoritativeAPI at ClusterAPI, whatever that is now.
+// The Machine API copies the field to an empty status, which the bridge has not written since.
+func CameBackAsking(s *snapshot.Snapshot) bool {
+	set := s.MAPISet
+	return set != nil && set.Status.AuthoritativeAPI == mapiv1beta1.MachineAuthorityClusterAPI &&
+		!slices.ContainsFunc(set.Status.Conditions, func(c mapiv1beta1.Condition) bool { return c.Type == bridgev1.SynchronizedCondition })
+}
+
 // RestoreIsOver says whether a restored subject has come to rest, with its Machine API object.
 func RestoreIsOver(s *snapshot.Snapshot) bool {
 	atRest := s.Phase() == bridgev1.PhaseMachineAPI || s.Phase() == bridgev1.PhaseClusterAPI && Damage(s) == ""
-	return atRest && !s.Restoring() && s.Subject().Object() != nil
+	return atRest && !s.Restoring() && (s.Standalone || s.Subject().Object() != nil)
 }
 
 // Recoverable returns the machines to rebuild from their Nodes alone, in place of making new

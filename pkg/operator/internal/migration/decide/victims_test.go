@@ -74,13 +74,3 @@ func TestAnUnaskedSurplusTakesTheNewestNode(t *testing.T) {
 	g.Expect(namesOf(SurplusToDelete(s.take()))).To(Equal([]string{"worker-2"}))
 	g.Expect(namesOf(Victims(s.take()))).To(Equal([]string{"worker-0"}))
 }
-
-func TestMachinesAreAdoptedInOrderOfAgeWhereThatMatters(t *testing.T) {
-	g, s := NewWithT(t), newScene()
-	s.Machines, s.Infras = s.Machines[:1], s.Infras[:1]
-	g.Expect(DueForAdoption(s.take())).To(HaveLen(3))
-	s.mapiSet().Spec.DeletePolicy = "Oldest"
-	g.Expect(DueForAdoption(s.take())).To(HaveLen(2))
-	s.capi(0).CreationTimestamp = metav1.NewTime(s.Now)
-	g.Expect(DueForAdoption(s.take())).To(HaveLen(1))
-}

@@ -3,6 +3,8 @@ package machinesync
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -57,9 +59,18 @@ func Build(ctx context.Context, s *scope.Scope, m *inventory.Machine, from *conv
 		capi.Finalizers = []string{clusterv1.MachineFinalizer}
 		// The twin's hooks, marks and labels are mirrored below, so that they can be taken away again. A health
 		// check would take a Machine that waited long, with no Node linked yet, for a failed one.
-		capi.Annotations = map[string]string{clusterv1.MachineSkipRemediationAnnotation: names.BridgeMark, names.MirroredAnnotation: ""}
+		capi.Annotations = map[string]string{clusterv1.MachineSkipRemediationAnnotation: names.BridgeMark, names.CreatedAnnotation: createdValue(m)}
+		if !s.Standalone {
+			capi.Annotations[names.MirroredAnnotation] = ""
+		}
 		if capi.Name != m.Name {
 			capi.Annotations[names.TwinAnnotation] = m.Name
+		}
+		if set != nil {
+			// Core would take off the Node whatever the Machine lacked until its set next ran.
+			settings, _ := convert.NodeSettings(&set.Spec.Template)
+			capi.Labels, capi.Annotations = labels.Merge(capi.Labels, set.Spec.Template.Labels), labels.Merge(capi.Annotations, settings.Annotations)
+			capi.Spec.Taints = slices.Clone(set.Spec.Template.Spec.Taints)
 		}
 		JoinSet(capi, set)
 		if m.Twin != nil {
@@ -84,10 +95,19 @@ func Build(ctx context.Context, s *scope.Scope, m *inventory.Machine, from *conv
 	return nil
 }
 
-// JoinSet gives a Machine the owner and the labels of a set, unless that is nil.
+func createdValue(m *inventory.Machine) string {
+	created := m.Created()
+	if m.Node != nil && m.Node.CreationTimestamp.Time.Before(created) {
+		created = m.Node.CreationTimestamp.Time // The objects were restored.
+	}
+	return created.UTC().Format(time.RFC3339)
+}
+
+// JoinSet gives a Machine the owner of a set and the labels that it selects by, unless the set is nil.
+// Core adds the template's other labels, and can remove only those that it has added.
 func JoinSet(m *clusterv1.Machine, set *clusterv1.MachineSet) {
 	if set != nil {
-		m.Labels = labels.Merge(m.Labels, set.Spec.Template.Labels)
+		m.Labels = labels.Merge(m.Labels, set.Spec.Selector.MatchLabels)
 		m.Labels[clusterv1.MachineSetNameLabel] = format.MustFormatValue(set.Name)
 		marks.SetController(m, metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet")))
 	}

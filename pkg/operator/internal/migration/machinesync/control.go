@@ -13,6 +13,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/protocol"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 )
@@ -38,13 +39,14 @@ func GiveBack(ctx context.Context, s *scope.Scope, m *inventory.Machine) error {
 		controllerutil.AddFinalizer(m.Twin, mapiv1beta1.MachineFinalizer)
 		s.Subject().RecordAuthority(m.Twin, protocol.MachineAPI)
 		marks.Set(m.Twin, names.MAPIExcludeDrainAnnotation, false)
+		nodesettings.Add(&m.Twin.Spec, nodesettings.Of(s.Deployment))
 		if m.CAPI == nil {
 			return
 		}
 		if marks.ByAdmin(m.CAPI, clusterv1.ExcludeNodeDrainingAnnotation) {
 			marks.Annotate(m.Twin, names.MAPIExcludeDrainAnnotation, "")
 		}
-		if marks.ByAdmin(m.CAPI, clusterv1.DeleteMachineAnnotation) && !m.TwinMarkedForDeletion() {
+		if m.MarkedForDeletion() && !m.TwinMarkedForDeletion() {
 			marks.Annotate(m.Twin, names.MAPIDeleteAnnotation, "true")
 		}
 	})

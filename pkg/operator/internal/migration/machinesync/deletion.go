@@ -71,7 +71,9 @@ func (p plan) passOnDeletion(ctx context.Context, s *scope.Scope, m *inventory.M
 		}
 	}
 	undrained := m.CAPI.Status.NodeRef.IsDefined() && !deletion.DrainFinished(m.CAPI) && !deletion.DrainWaived(m.CAPI, s.Now)
-	if m.Infra == nil && undrained {
+	if m.Infra == nil && undrained && s.Standalone {
+		return rebuildForDeletion(ctx, s, m)
+	} else if m.Infra == nil && undrained {
 		// Core can neither drain the Node nor delete the VM, and waits until the twin carries the request.
 		if err := s.Patch(ctx, m.CAPI, func() { marks.Annotate(m.CAPI, names.RebuiltAnnotation, "true") }); err != nil {
 			return err

@@ -32,6 +32,10 @@ func syncMachine(ctx context.Context, s *scope.Scope, m *inventory.Machine, vict
 		if set != nil && metav1.IsControlledBy(next, set) {
 			JoinSet(next, set)
 		}
+		// Core needs the age of a machine that an earlier release adopted, to choose in a scale-down.
+		if m.Created().Before(next.CreationTimestamp.Time) && !marks.Has(next, names.CreatedAnnotation) {
+			marks.Annotate(next, names.CreatedAnnotation, createdValue(m))
+		}
 		marks.Set(next, clusterv1.DeleteMachineAnnotation, victim || m.TwinMarkedForDeletion())
 		// The Machine API's health checks replace a failed machine at once, whatever their timeouts.
 		marks.Set(next, clusterv1.RemediateMachineAnnotation, m.Failed())

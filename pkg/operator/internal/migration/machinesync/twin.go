@@ -19,7 +19,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/internal/vmspec"
-	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/protocol"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
@@ -87,22 +87,29 @@ func newTwin(s *snapshot.Snapshot, m *inventory.Machine) (*mapiv1beta1.Machine, 
 			recall(twin, back, m)
 		}
 	}
+	if lostItsTwin(m) || m.CAPI.CreationTimestamp.Before(&s.MAPISet.CreationTimestamp) {
+		keepWhatTheNodeHas(twin, m)
+	}
+	nodesettings.Remove(&twin.Spec, nodesettings.Of(s.Deployment))
 	fillTwin(s, twin, m)
 	return twin, nil
 }
 
 // recall gives a twin that is made again what had been mirrored from the lost one.
-// Of the template's Node metadata it keeps only what the Node has, or nodelink would add the rest.
 func recall(twin, mirrored *mapiv1beta1.Machine, m *inventory.Machine) {
 	if m.CAPI.Annotations[names.MirroredAnnotation] != "" {
 		twin.Spec.LifecycleHooks, twin.Labels = mirrored.Spec.LifecycleHooks, labels.Merge(twin.Labels, mirrored.Labels)
 	}
+}
+
+// keepWhatTheNodeHas is for the twin of a machine that may be older than the template. nodelink would add the rest to its Node.
+func keepWhatTheNodeHas(twin *mapiv1beta1.Machine, m *inventory.Machine) {
 	if m.Node == nil {
 		return
 	}
 	maps.DeleteFunc(twin.Spec.Labels, func(key, value string) bool { have, ok := m.Node.Labels[key]; return !ok || have != value })
 	maps.DeleteFunc(twin.Spec.Annotations, func(key, value string) bool { have, ok := m.Node.Annotations[key]; return !ok || have != value })
-	twin.Spec.Taints = slices.DeleteFunc(twin.Spec.Taints, func(taint corev1.Taint) bool { return !decide.HasTaint(m.Node.Spec.Taints, taint) })
+	twin.Spec.Taints = slices.DeleteFunc(twin.Spec.Taints, func(taint corev1.Taint) bool { return !nodesettings.HasTaint(m.Node.Spec.Taints, taint) })
 }
 
 // describes says whether a twin's providerSpec is that of a machine's VM.

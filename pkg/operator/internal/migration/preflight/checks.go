@@ -3,18 +3,12 @@ package preflight
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-
-	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
-	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/protocol"
@@ -22,8 +16,11 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
-func components(notReady error) []bridgev1.Check {
+func components(s *snapshot.Snapshot, notReady error) []bridgev1.Check {
 	r := report{name: componentsCheck}
+	if refusal := decide.NoMachineAPI(s); refusal != "" {
+		r.add(bridgev1.CheckFailed, refusal, "Delete it, and make a pool with oc capi generate.")
+	}
 	if notReady != nil {
 		result := bridgev1.CheckFailed
 		if passing, ok := errors.AsType[Temporary](notReady); ok && passing.Temporary() {
@@ -43,9 +40,13 @@ func conversion(s *snapshot.Snapshot) (*convert.Set, []bridgev1.Check) {
 	if asked && value != string(bridgev1.AuthorityMachineAPI) && value != string(bridgev1.AuthorityClusterAPI) {
 		r.add(bridgev1.CheckWarning, fmt.Sprintf("the annotation %s is %q, not ClusterAPI or MachineAPI, and asks for nothing", names.AuthoritativeAPIAnnotation, value), edit)
 	}
-	if decide.DetachAsked(s) {
-		r.add(bridgev1.CheckFailed, fmt.Sprintf("the annotation %s would detach it for good as soon as it had moved", names.DetachAnnotation),
-			fmt.Sprintf("Remove it with oc annotate %s %s-, and detach after the migration if you mean to.", where, names.DetachAnnotation))
+	if on, key := decide.DetachRequest(s); on != nil {
+		holder := where
+		if on != o {
+			holder = fmt.Sprintf("machinedeployment %s -n %s", on.GetName(), names.MachineNamespace)
+		}
+		r.add(bridgev1.CheckFailed, fmt.Sprintf("the annotation %s would detach it as soon as it had moved", key),
+			fmt.Sprintf("Remove it with oc annotate %s %s-, and detach after the migration if you mean to.", holder, key))
 	}
 	desired, err := s.Subject().Template()
 	if err != nil {
@@ -53,11 +54,14 @@ func conversion(s *snapshot.Snapshot) (*convert.Set, []bridgev1.Check) {
 		return nil, r.findings
 	}
 	if s.NameTaken {
-		r.add(bridgev1.CheckFailed, setsync.NameTakenMessage(s), "Delete that MachineDeployment, or use a MachineSet of another name.")
+		r.add(bridgev1.CheckFailed, setsync.NameTakenMessage(s), "Keep that MachineDeployment, which has machines of its own. Scale this MachineSet to 0 and delete it, or make it again under another name.")
 		return nil, r.findings
 	}
 	if s.MAPISet != nil && s.MAPISet.Spec.Template.Spec.AuthoritativeAPI == protocol.ClusterAPI && s.Handover.Spec.Target != bridgev1.AuthorityClusterAPI {
 		r.add(bridgev1.CheckWarning, "spec.template.spec.authoritativeAPI is ClusterAPI, so new Machines get no VM until the whole set has moved", edit)
+	}
+	if err := s.CheckDomain(desired.Deployment.Spec.Template.Spec.FailureDomain); err != nil {
+		r.add(bridgev1.CheckFailed, err.Error(), "Give the one in capibridge/cluster another name, and change the pools that use it.")
 	}
 	for _, warning := range desired.Warnings {
 		r.add(bridgev1.CheckWarning, warning, "")
@@ -90,25 +94,15 @@ func machines(s *snapshot.Snapshot) []bridgev1.Check {
 	return r.orPassed("every Machine is settled")
 }
 
-func healthChecks(s *snapshot.Snapshot, all []mapiv1beta1.MachineHealthCheck) []bridgev1.Check {
+func healthChecks(s *snapshot.Snapshot) []bridgev1.Check {
 	r := report{name: healthChecksCheck}
-	slices.SortFunc(all, func(a, b mapiv1beta1.MachineHealthCheck) int { return strings.Compare(a.Name, b.Name) })
-	for i := range all {
-		check := &all[i]
-		selector, err := metav1.LabelSelectorAsSelector(&check.Spec.Selector)
-		switch {
-		case err != nil || !selects(s, selector):
-		case handover.RemediatesExternally(check):
+	for _, check := range s.HealthChecks {
+		if handover.RemediatesExternally(check) {
 			r.add(bridgev1.CheckWarning, fmt.Sprintf("MachineHealthCheck %s remediates externally, and stays on the Machine API", check.Name),
 				"Make sure that the remediator does not run as the machine-api-controllers service account.")
-		default:
+		} else {
 			r.add(bridgev1.CheckPassed, fmt.Sprintf("MachineHealthCheck %s will be translated", check.Name), "")
 		}
 	}
 	return r.orPassed("no MachineHealthCheck applies")
-}
-
-func selects(s *snapshot.Snapshot, selector labels.Selector) bool {
-	return s.MAPISet != nil && selector.Matches(labels.Set(s.MAPISet.Spec.Template.Labels)) ||
-		slices.ContainsFunc(s.Machines, func(m *inventory.Machine) bool { return m.Twin != nil && selector.Matches(labels.Set(m.Twin.Labels)) })
 }

@@ -8,32 +8,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
-	"github.com/capibridge/capibridge/pkg/internal/platform"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
-
-// failureDomain fails if the CAPIBridge gives a pool another place under the name that this subject uses.
-func failureDomain(ctx context.Context, s *scope.Scope, desired *convert.Set) ([]bridgev1.Check, error) {
-	config := &bridgev1.CAPIBridge{}
-	if err := s.Client.Get(ctx, client.ObjectKey{Name: names.Config}, config); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("reading the CAPIBridge: %w", err)
-	}
-	r := report{name: conversionCheck}
-	if domain := desired.Deployment.Spec.Template.Spec.FailureDomain; platform.Resolve(s.Infrastructure, config).Overrides(domain) {
-		r.add(bridgev1.CheckFailed, fmt.Sprintf("failure domain %s is in one place in the Infrastructure, and in another in capibridge/cluster", domain),
-			"Give the one in capibridge/cluster another name, and change the pools that use it.")
-	}
-	return r.findings, nil
-}
 
 func secrets(ctx context.Context, s *scope.Scope, desired *convert.Set) ([]bridgev1.Check, error) {
 	credentials := names.DefaultCredentialsSecret

@@ -4,10 +4,8 @@ package preflight
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
-	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -15,7 +13,6 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
-	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
 // The names of the bridge's own checks. The provider's come with its answer.
@@ -36,18 +33,14 @@ type Temporary interface {
 
 // Run makes every check.
 func Run(ctx context.Context, s *scope.Scope) error {
-	s.Checks = components(s.Ready(ctx))
+	s.Checks = components(s.Snapshot, s.Ready(ctx))
 	desired, findings := conversion(s.Snapshot)
 	s.Checks = slices.Concat(s.Checks, findings, machines(s.Snapshot))
-	var checks mapiv1beta1.MachineHealthCheckList
-	if err := s.Client.List(ctx, &checks, snapshot.InNamespace); err != nil {
-		return fmt.Errorf("listing MachineHealthChecks: %w", err)
-	}
-	s.Checks = append(s.Checks, healthChecks(s.Snapshot, checks.Items)...)
+	s.Checks = append(s.Checks, healthChecks(s.Snapshot)...)
 	if desired == nil {
 		return nil
 	}
-	for _, ask := range []func(context.Context, *scope.Scope, *convert.Set) ([]bridgev1.Check, error){failureDomain, secrets, prism} {
+	for _, ask := range []func(context.Context, *scope.Scope, *convert.Set) ([]bridgev1.Check, error){secrets, prism} {
 		findings, err := ask(ctx, s, desired)
 		if err != nil {
 			return err
@@ -57,15 +50,14 @@ func Run(ctx context.Context, s *scope.Scope) error {
 	return setsync.Prune(ctx, s)
 }
 
-// Admit lets a requested migration start. Machines that have not settled do not
-// hold it, because the fence has to go up before they ever might.
+// Admit lets a requested migration start. It waits for machines that are being made or
+// deleted, because behind the fence the set could not scale for as long as one was stuck.
 func Admit(_ context.Context, s *scope.Scope) error {
 	if s.Handover.Spec.Target != bridgev1.AuthorityClusterAPI {
 		return nil
 	}
-	others := slices.DeleteFunc(slices.Clone(s.Checks), func(c bridgev1.Check) bool { return c.Name == machinesCheck })
 	return cmp.Or(outcome.WaitForEach(bridgev1.BlockedReason, Findings(s.Checks, bridgev1.CheckFailed)),
-		outcome.WaitForEach(bridgev1.ChecksPendingReason, Findings(others, bridgev1.CheckPending)))
+		outcome.WaitForEach(bridgev1.ChecksPendingReason, Findings(s.Checks, bridgev1.CheckPending)))
 }
 
 // Findings returns the messages of the checks that have a result.

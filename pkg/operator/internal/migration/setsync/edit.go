@@ -29,6 +29,12 @@ func takeDeploymentEdit(ctx context.Context, s *scope.Scope) error {
 	if s.Template == nil {
 		return outcome.WaitFor(outcome.ClusterAPI, "MachineDeployment %s names NutanixMachineTemplate %s, which does not exist", s.Deployment.Name, spec.InfrastructureRef.Name)
 	}
+	if s.Desired != nil && sameVM(s.Template, s.Desired.Template) {
+		wanted := s.Desired.Deployment.Spec.Template.Spec
+		if wanted.InfrastructureRef = spec.InfrastructureRef; revision(wanted) == revision(spec) {
+			return nil // The MachineSet says the same already, perhaps in Git's words.
+		}
+	}
 	providerSpec, err := asProviderSpec(s.Snapshot)
 	if err != nil {
 		s.Event(corev1.EventTypeWarning, "EditUndone", "The MachineDeployment's new template has no Machine API form, so it is undone; detach the set to use it: %v", err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
@@ -57,6 +58,7 @@ func EnsureDeployment(ctx context.Context, s *scope.Scope) error {
 	deployment.Finalizers = []string{names.Finalizer, clusterv1.MachineDeploymentFinalizer}
 	marks.Set(deployment, clusterv1.PausedAnnotation, true)
 	applyTemplate(s.Snapshot, deployment, desired, desired.Template.Name)
+	nodesettings.Merge(&deployment.Spec.Template, nodesettings.Recorded(s.MAPISet))
 	setReplicas(deployment, ptr.Deref(s.MAPISet.Spec.Replicas, 1), nil)
 	if err := s.Create(ctx, deployment); err != nil {
 		return err

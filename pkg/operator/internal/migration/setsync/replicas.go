@@ -30,7 +30,7 @@ func setReplicas(deployment *clusterv1.MachineDeployment, replicas int32, pendin
 // The MachineDeployment is written first, with a note of what the MachineSet had. So
 // whichever write fails, the next pass can tell the bridge's own change from an admin's.
 func SyncReplicas(ctx context.Context, s *scope.Scope) error {
-	if s.Deployment == nil {
+	if s.Deployment == nil || s.Standalone {
 		return nil
 	}
 	counts := decide.CountsOf(s.Snapshot)

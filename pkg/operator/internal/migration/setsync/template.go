@@ -15,6 +15,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
@@ -45,7 +46,10 @@ func applyTemplate(s *snapshot.Snapshot, to *clusterv1.MachineDeployment, desire
 	spec, fromSpec := &to.Spec.Template.Spec, from.Spec.Template.Spec
 	spec.InfrastructureRef = fromSpec.InfrastructureRef
 	spec.InfrastructureRef.Name = templateName
-	spec.Bootstrap, spec.FailureDomain, spec.MinReadySeconds = fromSpec.Bootstrap, fromSpec.FailureDomain, fromSpec.MinReadySeconds
+	spec.Bootstrap, spec.FailureDomain = fromSpec.Bootstrap, fromSpec.FailureDomain
+	if ptr.Deref(spec.MinReadySeconds, 0) != ptr.Deref(fromSpec.MinReadySeconds, 0) {
+		spec.MinReadySeconds = fromSpec.MinReadySeconds
+	}
 	spec.Deletion.NodeDeletionTimeoutSeconds = cmp.Or(spec.Deletion.NodeDeletionTimeoutSeconds, fromSpec.Deletion.NodeDeletionTimeoutSeconds)
 
 	delete(to.Spec.Template.Labels, names.MAPIOSLabel)
@@ -55,10 +59,13 @@ func applyTemplate(s *snapshot.Snapshot, to *clusterv1.MachineDeployment, desire
 }
 
 // Claim gives a MachineDeployment the bridge's label and finalizer, which a manifest may have replaced.
+// A pool needs no finalizer, as nothing has to follow it out.
 func Claim(s *snapshot.Snapshot, deployment *clusterv1.MachineDeployment) {
 	own := labels.Set{names.HandoverLabel: s.HandoverName()}
 	deployment.Labels, deployment.Spec.Template.Labels = labels.Merge(deployment.Labels, own), labels.Merge(deployment.Spec.Template.Labels, own)
-	controllerutil.AddFinalizer(deployment, names.Finalizer)
+	if !s.Standalone {
+		controllerutil.AddFinalizer(deployment, names.Finalizer)
+	}
 }
 
 // SyncTemplate carries a template edit from either API to the other, and keeps the one
@@ -78,6 +85,9 @@ func SyncTemplate(ctx context.Context, s *scope.Scope) error {
 func WriteTemplates(ctx context.Context, s *scope.Scope) error {
 	update, err := templateUpdate(ctx, s)
 	if err != nil {
+		return err
+	}
+	if err := dropRemoved(ctx, s); err != nil {
 		return err
 	}
 	current, next, set := s.Deployment, s.Deployment.DeepCopy(), s.CAPISet()
@@ -117,12 +127,16 @@ func templateUpdate(ctx context.Context, s *scope.Scope) (func(*clusterv1.Machin
 	}
 	// A template that an admin chose stays for as long as it says the same.
 	name := desired.Template.Name
-	if s.Template != nil && s.Template.Name != name && equality.Semantic.DeepEqual(s.Template.Spec.Template.Spec, desired.Template.Spec.Template.Spec) {
+	if s.Template != nil && s.Template.Name != name && sameVM(s.Template, desired.Template) {
 		name = s.Template.Name
 	} else if err := EnsureTemplate(ctx, s, desired.Template); err != nil {
 		return nil, err
 	}
 	return func(deployment *clusterv1.MachineDeployment) { applyTemplate(s.Snapshot, deployment, desired, name) }, nil
+}
+
+func sameVM(a, b *infrav1.NutanixMachineTemplate) bool {
+	return equality.Semantic.DeepEqual(a.Spec.Template.Spec, b.Spec.Template.Spec)
 }
 
 // CopyTemplate gives a Cluster API MachineSet its MachineDeployment's template.

@@ -24,13 +24,15 @@ type gatherer struct {
 	id       bridgev1.Subject
 	from     client.Reader
 	evidence *inventory.Evidence
+	// noTwins means that there are none to read.
+	noTwins bool
 }
 
 // takeInventory starts from the cache, whose indexes find objects by more than the API server can.
 // A live pass then lists by label, and asks by name for whatever else the cache knew.
 func (r *Reader) takeInventory(ctx context.Context, s *Snapshot) (none inventory.Inventory, _ error) {
 	start := func(from client.Reader) gatherer {
-		return gatherer{s.ID, from, &inventory.Evidence{MAPISet: s.MAPISet, Deployment: s.Deployment}}
+		return gatherer{s.ID, from, &inventory.Evidence{MAPISet: s.MAPISet, Deployment: s.Deployment, NoHandover: s.Standalone && s.Deployment != nil}, !s.MachineAPI}
 	}
 	g := start(r.Cache)
 	claimed := client.MatchingFields{claimsIndex: s.HandoverName()}
@@ -40,12 +42,20 @@ func (r *Reader) takeInventory(ctx context.Context, s *Snapshot) (none inventory
 	if s.Live {
 		cached := g.inventory()
 		g = start(r.API)
+		// Asking for each twin that a pool does not have would cost a request for each machine.
+		g.noTwins = g.noTwins || s.Standalone && !slices.ContainsFunc(cached.Machines, func(m *inventory.Machine) bool { return m.Twin != nil })
 		var twins []client.ListOption
 		if s.MAPISet != nil {
 			twins = append(twins, client.MatchingLabels(s.MAPISet.Spec.Selector.MatchLabels))
 		}
 		if err := g.list(ctx, client.MatchingLabels{names.HandoverLabel: s.HandoverName()}, twins...); err != nil {
 			return none, err
+		}
+		// Until a pool has been adopted, core makes objects that have only its own label.
+		if s.Standalone && (s.Handover == nil || s.Phase() != bridgev1.PhaseClusterAPI) {
+			if err := g.list(ctx, client.MatchingLabels{clusterv1.MachineDeploymentNameLabel: s.CAPIName()}); err != nil {
+				return none, err
+			}
 		}
 		if err := g.confirm(ctx, cached); err != nil {
 			return none, err
@@ -79,9 +89,9 @@ func (g gatherer) list(ctx context.Context, capi client.ListOption, twins ...cli
 		}
 	}
 	e := g.evidence
-	e.Sets, e.Machines, e.Infras = sets.Items, machines.Items, infras.Items
-	if g.id.Kind == bridgev1.SubjectMachine {
-		return add(ctx, g.from, &e.Twins, g.id.Name)
+	e.Sets, e.Machines, e.Infras = union(sets.Items, e.Sets), union(machines.Items, e.Machines), union(infras.Items, e.Infras)
+	if g.noTwins || g.id.Kind == bridgev1.SubjectMachine {
+		return g.addTwins(ctx, g.id.Name)
 	}
 	for _, selector := range twins {
 		var list mapiv1beta1.MachineList
@@ -91,6 +101,22 @@ func (g gatherer) list(ctx context.Context, capi client.ListOption, twins ...cli
 		e.Twins = append(e.Twins, list.Items...)
 	}
 	return nil
+}
+
+// union adds to the later of two lists the objects that only the earlier has.
+func union[T any, P Object[T]](later, earlier []T) []T {
+	known := map[string]bool{}
+	for i := range later {
+		known[P(&later[i]).GetName()] = true
+	}
+	return append(later, slices.DeleteFunc(earlier, func(o T) bool { return known[P(&o).GetName()] })...)
+}
+
+func (g gatherer) addTwins(ctx context.Context, wanted ...string) error {
+	if g.noTwins {
+		return nil
+	}
+	return add(ctx, g.from, &g.evidence.Twins, wanted...)
 }
 
 // add reads the named objects that are not among those already read.
@@ -130,7 +156,7 @@ func (g gatherer) confirm(ctx context.Context, cached inventory.Inventory) error
 		}
 	}
 	e := g.evidence
-	return errors.Join(add(ctx, g.from, &e.Sets, sets...), add(ctx, g.from, &e.Machines, machines...), add(ctx, g.from, &e.Twins, twins...))
+	return errors.Join(add(ctx, g.from, &e.Sets, sets...), add(ctx, g.from, &e.Machines, machines...), g.addTwins(ctx, twins...))
 }
 
 // complete reads by name the objects that each machine lacks, so that none is taken for lost for want of a label.
@@ -142,7 +168,7 @@ func (g gatherer) complete(ctx context.Context) error {
 		}
 	}
 	e := g.evidence
-	if err := errors.Join(add(ctx, g.from, &e.Machines, machines...), add(ctx, g.from, &e.Twins, twins...)); err != nil {
+	if err := errors.Join(add(ctx, g.from, &e.Machines, machines...), g.addTwins(ctx, twins...)); err != nil {
 		return err
 	}
 	for i := range e.Machines {
@@ -182,7 +208,7 @@ func (g gatherer) addNodes(ctx context.Context, cache client.Reader, claimed cli
 	for _, m := range found.Lost {
 		twins, machines = append(twins, m.Name), append(machines, convert.Name(m.Name))
 	}
-	return errors.Join(add(ctx, g.from, &e.Twins, twins...), add(ctx, g.from, &e.Machines, machines...))
+	return errors.Join(g.addTwins(ctx, twins...), add(ctx, g.from, &e.Machines, machines...))
 }
 
 // confirmNodes asks the API server about each Node that decides whether a machine was lost or deleted.

@@ -28,11 +28,15 @@ const (
 )
 
 // AddIndexes prepares a cache for a Reader.
-func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+func AddIndexes(ctx context.Context, indexer client.FieldIndexer, machineAPI bool) error {
 	errs := []error{indexer.IndexField(ctx, &corev1.Node{}, vmIndex, func(o client.Object) []string {
 		return []string{inventory.VMKey(o.(*corev1.Node).Spec.ProviderID)}
 	})}
-	for _, kind := range []client.Object{&mapiv1beta1.Machine{}, &clusterv1.MachineSet{}, &clusterv1.Machine{}, &infrav1.NutanixMachine{}, &corev1.Node{}} {
+	kinds := []client.Object{&clusterv1.MachineSet{}, &clusterv1.Machine{}, &infrav1.NutanixMachine{}, &corev1.Node{}}
+	if machineAPI {
+		kinds = append(kinds, &mapiv1beta1.Machine{})
+	}
+	for _, kind := range kinds {
 		errs = append(errs, indexer.IndexField(ctx, kind, claimsIndex, Claims))
 	}
 	return errors.Join(errs...)
@@ -40,7 +44,7 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 
 // Claims names every Handover that an object may belong to. The inventory decides.
 func Claims(o client.Object) []string {
-	claims := []string{o.GetLabels()[names.HandoverLabel], convert.Name(marks.Controller(o, "MachineSet"))}
+	claims := []string{o.GetLabels()[names.HandoverLabel], o.GetLabels()[clusterv1.MachineDeploymentNameLabel], convert.Name(marks.Controller(o, "MachineSet"))}
 	switch o := o.(type) {
 	case *mapiv1beta1.Machine:
 		if metav1.GetControllerOfNoCopy(o) == nil {

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,8 +22,10 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/deletion"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/internal/platform"
 )
 
 // Reader takes snapshots. Its Cache must have the indexes of AddIndexes.
@@ -28,6 +33,8 @@ type Reader struct {
 	Cache, API   client.Reader
 	Clock        clock.PassiveClock
 	RestoreGrace time.Duration
+	// MachineAPI is false on a cluster that lacks the Machine API's kinds.
+	MachineAPI bool
 }
 
 // NameClashError means that a subject's Handover would have the name of another's.
@@ -47,10 +54,15 @@ func (r *Reader) From(live bool) client.Reader {
 
 // Read fails if any read does, so that nothing unknown is taken for absent.
 func (r *Reader) Read(ctx context.Context, id bridgev1.Subject, live bool) (_ *Snapshot, err error) {
-	s := &Snapshot{ID: id, Live: live, Now: r.Clock.Now(), RestoreGrace: r.RestoreGrace, Infrastructure: &configv1.Infrastructure{}}
+	s := &Snapshot{ID: id, Live: live, Now: r.Clock.Now(), RestoreGrace: r.RestoreGrace, MachineAPI: r.MachineAPI, Infrastructure: &configv1.Infrastructure{}}
 	if err := r.Cache.Get(ctx, client.ObjectKey{Name: "cluster"}, s.Infrastructure); err != nil {
 		return nil, fmt.Errorf("reading the Infrastructure: %w", err)
 	}
+	config, err := find[bridgev1.CAPIBridge](ctx, r.Cache, client.ObjectKey{Name: names.Config})
+	if err != nil {
+		return nil, err
+	}
+	s.Platform = platform.Resolve(s.Infrastructure, config)
 	if s.Handover, err = Find[bridgev1.Handover](ctx, r.From(live), s.HandoverName()); err != nil {
 		return nil, err
 	}
@@ -71,6 +83,15 @@ func (r *Reader) Read(ctx context.Context, id bridgev1.Subject, live bool) (_ *S
 		s.Deployment, s.NameTaken = namesake, false
 		if s.Inventory, err = r.takeInventory(ctx, s); err != nil {
 			return nil, err
+		}
+	}
+	if s.HealthChecks, err = r.readHealthChecks(ctx, s); err != nil {
+		return nil, err
+	}
+	// A migrated set stays in its place, but may not move to one that means something else to Cluster API.
+	if set := s.CAPISet(); set != nil && s.Desired != nil {
+		if domain := s.Desired.Deployment.Spec.Template.Spec.FailureDomain; domain != set.Spec.Template.Spec.FailureDomain && s.CheckDomain(domain) != nil {
+			s.Desired, s.ConversionErr = nil, s.CheckDomain(domain)
 		}
 	}
 	if s.Deployment != nil {
@@ -97,21 +118,62 @@ func (r *Reader) Read(ctx context.Context, id bridgev1.Subject, live bool) (_ *S
 // readSets returns the MachineDeployment of the subject's name, whoever's it is, or nil.
 func (r *Reader) readSets(ctx context.Context, s *Snapshot) (_ *clusterv1.MachineDeployment, err error) {
 	from := r.From(s.Live)
-	if s.MAPISet, err = Find[mapiv1beta1.MachineSet](ctx, from, s.ID.Name); err != nil {
-		return nil, err
+	if r.MachineAPI {
+		if s.MAPISet, err = Find[mapiv1beta1.MachineSet](ctx, from, s.ID.Name); err != nil {
+			return nil, err
+		}
 	}
 	if s.MAPISet != nil && marks.Deleting(s.MAPISet) {
 		s.MAPISet, s.MAPISetDeleting = nil, true
 	}
+	deployment, err := Find[clusterv1.MachineDeployment](ctx, from, s.CAPIName())
+	if err != nil {
+		return nil, err
+	}
+	if s.Standalone = s.isPool(deployment); s.Standalone {
+		s.MAPISet, s.Applicant = nil, s.MAPISet
+	}
 	if s.MAPISet != nil {
 		s.Desired, s.ConversionErr = convert.MachineSet(s.MAPISet, s.Options())
 	}
-	deployment, err := Find[clusterv1.MachineDeployment](ctx, from, s.CAPIName())
-	if deployment != nil && s.owns(deployment) {
+	if deployment != nil && (s.Standalone || s.owns(deployment)) {
 		s.Deployment = deployment
 	}
 	s.NameTaken = deployment != s.Deployment
-	return deployment, err
+	return deployment, nil
+}
+
+// isPool goes by the Handover. One that has never seen a MachineSet, as after a restore, leaves it to the MachineDeployment.
+func (s *Snapshot) isPool(deployment *clusterv1.MachineDeployment) bool {
+	if h := s.Handover; h != nil && (h.Spec.Standalone || h.Spec.Template != "" || !s.Phase().Fenced() || s.Phase() == bridgev1.PhaseDetaching) {
+		return h.Spec.Standalone
+	}
+	if deployment == nil || s.MAPISet != nil || s.MAPISetDeleting {
+		return false
+	}
+	labelled := deployment.Labels[names.HandoverLabel] == s.HandoverName() || deployment.Spec.Template.Labels[names.HandoverLabel] == s.HandoverName()
+	ofASet := marks.Has(deployment, names.SyncedTemplateAnnotation) && (labelled || marks.PausedByBridge(deployment))
+	return !ofASet && (labelled || handover.KeepsOneSet(deployment))
+}
+
+// readHealthChecks reads from the cache, without copying.
+func (r *Reader) readHealthChecks(ctx context.Context, s *Snapshot) (covering []*mapiv1beta1.MachineHealthCheck, _ error) {
+	if !r.MachineAPI {
+		return nil, nil
+	}
+	var all mapiv1beta1.MachineHealthCheckList
+	if err := r.Cache.List(ctx, &all, InNamespace, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing MachineHealthChecks: %w", err)
+	}
+	for i := range all.Items {
+		selector, err := metav1.LabelSelectorAsSelector(&all.Items[i].Spec.Selector)
+		selectsTwin := func(m *inventory.Machine) bool { return m.Twin != nil && selector.Matches(labels.Set(m.Twin.Labels)) }
+		if err == nil && (s.MAPISet != nil && selector.Matches(labels.Set(s.MAPISet.Spec.Template.Labels)) || slices.ContainsFunc(s.Machines, selectsTwin)) {
+			covering = append(covering, &all.Items[i])
+		}
+	}
+	slices.SortFunc(covering, func(a, b *mapiv1beta1.MachineHealthCheck) int { return strings.Compare(a.Name, b.Name) })
+	return covering, nil
 }
 
 // owns says whether the MachineDeployment of the subject's name is the bridge's.

@@ -19,6 +19,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/deletion"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
+	"github.com/capibridge/capibridge/pkg/internal/platform"
 )
 
 // Snapshot is one subject, as one pass read it.
@@ -30,7 +31,10 @@ type Snapshot struct {
 	// RestoreGrace is how long the objects of a restore are given to arrive.
 	RestoreGrace time.Duration
 
+	// MachineAPI is false on a cluster that lacks the Machine API's kinds.
+	MachineAPI     bool
 	Infrastructure *configv1.Infrastructure
+	Platform       platform.Platform
 	// Cluster is nil if there is none.
 	Cluster *clusterv1.Cluster
 	// Terminating is read only where it could explain a deletion.
@@ -40,12 +44,17 @@ type Snapshot struct {
 	// MAPISet is nil for a single Machine, and for a set whose MachineSet is gone or being deleted.
 	MAPISet         *mapiv1beta1.MachineSet
 	MAPISetDeleting bool
+	// Standalone is true of a pool. It has no MAPISet: one of its name is an Applicant, until the pool is attached to it.
+	Standalone bool
+	Applicant  *mapiv1beta1.MachineSet
 	// Deployment is nil when the one of that name is not the bridge's: see NameTaken.
 	Deployment *clusterv1.MachineDeployment
 	NameTaken  bool
 	// Template is the one that the MachineDeployment names, or nil.
 	Template *infrav1.NutanixMachineTemplate
 	inventory.Inventory
+	// HealthChecks are those of the Machine API that cover the subject, by name.
+	HealthChecks []*mapiv1beta1.MachineHealthCheck
 
 	// Desired is what the MachineSet converts to, unless ConversionErr is set.
 	Desired       *convert.Set
@@ -77,14 +86,24 @@ func (s *Snapshot) CAPISet() *clusterv1.MachineSet {
 }
 
 // MAPISetRef makes the MachineSet an object's controller.
-func (s *Snapshot) MAPISetRef() *metav1.OwnerReference {
-	return metav1.NewControllerRef(s.MAPISet, mapiv1beta1.GroupVersion.WithKind("MachineSet"))
+func (s *Snapshot) MAPISetRef() *metav1.OwnerReference { return controlledBy(s.MAPISet) }
+
+func controlledBy(set *mapiv1beta1.MachineSet) *metav1.OwnerReference {
+	return metav1.NewControllerRef(set, mapiv1beta1.GroupVersion.WithKind("MachineSet"))
+}
+
+// CheckDomain fails if the CAPIBridge gives pools another place under a failure domain's name. The Machine API knows only the Infrastructure.
+func (s *Snapshot) CheckDomain(name string) error {
+	if s.Platform.Overrides(name) {
+		return fmt.Errorf("failure domain %s is in one place in the Infrastructure, and in another in capibridge/cluster", name)
+	}
+	return nil
 }
 
 // Restoring says whether more objects of a restore may yet arrive.
 func (s *Snapshot) Restoring() bool {
 	recent := func(o metav1.Object) bool { return s.Now.Sub(o.GetCreationTimestamp().Time) < s.RestoreGrace }
-	return s.Handover.Spec.Restored && (recent(s.Handover) || s.MAPISet != nil && recent(s.MAPISet))
+	return s.Handover.Spec.Restored && (recent(s.Handover) || s.MAPISet != nil && recent(s.MAPISet) || s.Standalone && s.Deployment != nil && recent(s.Deployment))
 }
 
 // CAPIObjects returns the Cluster API objects that the bridge has for the subject, owners first.

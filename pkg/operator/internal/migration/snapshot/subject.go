@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"maps"
+
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -54,9 +56,16 @@ func (s machineSet) FenceProbe() (*mapiv1beta1.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &mapiv1beta1.Machine{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
-		GenerateName: "fence-probe-", Labels: template.Labels, OwnerReferences: []metav1.OwnerReference{*s.MAPISetRef()},
-	}}, nil
+	return ProbeFor(s.MAPISet, template), nil
+}
+
+// ProbeFor is the Machine that the Machine API would make for a set, less the role by which the fence might pass it over.
+func ProbeFor(set *mapiv1beta1.MachineSet, template *mapiv1beta1.MachineTemplateSpec) *mapiv1beta1.Machine {
+	probe := &mapiv1beta1.Machine{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "fence-probe-", Labels: maps.Clone(template.Labels), OwnerReferences: []metav1.OwnerReference{*controlledBy(set)},
+	}}
+	delete(probe.Labels, names.MAPIRoleLabel)
+	return probe
 }
 
 // Claim restores the owner and the selected labels, without which the Machine API would replace the machine after a rollback.

@@ -15,6 +15,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/machinesync"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/protocol"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
@@ -31,6 +32,11 @@ func SetSynchronized(set *mapiv1beta1.MachineSet, synced metav1.Condition, now t
 
 func fillSetStatus(s *snapshot.Snapshot, synced metav1.Condition) {
 	SetSynchronized(s.MAPISet, synced, s.Now)
+	moved := mapiv1beta1.Condition{Type: bridgev1.ClusterAPICondition, Status: corev1.ConditionTrue, Reason: string(s.Phase()), Message: scope.PhaseMessages[s.Phase()]}
+	if s.Phase() != bridgev1.PhaseClusterAPI {
+		moved.Status, moved.Severity = corev1.ConditionFalse, mapiv1beta1.ConditionSeverityInfo
+	}
+	machinesync.SetCondition(&s.MAPISet.Status.Conditions, s.Now, moved)
 	if !protocol.Applies(s) {
 		return
 	}

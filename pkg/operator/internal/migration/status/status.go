@@ -30,7 +30,13 @@ func Report(ctx context.Context, s *scope.Scope, result error) error {
 			return err
 		}
 	}
+	if s.Applicant != nil {
+		if err := s.PatchStatus(ctx, s.Applicant, func() { SetSynchronized(s.Applicant, synced, s.Now) }); err != nil {
+			return err
+		}
+	}
 	h := s.Handover
+	reversible, inapplicable := reversal(s.Snapshot)
 	return s.PatchStatus(ctx, h, func() {
 		h.Status.ObservedGeneration, h.Status.Authority = h.Generation, h.Spec.Phase.Authority()
 		if o := s.Subject().Object(); o != nil {
@@ -40,7 +46,8 @@ func Report(ctx context.Context, s *scope.Scope, result error) error {
 			h.Status.TemplateName = s.Deployment.Spec.Template.Spec.InfrastructureRef.Name
 		}
 		h.Status.Machines, h.Status.OutdatedMachines, h.Status.Checks = int32(len(s.Living())), outdated(s.Snapshot), s.Checks
-		for _, c := range []metav1.Condition{synced, migratable(s, result), progressing(s, result)} {
+		meta.RemoveStatusCondition(&h.Status.Conditions, inapplicable)
+		for _, c := range []metav1.Condition{synced, migratable(s, result), progressing(s, result), reversible} {
 			c.ObservedGeneration, c.Message, c.LastTransitionTime = h.Generation, clip(c.Message), metav1.NewTime(s.Now)
 			meta.SetStatusCondition(&h.Status.Conditions, c)
 		}
@@ -59,7 +66,7 @@ func clip(message string) string {
 func synchronized(s *scope.Scope, result error) metav1.Condition {
 	c := metav1.Condition{Type: bridgev1.SynchronizedCondition, Status: metav1.ConditionFalse, Reason: bridgev1.SyncFailedReason}
 	wait, waiting := errors.AsType[*outcome.Wait](result)
-	steady := s.Phase() == bridgev1.PhaseClusterAPI
+	steady, faults := s.Phase() == bridgev1.PhaseClusterAPI, decide.Faults(s.Snapshot)
 	switch {
 	case s.ConversionErr != nil:
 		c.Reason, c.Message = bridgev1.ConversionFailedReason, s.ConversionErr.Error()
@@ -68,6 +75,8 @@ func synchronized(s *scope.Scope, result error) metav1.Condition {
 		}
 	case s.NameTaken:
 		c.Message = setsync.NameTakenMessage(s.Snapshot)
+	case len(faults) > 0:
+		c.Message = outcome.Summarize(faults)
 	case result != nil && !waiting:
 		c.Message = result.Error()
 	case lacksMAPISet(s.Snapshot):
@@ -93,8 +102,11 @@ func repairing(h *bridgev1.Handover) bool {
 	return h.Status.Authority == bridgev1.AuthorityClusterAPI || !meta.IsStatusConditionTrue(h.Status.Conditions, bridgev1.SynchronizedCondition)
 }
 
-// lacksMAPISet says whether a set's MachineSet is gone, and not on purpose.
+// lacksMAPISet says whether a set's MachineSet is gone, or a pool's MachineDeployment, and not on purpose.
 func lacksMAPISet(s *snapshot.Snapshot) bool {
+	if s.Standalone {
+		return s.Deployment == nil && len(s.Living())+len(s.Lost) > 0
+	}
 	if s.ID.Kind != bridgev1.SubjectMachineSet || s.MAPISet != nil || s.Phase() == bridgev1.PhaseDetaching {
 		return false
 	}
@@ -107,7 +119,7 @@ func migratable(s *scope.Scope, result error) metav1.Condition {
 	_, waiting := errors.AsType[*outcome.Wait](result)
 	switch {
 	case s.Phase() != bridgev1.PhaseMachineAPI:
-		c.Status, c.Message = metav1.ConditionTrue, "the checks passed when the migration started"
+		c.Status, c.Message = metav1.ConditionTrue, "it is on Cluster API, or on its way"
 	case c.Status == metav1.ConditionFalse:
 		c.Reason, c.Message = bridgev1.BlockedReason, outcome.Summarize(preflight.Findings(s.Checks, bridgev1.CheckFailed))
 	case c.Status == metav1.ConditionUnknown:
@@ -121,8 +133,8 @@ func migratable(s *scope.Scope, result error) metav1.Condition {
 func progressing(s *scope.Scope, result error) metav1.Condition {
 	c := metav1.Condition{Type: bridgev1.ProgressingCondition, Status: metav1.ConditionTrue}
 	wait, waiting := errors.AsType[*outcome.Wait](result)
-	detaching := s.Phase() == bridgev1.PhaseClusterAPI && decide.DetachAsked(s.Snapshot)
-	switch arrived := s.Phase().Authority() == s.Handover.Spec.Target && !detaching; {
+	asked := s.Phase() == bridgev1.PhaseClusterAPI && (decide.DetachAsked(s.Snapshot) || decide.AttachAsked(s.Snapshot))
+	switch arrived := s.Phase().Authority() == s.Handover.Spec.Target && !asked; {
 	case waiting && wait.Reason == bridgev1.BlockedReason:
 		c.Status, c.Reason, c.Message = metav1.ConditionFalse, wait.Reason, wait.Message
 	case arrived || result == nil:

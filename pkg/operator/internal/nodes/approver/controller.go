@@ -214,7 +214,7 @@ func WaitingNodes(csrs []certificatesv1.CertificateSigningRequest) (nodes []stri
 // machineApproverDecides is true for a Machine with a twin, unless the request is outside
 // machine-approver's window, which opens when the twin is made and lasts for two hours.
 func (r *reconciler) machineApproverDecides(ctx context.Context, request *request, machine *clusterv1.Machine) (bool, error) {
-	if _, bridged := machine.Labels[names.HandoverLabel]; !bridged {
+	if _, twinned := machine.Annotations[names.MirroredAnnotation]; !twinned {
 		return false, nil
 	}
 	// A pool's Machines have the label and no twin, and the cluster may have no Machine API.

@@ -15,7 +15,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -149,7 +148,7 @@ func (r *reconciler) update(ctx context.Context, machine *clusterv1.Machine, bef
 	// Bad metadata must not keep the Node from being linked, and so from being drained.
 	metadata, invalid := names.DecodeNodeMetadata(machine.Annotations)
 	if invalid == nil {
-		if invalid = r.patch(ctx, before, decorate(identified.DeepCopy(), metadata)); !apierrors.IsInvalid(invalid) {
+		if invalid = r.patch(ctx, before, decorate(identified.DeepCopy(), machine.UID, metadata)); !apierrors.IsInvalid(invalid) {
 			return invalid
 		}
 	}
@@ -180,20 +179,4 @@ func runs(machine *clusterv1.Machine, node *corev1.Node) bool {
 		return a.Type == corev1.NodeInternalIP &&
 			slices.Contains(machine.Status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineInternalIP, Address: a.Address})
 	})
-}
-
-// decorate adds and overwrites, and removes nothing, as the Machine API does.
-func decorate(node *corev1.Node, metadata names.NodeMetadata) *corev1.Node {
-	for key, value := range metadata.Labels {
-		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
-	}
-	for key, value := range metadata.Annotations {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)
-	}
-	for _, taint := range metadata.Taints {
-		if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
-			node.Spec.Taints = append(node.Spec.Taints, taint)
-		}
-	}
-	return node
 }

@@ -80,7 +80,7 @@ func TestProviderID(t *testing.T) {
 	}
 }
 
-func TestMetadataIsAddedAndNothingIsRemoved(t *testing.T) {
+func TestANodeLosesOnlyWhatItsMachineHasDropped(t *testing.T) {
 	g := NewWithT(t)
 	machine, node := pair()
 	theirs := corev1.Taint{Key: "dedicated", Value: "theirs", Effect: corev1.TaintEffectNoSchedule}
@@ -94,8 +94,20 @@ func TestMetadataIsAddedAndNothingIsRemoved(t *testing.T) {
 
 	reconcile(t, machine, node)
 	g.Expect(node.Labels).To(Equal(map[string]string{"kept": "yes", "tier": "gold"}))
-	g.Expect(node.Annotations).To(Equal(map[string]string{"owner": "payments"}))
+	g.Expect(node.Annotations).To(HaveKeyWithValue("owner", "payments"))
 	g.Expect(node.Spec.Taints).To(Equal([]corev1.Taint{theirs, added}))
+
+	machine.Annotations = nil
+	another, itsNode := machine.DeepCopy(), node.DeepCopy()
+	another.UID = "another"
+	reconcile(t, another, itsNode)
+	g.Expect(itsNode.Labels).To(Equal(node.Labels))
+	g.Expect(itsNode.Spec.Taints).To(Equal(node.Spec.Taints))
+
+	reconcile(t, machine, node)
+	g.Expect(node.Labels).To(Equal(map[string]string{"kept": "yes"}))
+	g.Expect(node.Annotations).To(BeEmpty())
+	g.Expect(node.Spec.Taints).To(Equal([]corev1.Taint{theirs}))
 }
 
 func TestBadMetadataIsReportedAndTheNodeIsStillLinked(t *testing.T) {

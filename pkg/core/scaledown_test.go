@@ -1,11 +1,15 @@
 package core
 
 import (
+	"maps"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capibridge/capibridge/api/names"
 )
 
 func TestASurplusThatNobodyAskedForTakesTheNewcomers(t *testing.T) {
@@ -52,6 +56,53 @@ func TestASurplusThatNobodyAskedForTakesTheNewcomers(t *testing.T) {
 				}
 				g.Expect(living).To(ConsistOf(test.left))
 			}
+		})
+	}
+}
+
+func TestAScaleDownHasTheMachineAPIsOrder(t *testing.T) {
+	for name, test := range map[string]struct {
+		order    clusterv1.MachineSetDeletionOrder
+		upstream bool
+		mark     map[string]string
+		want     []string
+	}{
+		"the newest, by the age that it was adopted with": {order: "Newest", want: []string{"a"}},
+		"the oldest, though another is not ready":         {order: "Oldest", want: []string{"c"}},
+		"the one that is not ready":                       {order: "Random", want: []string{"b"}},
+		"the bridge's mark":                               {order: "Newest", mark: map[string]string{clusterv1.DeleteMachineAnnotation: names.BridgeMark}, want: []string{"c"}},
+		"the Machine API's mark":                          {order: "Newest", mark: map[string]string{names.MAPIDeleteAnnotation: "true"}, want: []string{"c"}},
+		"that mark in any other set":                      {upstream: true, mark: map[string]string{names.MAPIDeleteAnnotation: "true"}, want: []string{"c"}},
+		"and otherwise core's own choice there":           {upstream: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, set := NewWithT(t), setOf(2)
+			set.Generation, set.Status.ObservedGeneration, set.Status.Replicas, set.Spec.Deletion.Order = 2, 1, new(int32(3)), test.order
+			if !test.upstream {
+				set.Labels = map[string]string{names.HandoverLabel: "set"}
+			}
+			objects := []client.Object{set}
+			for name, created := range map[string]string{"a": "2026-03-01T00:00:00Z", "b": "2026-02-01T00:00:00Z", "c": "2026-01-01T00:00:00Z"} {
+				w := newWorker(name, 1)
+				setOwner(w.machine, set, "MachineSet")
+				if w.machine.Annotations = map[string]string{names.CreatedAnnotation: created}; name == "c" {
+					maps.Copy(w.machine.Annotations, test.mark)
+				}
+				if name != "b" {
+					w.node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+				}
+				objects = append(objects, w.objects()...)
+			}
+			cluster := fakeClient(objects...)
+			shown, err := listFor(inReconcile(t), g, &setClient{readers: readersOf(cluster, cluster)})
+			g.Expect(err).NotTo(HaveOccurred())
+			var gone []string
+			for _, m := range shown {
+				if deleting(&m) {
+					gone = append(gone, m.Name)
+				}
+			}
+			g.Expect(gone).To(Equal(test.want))
 		})
 	}
 }
