@@ -189,6 +189,7 @@ rules:
   - machine.openshift.io
   resources:
   - machines
+  - machinesets
   verbs:
   - create
   - delete
@@ -203,16 +204,6 @@ rules:
   - machinesets/status
   verbs:
   - patch
-- apiGroups:
-  - machine.openshift.io
-  resources:
-  - machinesets
-  verbs:
-  - delete
-  - get
-  - list
-  - patch
-  - watch
 - apiGroups:
   - machine.openshift.io
   resources:

@@ -184,6 +184,7 @@ rules:
   - machine.openshift.io
   resources:
   - machines
+  - machinesets
   verbs:
   - create
   - delete
@@ -198,16 +199,6 @@ rules:
   - machinesets/status
   verbs:
   - patch
-- apiGroups:
-  - machine.openshift.io
-  resources:
-  - machinesets
-  verbs:
-  - delete
-  - get
-  - list
-  - patch
-  - watch
 - apiGroups:
   - machine.openshift.io
   resources:

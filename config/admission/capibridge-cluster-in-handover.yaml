@@ -50,8 +50,11 @@ spec:
   validations:
   - expression: |-
       !(
-        params.spec.phase != 'MachineAPI' ||
-        params.spec.target != 'MachineAPI'
+        !params.spec.?standalone.orValue(false) &&
+        (
+          params.spec.phase != 'MachineAPI' ||
+          params.spec.target != 'MachineAPI'
+        )
       )
     messageExpression: |-
       "" +

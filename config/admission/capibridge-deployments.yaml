@@ -34,6 +34,7 @@ spec:
       !(
         params.spec.subject.kind == 'MachineSet' &&
         oldObject.metadata.name == params.spec.clusterAPIName &&
+        !params.spec.?standalone.orValue(false) &&
         has(params.spec.template) &&
         !(!(params.spec.phase in ['MachineAPI', 'Unfencing'])) &&
         (
@@ -57,6 +58,7 @@ spec:
       !(
         params.spec.subject.kind == 'MachineSet' &&
         oldObject.metadata.name == params.spec.clusterAPIName &&
+        !params.spec.?standalone.orValue(false) &&
         request.operation == 'UPDATE' &&
         request.?subResource.orValue('') == '' &&
         oldObject.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') != '' &&
@@ -80,6 +82,7 @@ spec:
       !(
         params.spec.subject.kind == 'MachineSet' &&
         oldObject.metadata.name == params.spec.clusterAPIName &&
+        !params.spec.?standalone.orValue(false) &&
         request.operation == 'DELETE' &&
         oldObject.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') != '' &&
         !(params.spec.phase in ['MachineAPI', 'Unfencing']) &&
@@ -91,6 +94,22 @@ spec:
       " is being handed over: wait for oc capi status " +
       params.spec.subject.name +
       " to show that it is done"
+    reason: Forbidden
+  - expression: |-
+      !(
+        oldObject.metadata.name == params.spec.clusterAPIName &&
+        request.operation == 'DELETE' &&
+        !(params.spec.phase in ['MachineAPI', 'Unfencing']) &&
+        oldObject.metadata.?annotations[?"capibridge.openshift.io/machine-set"].orValue('') != '' &&
+        oldObject.spec.?replicas.orValue(1) > 0 &&
+        !has(oldObject.metadata.deletionTimestamp) &&
+        !(request.userInfo.username == "system:serviceaccount:openshift-capibridge:cluster-api-core") &&
+        !("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({}))
+      )
+    messageExpression: |-
+      "deleting MachineDeployment " +
+      oldObject.metadata.name +
+      " deletes its machines, whatever stands in front of it. If you mean that, scale it to 0 first, or remove its annotation capibridge.openshift.io/machine-set"
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

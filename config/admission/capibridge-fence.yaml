@@ -18,7 +18,13 @@ spec:
     namespaceSelector:
       matchLabels:
         kubernetes.io/metadata.name: openshift-machine-api
-    objectSelector: {}
+    objectSelector:
+      matchExpressions:
+      - key: machine.openshift.io/cluster-api-machine-role
+        operator: NotIn
+        values:
+        - master
+        - control-plane
     resourceRules:
     - apiGroups:
       - machine.openshift.io

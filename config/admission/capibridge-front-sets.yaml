@@ -31,13 +31,21 @@ spec:
   - expression: |-
       !(
         !(params.spec.phase in ['MachineAPI', 'Unfencing']) &&
+        !params.spec.?standalone.orValue(false) &&
         params.spec.subject.kind == 'MachineSet' &&
-        oldObject.metadata.name == params.spec.subject.name
+        oldObject.metadata.name == params.spec.subject.name &&
+        !(
+          oldObject.spec.?replicas.orValue(1) == 0 &&
+          params.spec.phase == 'ClusterAPI' &&
+          !params.spec.?restored.orValue(false) &&
+          params.?status.?machines.orValue(1) == 0 &&
+          params.?status.?subjectGeneration.orValue(0) == oldObject.metadata.generation
+        )
       )
     messageExpression: |-
       "MachineSet " +
       params.spec.subject.name +
-      " is controlled by Cluster API. To delete it and its machines: oc delete machinedeployment " +
+      " is controlled by Cluster API. To delete it and its machines: scale it to 0 first, or oc delete machinedeployment " +
       params.spec.clusterAPIName +
       " -n openshift-machine-api. To keep the machines and drop this object: oc capi detach " +
       params.spec.subject.name

@@ -46,6 +46,18 @@ spec:
     reason: Forbidden
   - expression: |-
       !(
+        request.operation == 'UPDATE' &&
+        request.?subResource.orValue('') == '' &&
+        oldObject.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') != '' &&
+        (false || (object.spec != oldObject.spec))
+      )
+    messageExpression: |-
+      "Cluster API MachineSet " +
+      oldObject.metadata.name +
+      " follows its MachineDeployment, which would undo this: use oc edit machinedeployment, or oc edit machineset (the singular reaches the Machine API)"
+    reason: Forbidden
+  - expression: |-
+      !(
         request.operation == 'DELETE' &&
         oldObject.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') != '' &&
         !has(oldObject.metadata.deletionTimestamp)

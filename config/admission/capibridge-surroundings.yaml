@@ -41,7 +41,7 @@ spec:
   - expression: |-
       !(
         request.kind.kind == 'Namespace' ||
-        params.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') != ''
+        "capibridge.openshift.io/mirrored" in params.metadata.?annotations.orValue({})
       )
     messageExpression: |-
       "deleting " +

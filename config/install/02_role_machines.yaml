@@ -185,6 +185,7 @@ rules:
   - machine.openshift.io
   resources:
   - machines
+  - machinesets
   verbs:
   - create
   - delete
@@ -199,16 +200,6 @@ rules:
   - machinesets/status
   verbs:
   - patch
-- apiGroups:
-  - machine.openshift.io
-  resources:
-  - machinesets
-  verbs:
-  - delete
-  - get
-  - list
-  - patch
-  - watch
 - apiGroups:
   - machine.openshift.io
   resources:

@@ -6,6 +6,7 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -19,14 +20,14 @@ func (s *schedule) patchSet(patch client.Patch) error {
 	return s.insist(set, func() error { return s.admin.Patch(s.ctx, set, patch) })
 }
 
-// turn asks for the other API: by the field where the cluster has it, else by the annotation.
+// turn asks for the other API, by the field or by the annotation. A pool's way there is to be attached.
 func (s *schedule) turn() error {
-	if s.detached {
-		return nil
+	if s.pool {
+		return s.detachOrAttach()
 	}
 	s.target, s.turned = map[bridgev1.Authority]bridgev1.Authority{toMAPI: toCAPI, toCAPI: toMAPI}[s.target], true
 	s.note("ask for %s", s.target)
-	if set := find[*mapiv1beta1.MachineSet](s.record.view(), s.name); set != nil && set.Spec.AuthoritativeAPI != "" {
+	if set := find[*mapiv1beta1.MachineSet](s.record.view(), s.name); set != nil && set.Spec.AuthoritativeAPI != "" && !s.wasPool && !s.byAnnotation {
 		return s.patchSet(mergePatch(`{"spec":{"authoritativeAPI":%q}}`, s.target))
 	}
 	return s.patchSet(mergePatch(`{"metadata":{"annotations":{%q:%q}}}`, names.AuthoritativeAPIAnnotation, s.target))
@@ -52,7 +53,7 @@ func (s *schedule) scaleAndPutBack() error {
 
 // scaleTo sends what oc scale does.
 func (s *schedule) scaleTo(side kind, replicas int32) error {
-	if s.detached {
+	if s.pool {
 		side = deployment
 	}
 	// Only a Handover lets the policy tell a mirror from a MachineDeployment that is in control.
@@ -76,21 +77,28 @@ func (s *schedule) scaleTo(side kind, replicas int32) error {
 // mark asks for a machine to go first. Core cannot know of that before the operator
 // has passed it on, so only a scale-down after the next rest is held to it.
 func (s *schedule) mark() error {
-	twin := oneOf(s, s.record.view().originals(mapiMachine)...)
-	if twin == nil || s.detached {
+	side, key := mapiMachine, names.MAPIDeleteAnnotation
+	if s.pool {
+		side, key = capiMachine, clusterv1.DeleteMachineAnnotation
+	}
+	if err := s.restIf(s.pool && s.turned); err != nil {
+		return err
+	}
+	m := oneOf(s, s.record.view().originals(side)...)
+	if m == nil {
 		return nil
 	}
-	s.note("mark %s for deletion", idOf(twin))
-	twin = clone(twin)
-	accepted, err := s.attempt(twin, func() error {
-		return s.admin.Patch(s.ctx, twin, mergePatch(`{"metadata":{"annotations":{%q:"true"}}}`, names.MAPIDeleteAnnotation))
+	s.note("mark %s for deletion", idOf(m))
+	m = clone(m)
+	accepted, err := s.attempt(m, func() error {
+		return s.admin.Patch(s.ctx, m, mergePatch(`{"metadata":{"annotations":{%q:"true"}}}`, key))
 	})
 	if !accepted {
 		return err
 	}
 	// The operator does pass a mark on before it passes on a count, so scaling the MachineSet at once must honour it.
 	atOnce := s.oneIn(2) && !s.shrinking() && len(s.scaled) == 0 && !s.unguarded
-	s.marked[twin.GetName()] = s.marked[twin.GetName()] || atOnce
+	s.marked[m.GetName()] = s.marked[m.GetName()] || atOnce
 	if !atOnce {
 		return nil
 	}
@@ -105,7 +113,7 @@ func (s *schedule) deleteMachine() error {
 		return err
 	}
 	side := oneOf(s, mapiMachine, capiMachine)
-	if s.detached {
+	if s.pool {
 		side = capiMachine
 	}
 	m := oneOf(s, s.record.view().originals(side)...)
@@ -121,24 +129,16 @@ func (s *schedule) deleteMachine() error {
 }
 
 func (s *schedule) editTemplate() error {
-	if s.detached {
-		return nil
+	// A pool's new template is a copy of the one that it has.
+	if err := s.restIf(s.pool && (s.turned || s.tampered)); err != nil {
+		return err
 	}
 	gibibytes := oneOf[int64](s, 16, 20, 24)
 	s.note("set the memory to %dGi", gibibytes)
 	s.memory = append(s.memory, gibibytes<<10)
-	return s.patchSet(mergePatch(`{"spec":{"template":{"spec":{"providerSpec":{"value":{"memorySize":%q}}}}}}`, resource.NewQuantity(gibibytes<<30, resource.BinarySI)))
-}
-
-// detach is asked only of a set that is migrated, as oc capi detach does it.
-func (s *schedule) detach() error {
-	if s.detached || s.target != toCAPI {
-		return nil
+	memory := resource.NewQuantity(gibibytes<<30, resource.BinarySI)
+	if s.pool {
+		return s.resizePool(memory)
 	}
-	if err := s.restIf(s.turned || s.tampered); err != nil {
-		return err
-	}
-	s.detached = true
-	s.note("detach")
-	return s.patchSet(mergePatch(`{"metadata":{"annotations":{%q:"true"}}}`, names.DetachAnnotation))
+	return s.patchSet(mergePatch(`{"spec":{"template":{"spec":{"providerSpec":{"value":{"memorySize":%q}}}}}}`, memory))
 }

@@ -46,12 +46,15 @@ func (s *schedule) eraseAll() error { return s.erase(anyObject) }
 // lose erases one part of a migrated set that the rest is enough to rebuild, with what that part owns.
 func (s *schedule) lose() error {
 	lost := oneOf(s, []kind{nutanixMachine}, []kind{nutanixMachine, capiMachine}, []kind{mapiMachine}, []kind{handover})
+	if s.pool && len(lost) > 1 {
+		return nil // With no twin, only the Node would be left. That is reported, and the VM is kept.
+	}
 	o, err := s.victim(true, anyObject, lost[0])
 	if o == nil {
 		return err
 	}
 	s.note("lose the %v of the name %s", lost, o.GetName())
-	if lost[0] == mapiMachine {
+	if lost[0] == mapiMachine || s.wasPool && slices.Contains(lost, capiMachine) {
 		delete(s.marked, o.GetName())
 	}
 	if slices.Contains(lost, capiMachine) {
@@ -65,7 +68,7 @@ func (s *schedule) lose() error {
 // restore loses every object of the set, and brings kinds back one by one as Velero
 // does: with their labels, annotations and finalizers, and with no UID, owner or status.
 func (s *schedule) restore() error {
-	if s.detached || s.target == toMAPI && s.options.RestoreOnlyMigrated {
+	if s.target == toMAPI && s.options.RestoreOnlyMigrated {
 		return nil
 	}
 	order, operatorAway := s.restoreOrder(), s.oneIn(4)
@@ -99,7 +102,7 @@ func (s *schedule) restore() error {
 			}
 		}
 	}
-	if !slices.Contains(order, mapiMachine) {
+	if !s.pool && !slices.Contains(order, mapiMachine) || s.wasPool && !slices.Contains(order, capiMachine) {
 		clear(s.marked)
 	}
 	// The Machine API does not drain a Machine that it has not linked to its Node again.
@@ -124,8 +127,12 @@ func (s *schedule) restoreOrder() []kind {
 	for {
 		order := slices.Clone(namespaced)
 		s.random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+		// What the admin wrote always comes back.
 		if s.oneIn(2) {
-			order = slices.DeleteFunc(order, func(k kind) bool { return k != mapiSet && s.oneIn(2) })
+			order = slices.DeleteFunc(order, func(k kind) bool { return k != mapiSet && (!s.pool || k != deployment && k != template) && s.oneIn(2) })
+		}
+		if s.pool {
+			return order
 		}
 		beforeSet := order[:slices.Index(order, mapiSet)]
 		fenced := s.target == toCAPI && slices.Contains(beforeSet, handover)

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/sandbox"
 )
 
@@ -37,7 +38,7 @@ type step struct {
 
 var steps = []step{
 	{8, (*schedule).turn}, {6, (*schedule).scaleSet}, {5, (*schedule).scaleDeployment}, {3, (*schedule).scaleAndPutBack},
-	{3, (*schedule).mark}, {5, (*schedule).deleteMachine}, {3, (*schedule).editTemplate}, {1, (*schedule).detach},
+	{3, (*schedule).mark}, {5, (*schedule).deleteMachine}, {3, (*schedule).editTemplate}, {2, (*schedule).detachOrAttach},
 	{8, (*schedule).failSomeRequests}, {3, (*schedule).cutOff}, {2, (*schedule).lag}, {1, (*schedule).restart},
 	{3, (*schedule).deleteObject}, {4, (*schedule).copyObject}, {4, (*schedule).relabel}, {3, (*schedule).stripFinalizers},
 	{2, (*schedule).forceDelete}, {2, (*schedule).lose}, {4, (*schedule).restore},
@@ -55,8 +56,11 @@ type schedule struct {
 	number     int
 	transcript []string
 
-	target   bridgev1.Authority
-	detached bool
+	target bridgev1.Authority
+	// byAnnotation means that the API is asked for so even where the cluster has the field.
+	byAnnotation bool
+	// pool means that there is to be no MachineSet in front, and wasPool that this has ever been so.
+	pool, wasPool bool
 	// marked has the machines that were marked for deletion. It is true for those that the next scale-down must take first.
 	marked map[string]bool
 	// faults end the faults that are in force, and lagging says whether one is a held watch.
@@ -111,6 +115,7 @@ func (s *schedule) chooseStep() step {
 }
 
 // begin makes the set. Most of what can go wrong needs a migration, so most schedules start with one.
+// A seed that three divides goes on to a pool.
 func (s *schedule) begin() error {
 	replicas := oneOf[int32](s, 1, 2, 2)
 	set := sandbox.MachineSet(sandbox.DefaultName, s.name, replicas)
@@ -125,11 +130,21 @@ func (s *schedule) begin() error {
 	if err := s.insist(set, func() error { return s.admin.Create(s.ctx, set) }); err != nil {
 		return err
 	}
-	if err := s.rest(); err != nil || s.oneIn(6) {
+	asPool := s.seed%3 == 0
+	s.byAnnotation = s.oneIn(2)
+	if err := s.rest(); err != nil || s.oneIn(6) && !asPool {
 		return err
 	}
-	if err := s.turn(); err != nil || s.oneIn(3) {
+	if err := s.turn(); err != nil {
 		return err
+	}
+	if asPool {
+		if err := s.detachOrAttach(); err != nil {
+			return err
+		}
+	}
+	if s.oneIn(3) {
+		return nil
 	}
 	return s.rest()
 }
@@ -140,7 +155,7 @@ func (s *schedule) end() error {
 		return err
 	}
 	side := mapiSet
-	if s.detached {
+	if s.pool {
 		side = deployment
 	}
 	if err := s.scaleTo(side, s.counts[0]+1); err != nil {
@@ -151,6 +166,11 @@ func (s *schedule) end() error {
 	}
 	if s.target == toCAPI {
 		side = deployment
+	}
+	if s.wasPool && s.target == toCAPI {
+		if err := s.patchDeployment(`{"metadata":{"annotations":{%q:null}}}`, names.MachineSetAnnotation); err != nil {
+			return err
+		}
 	}
 	s.ended = true
 	s.note("delete the %s", side)

@@ -67,12 +67,12 @@ func (s *schedule) settled(v view) error {
 }
 
 func (s *schedule) machineAPISettled(v view, d *clusterv1.MachineDeployment, vms map[string]VM) error {
-	if s.detached {
-		return none(v.originals(mapiSet, mapiMachine, handover))
+	if s.pool {
+		return s.poolSettled(v)
 	}
 	set, h := find[*mapiv1beta1.MachineSet](v, s.name), find[*bridgev1.Handover](v, s.name)
 	switch {
-	case set == nil || h == nil:
+	case set == nil || h == nil || h.Spec.Standalone:
 		return errors.New("the MachineSet or its Handover is missing")
 	case *set.Spec.Replicas != *d.Spec.Replicas:
 		return fmt.Errorf("invariant 4: the MachineSet has %d replicas, and the MachineDeployment %d", *set.Spec.Replicas, *d.Spec.Replicas)
@@ -167,8 +167,8 @@ func (s *schedule) vanished(v view) error {
 	if vms := v.vms(); len(vms) > 0 {
 		return fmt.Errorf("the VMs %v are still there", slices.Sorted(maps.Keys(vms)))
 	}
-	// A detached set's template is the admin's own.
-	kinds := slices.DeleteFunc(append(slices.Clone(namespaced), node), func(k kind) bool { return k == template && s.detached })
+	// A pool's template is the admin's own.
+	kinds := slices.DeleteFunc(append(slices.Clone(namespaced), node), func(k kind) bool { return k == template && s.wasPool })
 	return none(v.of(kinds...))
 }
 

@@ -22,16 +22,13 @@ import (
 // A Machine that the Machine API controls is left alone, since the Machine API itself replaces one
 // that is relabelled, scales down for one that is copied, and leaks the VM of one that is forced out.
 
-// victim chooses an object of ours to tamper with, or nil. The bridge answers for no detached set.
+// victim chooses an object of ours to tamper with, or nil. A pool's template is the admin's own.
 func (s *schedule) victim(needsRest bool, fits func(client.Object) bool, kinds ...kind) (client.Object, error) {
-	if s.detached {
-		return nil, nil
-	}
 	if err := s.restIf(needsRest || s.tampered); err != nil {
 		return nil, err
 	}
 	o := oneOf(s, slices.DeleteFunc(s.record.view().originals(kinds...), func(o client.Object) bool {
-		return deleting(o) || !fits(o) || kindOf(o) == mapiMachine && !slices.Contains(o.GetFinalizers(), names.Finalizer)
+		return deleting(o) || !fits(o) || s.pool && (kindOf(o) == template || kindOf(o) == mapiMachine) || kindOf(o) == mapiMachine && !slices.Contains(o.GetFinalizers(), names.Finalizer)
 	})...)
 	s.tampered = o != nil
 	return o, nil

@@ -24,10 +24,12 @@ type core struct {
 	actor
 	// mostAsked has each set's highest replicas since it last finished with its spec. Only the set's one worker uses it.
 	mostAsked map[types.UID]int32
+	// given has the annotations that each set last gave its Machines, as their managed fields would. The same worker uses it.
+	given map[types.UID]map[string]string
 }
 
 func setupCore(a actor) error {
-	c := core{a, map[types.UID]int32{}}
+	c := core{a, map[types.UID]int32{}, map[types.UID]map[string]string{}}
 	return errors.Join(
 		control(a, "core-machinedeployment", c.syncDeployment, member(&clusterv1.MachineSet{}, clusterv1.MachineDeploymentNameLabel)),
 		control(a, "core-machineset", c.syncSet, member(&clusterv1.Machine{}, clusterv1.MachineSetNameLabel)),

@@ -64,7 +64,7 @@ func (a core) members(ctx context.Context, from client.Reader, set *clusterv1.Ma
 	return members, nil
 }
 
-// propagate puts the template's labels and annotations on the living Machines and their NutanixMachines.
+// propagate puts the template's labels and annotations on the living Machines and their NutanixMachines, and takes off the annotations that have left it.
 func (a core) propagate(ctx context.Context, set *clusterv1.MachineSet, machines []clusterv1.Machine) error {
 	for i := range machines {
 		m, infra := &machines[i], &infrav1.NutanixMachine{}
@@ -80,6 +80,9 @@ func (a core) propagate(ctx context.Context, set *clusterv1.MachineSet, machines
 		for _, o := range objects {
 			before := o.DeepCopyObject().(client.Object)
 			o.SetLabels(labels.Merge(o.GetLabels(), machineLabels(set)))
+			for key := range a.given[set.UID] {
+				delete(o.GetAnnotations(), key)
+			}
 			o.SetAnnotations(labels.Merge(o.GetAnnotations(), set.Spec.Template.Annotations))
 			if labels.Equals(before.GetLabels(), o.GetLabels()) && labels.Equals(before.GetAnnotations(), o.GetAnnotations()) {
 				continue
@@ -90,6 +93,7 @@ func (a core) propagate(ctx context.Context, set *clusterv1.MachineSet, machines
 			}
 		}
 	}
+	a.given[set.UID] = set.Spec.Template.Annotations
 	return nil
 }
 

@@ -141,7 +141,7 @@ func TestAMigratedSetsFailureDomainIsTheInfrastructures(t *testing.T) {
 		return domain.Spec.Subnets[0].Name
 	}
 	migrated, pool := &clusterv1.MachineSet{ObjectMeta: memberOf("lab")}, &clusterv1.MachineSet{ObjectMeta: memberOf("lab")}
-	migrated.Labels[names.HandoverLabel], migrated.Spec.Template.Spec.FailureDomain = "worker", "a"
+	migrated.Annotations, migrated.Spec.Template.Spec.FailureDomain = map[string]string{names.SyncedTemplateAnnotation: "1"}, "a"
 	pool.Name, pool.Spec.Template.Spec.FailureDomain = "pool", "b"
 	f.Expect(errors.Join(f.r.client.Create(f.ctx, migrated), f.r.client.Create(f.ctx, pool))).To(Succeed())
 	f.Expect(subnetOf("a")).To(Equal("infrastructure"))

@@ -18,6 +18,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
@@ -41,6 +42,7 @@ func Attach(ctx context.Context, s *scope.Scope) error {
 		return cmp.Or(s.CreateFromCache(ctx, set), outcome.ErrReload)
 	}
 	err := s.Patch(ctx, s.Deployment, func() {
+		setsync.Claim(s.Snapshot, s.Deployment)
 		marks.Annotate(s.Deployment, names.SyncedReplicasAnnotation, decide.CountsOf(s.Snapshot).Record())
 		// With no Node to take them off, they can move to the MachineSet altogether.
 		if len(s.Machines)+len(s.Lost) == 0 {

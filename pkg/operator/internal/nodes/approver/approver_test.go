@@ -86,7 +86,7 @@ func (s *scene) vmStartedAfter(d time.Duration, status metav1.ConditionStatus) {
 }
 
 func (s *scene) twinAfter(d time.Duration) {
-	s.machine.Labels = map[string]string{names.HandoverLabel: "worker"}
+	s.machine.Labels, s.machine.Annotations = map[string]string{names.HandoverLabel: "worker"}, map[string]string{names.MirroredAnnotation: ""}
 	twin := &mapiv1beta1.Machine{}
 	twin.Namespace, twin.Name, twin.CreationTimestamp = s.machine.Namespace, s.machine.Name, metav1.NewTime(born.Add(d))
 	s.others = append(s.others, twin)
