@@ -88,8 +88,14 @@ func tellAll(t *testing.T, c *cluster) {
 		}
 	}
 	var group sync.WaitGroup
+	// With all of them at once, each wait would be as long as the whole run.
+	slots := make(chan struct{}, 10)
 	for _, s := range together {
-		group.Go(func() { tell(s) })
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			tell(s)
+		})
 	}
 	group.Wait()
 	for _, s := range alone {

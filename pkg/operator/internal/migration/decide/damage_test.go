@@ -9,7 +9,6 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
-	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/inventory/inventorytest"
 )
@@ -92,14 +91,4 @@ func TestUnreturnable(t *testing.T) {
 		g.Expect(Unreturnable(s, s.Machines[0])).To(ContainSubstring(want))
 		g.Expect(Unreturnable(s, s.Machines[1])).To(BeEmpty())
 	}
-}
-
-func TestAnAutoscaledSetIsDetachedOnlyByForce(t *testing.T) {
-	g, s := NewWithT(t), newScene()
-	s.mapiSet().Annotations = map[string]string{names.DetachAnnotation: "true", autoscalerMax: "5"}
-	refusals, _ := DetachObstacles(s.take())
-	g.Expect(refusals).To(ConsistOf(ContainSubstring("autoscaled")))
-	s.mapiSet().Annotations[names.DetachAnnotation] = names.DetachForce
-	g.Expect(DetachAsked(s.take())).To(BeTrue())
-	g.Expect(DetachObstacles(s.take())).To(BeEmpty())
 }

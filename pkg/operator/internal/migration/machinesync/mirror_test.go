@@ -48,7 +48,7 @@ func TestARemadeTwinChangesNothingOnItsNode(t *testing.T) {
 	twin := &mapiv1beta1.Machine{}
 	twin.Spec.Labels, twin.Spec.Taints = map[string]string{"pool": "a", "tier": "2", "later": ""}, []corev1.Taint{old, added}
 
-	recall(twin, &mapiv1beta1.Machine{}, m)
+	keepWhatTheNodeHas(twin, m)
 	g.Expect(twin.Spec.Labels).To(Equal(map[string]string{"pool": "a"}))
 	g.Expect(twin.Spec.Taints).To(ConsistOf(old))
 }

@@ -159,7 +159,7 @@ func TestRules(t *testing.T) {
 		{"a Machine whose twin is still to come", joining, func(s *scene) { s.twinAfter(0); s.others = nil }, approved},
 		{"a Machine that is being handed over", joining, func(s *scene) {
 			s.twinAfter(time.Hour)
-			s.machine.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
+			s.machine.Annotations[clusterv1.PausedAnnotation] = ""
 		}, ignored},
 		{"a Node that exists", joining, func(s *scene) { s.others = serving().others }, "exists already"},
 		{"a Machine that has had a Node", joining, func(s *scene) { s.machine.Status.NodeRef.Name = "other" }, "has the Node other"},
