@@ -95,6 +95,7 @@ rules:
   - admissionregistration.k8s.io
   resourceNames:
   - capibridge-adoption
+  - capibridge-cloned-sets
   - capibridge-cluster
   - capibridge-cluster-in-handover
   - capibridge-copied-twins
@@ -114,8 +115,13 @@ rules:
   - capibridge-own-templates
   - capibridge-owned-sets
   - capibridge-policy-probe
+  - capibridge-pool-cluster
+  - capibridge-pool-names
+  - capibridge-pool-requests
+  - capibridge-pool-sets
   - capibridge-prism
   - capibridge-released-set
+  - capibridge-requests
   - capibridge-surroundings
   - capibridge-templates
   - capibridge-twin-fence
@@ -240,7 +246,6 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusters
-  - machinedeployments
   - machinedrainrules
   - machinehealthchecks
   - machinepools
@@ -250,6 +255,7 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - machinedeployments
   - machines
   verbs:
   - get

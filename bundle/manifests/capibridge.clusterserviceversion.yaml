@@ -135,6 +135,7 @@ spec:
           - admissionregistration.k8s.io
           resourceNames:
           - capibridge-adoption
+          - capibridge-cloned-sets
           - capibridge-cluster
           - capibridge-cluster-in-handover
           - capibridge-copied-twins
@@ -154,8 +155,13 @@ spec:
           - capibridge-own-templates
           - capibridge-owned-sets
           - capibridge-policy-probe
+          - capibridge-pool-cluster
+          - capibridge-pool-names
+          - capibridge-pool-requests
+          - capibridge-pool-sets
           - capibridge-prism
           - capibridge-released-set
+          - capibridge-requests
           - capibridge-surroundings
           - capibridge-templates
           - capibridge-twin-fence
@@ -280,7 +286,6 @@ spec:
           - cluster.x-k8s.io
           resources:
           - clusters
-          - machinedeployments
           - machinedrainrules
           - machinehealthchecks
           - machinepools
@@ -290,6 +295,7 @@ spec:
         - apiGroups:
           - cluster.x-k8s.io
           resources:
+          - machinedeployments
           - machines
           verbs:
           - get

@@ -91,6 +91,7 @@ rules:
   - admissionregistration.k8s.io
   resourceNames:
   - capibridge-adoption
+  - capibridge-cloned-sets
   - capibridge-cluster
   - capibridge-cluster-in-handover
   - capibridge-copied-twins
@@ -110,8 +111,13 @@ rules:
   - capibridge-own-templates
   - capibridge-owned-sets
   - capibridge-policy-probe
+  - capibridge-pool-cluster
+  - capibridge-pool-names
+  - capibridge-pool-requests
+  - capibridge-pool-sets
   - capibridge-prism
   - capibridge-released-set
+  - capibridge-requests
   - capibridge-surroundings
   - capibridge-templates
   - capibridge-twin-fence
@@ -236,7 +242,6 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusters
-  - machinedeployments
   - machinedrainrules
   - machinehealthchecks
   - machinepools
@@ -246,6 +251,7 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - machinedeployments
   - machines
   verbs:
   - get
