@@ -30,12 +30,12 @@ type API interface {
 	StorageContainers(ctx context.Context) ([]StorageContainer, error)
 	// GPUs lists the GPUs of one Prism Element.
 	GPUs(ctx context.Context, element string) ([]GPUStock, error)
-	// Category fails with ErrNotFound if the key or the value does not exist.
-	Category(ctx context.Context, key, value string) (Category, error)
+	// Category fails with ErrNotFound if the key or the value does not exist, or is not for the project, which can be empty.
+	Category(ctx context.Context, key, value, project string) (Category, error)
 
 	// NewToken returns a value that makes one create idempotent.
 	NewToken(ctx context.Context) (string, error)
-	CreateCategory(ctx context.Context, key, value string) error
+	CreateCategory(ctx context.Context, key, value, project string) error
 	CreateImage(ctx context.Context, token string, spec ImageSpec) (Accepted, error)
 	// CreateVM may leave the VM off.
 	CreateVM(ctx context.Context, token string, spec VMSpec) (Accepted, error)
@@ -50,10 +50,14 @@ type API interface {
 
 	// These take a VM just read with VM, and return a task's ID.
 	PowerOn(ctx context.Context, vm VM) (string, error)
+	// SetProviderID adds the attribute that VM.ProviderID reports. It fails with ErrNotServed before vmm v4.2.
+	SetProviderID(ctx context.Context, vm VM) (string, error)
 	DetachVolumeGroup(ctx context.Context, vm VM, group string) (string, error)
 	DeleteVM(ctx context.Context, vm VM) (string, error)
 
 	Task(ctx context.Context, id string) (Task, error)
 	// Tasks lists up to BatchSize tasks, or none if the dialect cannot.
 	Tasks(ctx context.Context, ids []string) ([]Task, error)
+	// UnfinishedTasks lists the tasks that are queued or running, or none if the dialect cannot.
+	UnfinishedTasks(ctx context.Context) ([]Task, error)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/capibridge/capibridge/test/prismsim"
 )
 
-// The tests here are the contract of prism.API. Each runs against both dialects.
+// The tests here are the contract of prism.API. Each runs against both dialects, on every release that has them.
 
 const absent = "00000000-0000-0000-0000-00000000dead"
 
@@ -25,24 +25,36 @@ var ctx = context.Background()
 type fixture struct {
 	*WithT
 	prism.API
-	sim   *prismsim.Sim
-	clock *clocktesting.FakeClock
-	spec  prism.VMSpec
+	sim     *prismsim.Sim
+	clock   *clocktesting.FakeClock
+	spec    prism.VMSpec
+	release prismsim.Release
 }
 
 func contract(t *testing.T, test func(f *fixture)) {
-	for _, served := range []prismsim.API{prismsim.V3, prismsim.V4} {
-		t.Run(string(served), func(t *testing.T) {
-			f := &fixture{WithT: NewWithT(t), clock: clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))}
-			f.sim = prismsim.New(prismsim.Options{Profile: prismsim.Standard, Now: f.clock.Now, API: served, LooseFilters: true})
+	for _, c := range []struct {
+		release prismsim.Release
+		served  prismsim.API
+	}{
+		{prismsim.PC2024_3, prismsim.V3},
+		{prismsim.PC7_3, prismsim.V3}, {prismsim.PC7_3, prismsim.V4},
+		{prismsim.PC7_5, prismsim.V3}, {prismsim.PC7_5, prismsim.V4},
+		{prismsim.PC7_6, prismsim.V3}, {prismsim.PC7_6, prismsim.V4},
+	} {
+		served := c.served
+		t.Run(string(c.release)+"/"+string(served), func(t *testing.T) {
+			f := &fixture{WithT: NewWithT(t), release: c.release, clock: clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))}
+			f.sim = prismsim.New(prismsim.Options{
+				Release: c.release, Size: prismsim.XSmall, Profile: prismsim.Standard, Now: f.clock.Now, API: served, LooseFilters: true,
+			})
 			element := f.sim.AddCluster(prismsim.Cluster{Name: "pe1"}).UUID
 			f.spec = prism.VMSpec{
 				Name: "worker-1", Description: "ours", Element: element, Sockets: 1, CoresPerSocket: 2, MemoryMiB: 4096,
 				Subnets:  []string{f.sim.AddSubnet(prismsim.Subnet{Name: "net", ClusterUUID: element}).UUID},
 				Disks:    []prism.Disk{{Bus: "SCSI", SizeMiB: 20480, Image: f.sim.AddImage(prismsim.Image{Name: "rhcos"}).UUID}},
-				UserData: []byte("tiny secret"),
+				UserData: []byte("#cloud-config secret"),
 			}
-			pool := account.NewPool(account.Options{Clock: f.clock, UserAgent: "capibridge-test", Transport: f.sim.Transport()})
+			pool := account.NewPool(account.Options{Clock: f.clock, UserAgent: "capibridge-test", RequestsPerSecond: 25, Transport: f.sim.Transport()})
 			acct := must(pool.Get(account.Config{Address: "prism.invalid", Port: 9440, Credentials: rest.Credentials{Username: prismsim.Username, Password: prismsim.Password}}))
 			f.API = must(acct.API(ctx))
 			f.Expect(string(f.Version())).To(Equal(string(served)))
@@ -76,7 +88,8 @@ func (f *fixture) runningVM() prism.VM {
 
 func TestInventory(t *testing.T) {
 	contract(t, func(f *fixture) {
-		pe2 := f.sim.AddCluster(prismsim.Cluster{Name: "pe2", Disconnected: true})
+		f.sim.AddCluster(prismsim.Cluster{Name: "pe1", Version: "7.0.1"})
+		pe2 := f.sim.AddCluster(prismsim.Cluster{Name: "pe2", Disconnected: true, Version: "6.10.1"})
 		overlay := f.sim.AddSubnet(prismsim.Subnet{Name: "overlay"})
 		iso := f.sim.AddImage(prismsim.Image{Name: "cd", Type: prismsim.ISOImage, Description: "a CD"})
 		project := f.sim.AddProject(prismsim.Project{Name: "team"})
@@ -85,10 +98,10 @@ func TestInventory(t *testing.T) {
 		f.sim.AddHost(prismsim.Host{Name: "h2", ClusterUUID: pe2.UUID, GPUs: []prismsim.GPU{{Name: "A100", DeviceID: 8}}})
 
 		f.Expect(f.Clusters(ctx)).To(ConsistOf(
-			prism.Cluster{UUID: f.sim.Clusters()[0].UUID, Name: "pc1", Central: true},
-			prism.Cluster{UUID: f.spec.Element, Name: "pe1"}, prism.Cluster{UUID: pe2.UUID, Name: "pe2", Disconnected: true}))
+			prism.Cluster{UUID: f.sim.Clusters()[0].UUID, Name: "pc1", Central: true, Version: string(f.release)},
+			prism.Cluster{UUID: f.spec.Element, Name: "pe1", Version: "7.0.1"}, prism.Cluster{UUID: pe2.UUID, Name: "pe2", Disconnected: true, Version: "6.10.1"}))
 		f.Expect(f.Subnets(ctx)).To(ConsistOf(
-			prism.Subnet{UUID: f.spec.Subnets[0], Name: "net", Elements: []string{f.spec.Element}}, prism.Subnet{UUID: overlay.UUID, Name: "overlay"}))
+			prism.Subnet{UUID: f.spec.Subnets[0], Name: "net", Elements: []string{f.spec.Element}}, prism.Subnet{UUID: overlay.UUID, Name: "overlay", Overlay: true}))
 		f.Expect(f.Images(ctx)).To(ContainElement(BeComparableTo(
 			prism.Image{UUID: iso.UUID, Name: "cd", Description: "a CD", Type: prism.ISOImage, Created: f.clock.Now(), State: prism.StateComplete})))
 		f.Expect(f.Projects(ctx)).To(ContainElement(prism.Project{UUID: project.UUID, Name: "team"}))
@@ -122,14 +135,14 @@ func TestListsAreReadToTheEnd(t *testing.T) {
 func TestCategories(t *testing.T) {
 	contract(t, func(f *fixture) {
 		for _, c := range [][2]string{{"plain", "a"}, {"plain", "b"}, {"a/b ?#%", "it's' or key eq 'plain"}, {"..", "+"}} {
-			_, err := f.Category(ctx, c[0], c[1])
+			_, err := f.Category(ctx, c[0], c[1], "")
 			f.Expect(err).To(MatchError(prism.ErrNotFound))
-			f.Expect(f.CreateCategory(ctx, c[0], c[1])).To(Succeed())
-			f.Expect(f.Category(ctx, c[0], c[1])).To(And(HaveField("Key", c[0]), HaveField("Value", c[1])))
+			f.Expect(f.CreateCategory(ctx, c[0], c[1], "")).To(Succeed())
+			f.Expect(f.Category(ctx, c[0], c[1], "")).To(And(HaveField("Key", c[0]), HaveField("Value", c[1])))
 		}
 
 		f.sim.Inject(prismsim.Fault{Status: 404, Body: []byte("no route"), Times: prismsim.Always})
-		_, err := f.Category(ctx, "plain", "a")
+		_, err := f.Category(ctx, "plain", "a", "")
 		f.Expect(err).To(MatchError(prism.ErrNotServed), "a retired API says nothing of a category")
 	})
 }
@@ -137,7 +150,7 @@ func TestCategories(t *testing.T) {
 func TestCreateImage(t *testing.T) {
 	contract(t, func(f *fixture) {
 		f.sim.AddCategory("k", "v")
-		spec := prism.ImageSpec{Name: "new", Description: "d", URL: "https://mirror.invalid/x", Categories: []prism.Category{must(f.Category(ctx, "k", "v"))}}
+		spec := prism.ImageSpec{Name: "new", Description: "d", URL: "https://mirror.invalid/x", Categories: []prism.Category{must(f.Category(ctx, "k", "v", ""))}}
 		token := must(f.NewToken(ctx))
 		accepted := must(f.CreateImage(ctx, token, spec))
 		f.Expect(f.CreateImage(ctx, token, spec)).To(Equal(accepted))
@@ -209,6 +222,7 @@ func TestAFullBatch(t *testing.T) {
 		for _, vm := range f.sim.VMs() {
 			refs = append(refs, prism.VMRef{UUID: vm.UUID, Name: vm.Name})
 		}
+		must(f.VM(ctx, refs[0].UUID)) // The first read also asks which version is served.
 		before := f.sim.RequestCount()
 		f.Expect(f.VMs(ctx, refs)).To(HaveLen(prism.BatchSize))
 		f.Expect(f.sim.RequestCount()).To(Equal(before + 1))
@@ -254,10 +268,53 @@ func TestErrorClasses(t *testing.T) {
 func TestARefusalCarriesPrismsMessageAndNoUserData(t *testing.T) {
 	contract(t, func(f *fixture) {
 		f.sim.Inject(prismsim.Fault{Op: prismsim.CreateVM, Status: http.StatusUnprocessableEntity, Body: []byte(
-			`{"message_list":[{"message":"bad dGlueSBzZWNyZXQ= tiny secret ` + prismsim.Password + `"}],` +
-				`"data":{"error":[{"message":"bad dGlueSBzZWNyZXQ= tiny secret ` + prismsim.Password + `"}]}}`)})
+			`{"message_list":[{"message":"bad I2Nsb3VkLWNvbmZpZyBzZWNyZXQ= #cloud-config secret ` + prismsim.Password + `"}],` +
+				`"data":{"error":[{"message":"bad I2Nsb3VkLWNvbmZpZyBzZWNyZXQ= #cloud-config secret ` + prismsim.Password + `"}]}}`)})
 		_, err := f.CreateVM(ctx, must(f.NewToken(ctx)), f.spec)
 		f.Expect(err).To(MatchError("create VM: refused (HTTP 422): bad [redacted] [redacted] [redacted]"))
 		f.Expect(prism.HadNoEffect(err)).To(BeTrue())
+	})
+}
+
+func TestTheProviderIDAttribute(t *testing.T) {
+	contract(t, func(f *fixture) {
+		vm := f.runningVM()
+		task, err := f.SetProviderID(ctx, vm)
+		if f.Version() == prism.V3 || f.release == prismsim.PC7_3 {
+			f.Expect(err).To(MatchError(prism.ErrNotServed))
+			return
+		}
+		f.Expect(f.UnfinishedTasks(ctx)).To(ConsistOf(HaveField("Entities", ConsistOf(vm.UUID))))
+		f.Expect(f.finish(task).State).To(Equal(prism.TaskSucceeded))
+		f.Expect(f.UnfinishedTasks(ctx)).To(BeEmpty())
+		f.Expect(f.finish(must(f.DeleteVM(ctx, vm))).Conflict).To(BeTrue(), "the VM has changed since it was read")
+		f.sim.FailOver(vm.UUID)
+		f.Expect(f.VMs(ctx, []prism.VMRef{{Name: vm.Name}})).To(ConsistOf(HaveField("ProviderID", vm.UUID)))
+	})
+}
+
+func TestAListOfManyPagesStaysWithinTheLimit(t *testing.T) {
+	contract(t, func(f *fixture) {
+		f.sim.Configure(func(o *prismsim.Options) { o.PageLimit = 2 })
+		for i := range 20 {
+			f.sim.AddVM(prismsim.VM{Name: fmt.Sprint("worker-", i), Settings: prismsim.Settings{ClusterUUID: f.spec.Element}})
+		}
+		f.Expect(f.VMsByPrefix(ctx, "worker-")).To(HaveLen(20))
+	})
+}
+
+func TestGPUsOnV4(t *testing.T) {
+	contract(t, func(f *fixture) {
+		if f.Version() == prism.V3 {
+			return
+		}
+		f.sim.Inject(prismsim.Fault{Op: prismsim.ListGPUs, Status: http.StatusOK, Body: []byte(
+			`{"data":[{"physicalGpuConfig":{"deviceId":7,"assignable":0,"isInUse":false}}],"metadata":{"totalAvailableResults":1}}`)})
+		f.Expect(f.GPUs(ctx, f.spec.Element)).To(ConsistOf(HaveField("Free", 1)), "one that is not in use is free")
+
+		f.sim.Configure(func(o *prismsim.Options) { o.API = prismsim.Both })
+		f.sim.AddHost(prismsim.Host{Name: "h1", ClusterUUID: f.spec.Element, GPUs: []prismsim.GPU{{Name: "T4", DeviceID: 8}}})
+		f.sim.Inject(prismsim.Fault{Op: prismsim.ListGPUs, Status: http.StatusNotFound, Body: []byte("no route")})
+		f.Expect(f.GPUs(ctx, f.spec.Element)).To(ConsistOf(HaveField("DeviceID", int64(8))), "v3 stands in for a list that has been retired")
 	})
 }

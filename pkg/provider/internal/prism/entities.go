@@ -2,6 +2,7 @@ package prism
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -11,13 +12,18 @@ type Cluster struct {
 	Central    bool
 	// Disconnected means that Prism Central has lost touch with the Element.
 	Disconnected bool
+	// Version is the release that it runs, such as 7.3.1.
+	Version string
 }
 
 // Subnet is a network.
 type Subnet struct {
 	UUID, Name string
-	// Elements have the subnet. An overlay has none, and reaches all.
+	// Elements have the subnet. Prism does not always say which.
 	Elements []string
+	// Overlay means that the subnet reaches every Element.
+	Overlay bool
+	Scope   Scope
 }
 
 // ImageType tells a disk from a CD.
@@ -36,12 +42,17 @@ type Image struct {
 	Created                 time.Time
 	// State is StateComplete for an image that can be used.
 	State string
+	Scope Scope
 }
 
 // ImageSpec is a disk image for Prism to download.
 type ImageSpec struct {
 	Name, Description, URL string
-	Categories             []Category
+	// SHA256, if given, is the digest in hex that the download must have.
+	SHA256 string
+	// Project, if given, owns the image wherever images belong to projects.
+	Project    string
+	Categories []Category
 }
 
 // Project groups VMs.
@@ -66,10 +77,12 @@ type GPUStock struct {
 	Free int
 }
 
-// The states of an entity. v4 has none, and reports StateComplete.
+// The states of an entity. A VM has none in v4, and reports StateComplete.
 const (
 	StateComplete = "COMPLETE"
 	StateError    = "ERROR"
+	StatePending  = "PENDING"
+	StateDeleting = "DELETE_PENDING"
 )
 
 // PoweredOn is the power state of a running VM.
@@ -92,6 +105,10 @@ type VM struct {
 	VolumeGroups []string
 	// Categories have only a UUID in v4, and only a key and value in v3.
 	Categories []Category
+	// ProviderID is the UUID in the providerid attribute. Only v4 reports it.
+	ProviderID string
+	// Tasks are the last to have worked on the VM, finished or not. Only v3 reports them.
+	Tasks []string
 	// ETag guards a write in v4. Lists do not give one.
 	ETag string
 }
@@ -164,4 +181,14 @@ type Task struct {
 	Message string
 	// VM is the UUID of the VM affected, once there is one.
 	VM string
+	// Conflict means that the task failed only because its VM had changed since it was read.
+	Conflict bool
+	// Operation is Prism's name for the work, and Entities the UUIDs of all that it affects. Only v4 reports them.
+	Operation string
+	Entities  []string
+}
+
+// Affects says whether the task names an entity.
+func (t Task) Affects(uuid string) bool {
+	return slices.ContainsFunc(t.Entities, func(id string) bool { return strings.EqualFold(id, uuid) })
 }

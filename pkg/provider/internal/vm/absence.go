@@ -31,18 +31,14 @@ func (m *Machine) miss() {
 	}
 }
 
-// named lists the VMs that have exactly the machine's name. They may be anyone's.
-func (m *Machine) named(ctx context.Context) ([]prism.VM, error) {
-	vms, err := account.Call(ctx, m.Account, func(api prism.API) ([]prism.VM, error) {
-		return api.VMs(ctx, []prism.VMRef{{Name: m.Name}})
-	})
-	return slices.DeleteFunc(vms, func(vm prism.VM) bool { return vm.Name != m.Name }), err
-}
-
 // elementReachable fails while Prism Central cannot know whether the VM exists: it does not
-// list the VM's Element, or has lost touch with it, or with any if we never saw the VM.
+// list the VM's Element, or cannot ask it, or cannot ask any one if we never saw the VM.
 func (m *Machine) elementReachable(ctx context.Context, reason string) error {
 	clusters, err := m.Account.RecentClusters(ctx, probeSlot)
+	if err != nil {
+		return err
+	}
+	api, err := m.Account.API(ctx)
 	if err != nil {
 		return err
 	}
@@ -52,9 +48,14 @@ func (m *Machine) elementReachable(ctx context.Context, reason string) error {
 	}
 	isElement := func(c prism.Cluster) bool { return identifies(element, c.UUID, c.Name) }
 	for _, c := range clusters {
-		if c.Disconnected && !c.Central && (anywhere || isElement(c)) {
+		switch {
+		case c.Central || !anywhere && !isElement(c):
+		case c.Disconnected:
 			m.Memory.absence = absence{}
 			return lostTouch(reason, c)
+		case c.PredatesV4() && api.Version() == prism.V4:
+			m.Memory.absence = absence{}
+			return Waiting(reason, recheckAccess, "%s, so API v4 cannot tell whether the VM exists; allow API v3", tooOld(c))
 		}
 	}
 	if element.String() != "" && !slices.ContainsFunc(clusters, isElement) {

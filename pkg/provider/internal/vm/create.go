@@ -86,14 +86,15 @@ func (m *Machine) failureMessage() string {
 	return "Prism Central failed to create the VM: " + m.Intent.Failure
 }
 
-func (m *Machine) plan(ctx context.Context) (prism.VMSpec, []string, error) {
+func (m *Machine) plan(ctx context.Context) (prism.VMSpec, *resolver, error) {
 	req, err := m.Host.Request(ctx)
 	if err != nil {
 		return prism.VMSpec{}, nil, err
 	}
-	r := &resolver{acct: m.Account, req: req, owner: m.Owner}
+	r := &resolver{acct: m.Account, req: req, owner: m.Owner, downloads: m.Host}
+	r.v4HasFailed = m.Intent != nil && m.Intent.API == prism.V4 && m.Memory.failures >= failuresBeforeV3
 	spec, err := r.resolve(ctx)
-	return spec, r.warnings, err
+	return spec, r, err
 }
 
 // begin starts an attempt. No earlier one has a VM.
@@ -101,11 +102,11 @@ func (m *Machine) begin(ctx context.Context) error {
 	if err := m.backingOff(); err != nil {
 		return err
 	}
-	spec, warnings, err := m.plan(ctx)
+	spec, plan, err := m.plan(ctx)
 	if err != nil {
 		return err
 	}
-	intent, err := account.Call(ctx, m.Account, func(api prism.API) (*Intent, error) {
+	intent, err := account.CallIn(ctx, m.Account, plan.api, func(api prism.API) (*Intent, error) {
 		token, err := api.NewToken(ctx)
 		return &Intent{API: api.Version(), Token: token, Name: m.Name, Sent: m.Account.Now(), Element: spec.Element}, err
 	})
@@ -115,8 +116,8 @@ func (m *Machine) begin(ctx context.Context) error {
 	if err := m.save(ctx, Record{Intent: intent}); err != nil {
 		return err
 	}
-	*m.Memory = Memory{unsent: true, failures: m.Memory.failures}
-	for _, warning := range warnings {
+	*m.Memory = Memory{unsent: true, failures: m.Memory.failures, fellBack: plan.v4HasFailed && plan.api == prism.V3}
+	for _, warning := range plan.warnings {
 		m.Host.Event(true, "VMDiffers", warning)
 	}
 	return m.send(ctx, spec)
@@ -127,11 +128,11 @@ func (m *Machine) sendAgain(ctx context.Context) error {
 	if err := m.backingOff(); err != nil {
 		return err
 	}
-	api, err := m.Account.API(ctx)
+	speaks, err := m.Account.Speaks(ctx, m.Intent.API)
 	if err != nil {
 		return err
 	}
-	if m.Memory.unsent && (api.Version() != m.Intent.API || m.Memory.refusal != "") {
+	if m.Memory.unsent && (!speaks || m.Memory.refusal != "") {
 		m.Memory.cleared = true
 		return m.begin(ctx)
 	}
@@ -151,10 +152,7 @@ func (m *Machine) sendAgain(ctx context.Context) error {
 
 func (m *Machine) send(ctx context.Context, spec prism.VMSpec) error {
 	spec.Description = m.description(m.Intent.Token)
-	accepted, err := account.Call(ctx, m.Account, func(api prism.API) (prism.Accepted, error) {
-		if api.Version() != m.Intent.API {
-			return prism.Accepted{}, &prism.Error{Class: prism.ErrConflict, Operation: "create VM", Message: "the API has changed", Unsent: true}
-		}
+	accepted, err := account.CallIn(ctx, m.Account, m.Intent.API, func(api prism.API) (prism.Accepted, error) {
 		return api.CreateVM(ctx, m.Intent.Token, spec)
 	})
 	if !prism.HadNoEffect(err) {
@@ -202,12 +200,12 @@ func (m *Machine) notMade(ctx context.Context, result createResult) error {
 	if err := m.recoverFrom(ctx, result.namesakes); err != nil || m.UUID != "" {
 		return err
 	}
-	api, err := m.Account.API(ctx)
+	speaks, err := m.Account.Speaks(ctx, m.Intent.API)
 	if err != nil {
 		return err
 	}
 	unanswered := m.Intent.Task == "" && m.Intent.Failure == "" && m.Memory.refusal == ""
-	if unanswered && m.Intent.API == api.Version() {
+	if unanswered && speaks {
 		// The token alone should make this safe. Looking first also covers a Prism that has forgotten it.
 		if err := m.confirmAbsent(ctx, infrav1.VMCreatingReason, m.unansweredMessage()); err != nil {
 			return err
@@ -256,13 +254,22 @@ func (m *Machine) discard(ctx context.Context, uuid string) error {
 }
 
 func (m *Machine) powerOn(ctx context.Context, vm prism.VM) error {
+	api, err := m.Account.API(ctx)
+	if err == nil && api.Version() == prism.V4 && vm.ETag == "" {
+		vm, err = m.Account.ReadVM(ctx, vm.UUID)
+	}
+	if err != nil {
+		return err
+	}
+	if running(vm) {
+		return m.finish(ctx, vm)
+	}
+	if err := m.setProviderID(ctx, vm); err != nil {
+		return err
+	}
 	var viaV3 bool
-	task, err := account.Call(ctx, m.Account, func(api prism.API) (task string, err error) {
-		if viaV3 = api.Version() == prism.V3; !viaV3 && vm.ETag == "" {
-			if vm, err = m.Account.ReadVM(ctx, vm.UUID); err != nil {
-				return "", err
-			}
-		}
+	task, err := account.Call(ctx, m.Account, func(api prism.API) (string, error) {
+		viaV3 = api.Version() == prism.V3
 		return api.PowerOn(ctx, vm)
 	})
 	if errors.Is(err, prism.ErrForbidden) && m.Intent.API == prism.V4 && viaV3 {
@@ -300,13 +307,16 @@ func (m *Machine) awaitPower(ctx context.Context) error {
 	if err != nil || task.State != prism.TaskRunning {
 		m.Memory.taskKind = 0
 	}
-	if task.State == prism.TaskFailed {
+	if m.failed(task) {
 		return m.fail(infrav1.VMCreateFailedReason, "Prism Central failed to power on the VM: "+task.Message)
 	}
 	return m.polling(infrav1.VMCreatingReason, slot, creatingMessage)
 }
 
 func (m *Machine) finish(ctx context.Context, vm prism.VM) error {
+	if m.Memory.fellBack {
+		m.Account.PreferV3(m.Intent.Element)
+	}
 	if err := m.settleOn(ctx, vm.UUID); err != nil {
 		return err
 	}
@@ -316,7 +326,7 @@ func (m *Machine) finish(ctx context.Context, vm prism.VM) error {
 
 // settleOn records the machine's VM, after which none is ever created.
 func (m *Machine) settleOn(ctx context.Context, uuid string) error {
-	if err := m.save(ctx, Record{UUID: strings.ToLower(uuid)}); err != nil {
+	if err := m.save(ctx, Record{UUID: strings.ToLower(uuid), Made: true}); err != nil {
 		return err
 	}
 	*m.Memory = Memory{addresslessSince: m.Account.Now()}

@@ -1,10 +1,12 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
@@ -14,6 +16,8 @@ import (
 const (
 	deletingMessage   = "Prism Central is deleting the VM"
 	confirmingMessage = "Prism Central does not show the VM; making sure that it is gone"
+	// patience is how long a deletion gives way to other tasks, one of which may never end.
+	patience = 10 * time.Minute
 )
 
 // Delete takes the next step towards having no VM. It returns nil once it is
@@ -24,7 +28,7 @@ func (m *Machine) Delete(ctx context.Context) error {
 	}
 	if !m.Memory.deleting {
 		// Failures to create hold nothing back here.
-		m.Memory.deleting, m.Memory.failures = true, 0
+		m.Memory.deleting, m.Memory.failures, m.Memory.conflicts = true, 0, 0
 		m.Memory.RetryNow()
 	}
 	var err error
@@ -51,7 +55,11 @@ func (m *Machine) deleteRecorded(ctx context.Context) error {
 		m.Memory.gone = gone
 		return err
 	}
-	successor, err := m.successor(ctx)
+	if m.Memory.absence.misses == 0 {
+		m.expectSearch(probeSlot)
+		return m.confirmAbsent(ctx, infrav1.VMDeletingReason, confirmingMessage) // One miss is never enough.
+	}
+	successor, err := m.successor(ctx, probeSlot)
 	switch {
 	case err != nil:
 		return err
@@ -106,7 +114,10 @@ func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context
 	if err != nil {
 		return false, err
 	}
-	m.Memory.absence = absence{}
+	m.Memory.absence, m.Memory.lastName = absence{}, vm.Name
+	if err := m.giveWay(ctx, vm); err != nil {
+		return false, err
+	}
 	if allowed != nil {
 		if err := allowed(ctx, strings.ToLower(uuid)); err != nil {
 			return false, err
@@ -114,13 +125,14 @@ func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context
 	}
 
 	kind, event := deleteTask, fmt.Sprintf("Asked Prism Central to delete VM %s (%s)", vm.Name, uuid)
-	task, err := account.Call(ctx, m.Account, func(api prism.API) (string, error) {
-		if len(vm.VolumeGroups) == 0 {
-			return api.DeleteVM(ctx, vm)
-		}
+	var task string
+	if len(vm.VolumeGroups) == 0 {
+		task, err = account.Call(ctx, m.Account, func(api prism.API) (string, error) { return api.DeleteVM(ctx, vm) })
+	} else {
 		kind, event = detachTask, fmt.Sprintf("Asked Prism Central to detach volume group %s from VM %s", vm.VolumeGroups[0], vm.Name)
-		return api.DetachVolumeGroup(ctx, vm, vm.VolumeGroups[0])
-	})
+		task, err = m.Account.DetachVolumeGroup(ctx, vm, vm.VolumeGroups[0])
+	}
+	m.Memory.contended = errors.Is(err, prism.ErrConflict)
 	switch {
 	case errors.Is(err, prism.ErrInvalid), kind == detachTask && errors.Is(err, prism.ErrNotFound):
 		return false, m.fail(infrav1.VMDeleteFailedReason, err.Error())
@@ -130,6 +142,33 @@ func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context
 	m.Host.Event(false, infrav1.VMDeletingReason, event)
 	m.startTask(kind, task, uuid)
 	return m.settleTask(ctx)
+}
+
+// giveWay returns a Wait while another task, such as a live migration or a snapshot, is at work on the VM.
+func (m *Machine) giveWay(ctx context.Context, vm prism.VM) error {
+	since := cmp.Or(m.Memory.waitingSince, m.Account.Now())
+	if m.Account.Now().Sub(since) > patience {
+		return nil
+	}
+	slot := m.slotSince(since)
+	other, err := m.Account.UnfinishedTask(ctx, vm.UUID, slot)
+	if err != nil {
+		return err
+	}
+	// In v3 each task costs a request, and Prism itself refuses a write to a busy VM.
+	for _, id := range vm.Tasks {
+		if !m.Memory.contended {
+			break
+		}
+		if task, err := m.Account.Task(ctx, id, slot); err == nil && task.State == prism.TaskRunning {
+			other = &task
+		}
+	}
+	if other == nil {
+		return nil
+	}
+	m.Memory.waitingSince = since
+	return m.polling(infrav1.VMDeletingReason, slot, "waiting for Prism Central to finish task "+other.ID+" on the VM")
 }
 
 // settleTask returns a Wait until the remembered task is over.
@@ -148,7 +187,7 @@ func (m *Machine) settleTask(ctx context.Context) (gone bool, err error) {
 	}
 	m.Memory.taskKind = 0
 	switch {
-	case task.State == prism.TaskFailed && kind != powerTask:
+	case kind != powerTask && m.failed(task):
 		return false, m.fail(infrav1.VMDeleteFailedReason, "Prism Central failed to delete the VM: "+task.Message)
 	case task.State == prism.TaskSucceeded && kind == deleteTask:
 		m.Account.ForgetVM(m.Memory.target)

@@ -3,6 +3,7 @@ package vm
 import (
 	"cmp"
 	"context"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ func usable(image prism.Image, kind prism.ImageType) bool {
 	return image.State == prism.StateComplete && (image.Type == kind || image.Type == "")
 }
 
+func scopeOf(image prism.Image) prism.Scope { return image.Scope }
+
 func oldestFirst(a, b prism.Image) int {
 	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UUID, b.UUID))
 }
@@ -33,10 +36,11 @@ func oldestFirst(a, b prism.Image) int {
 // sourceImage resolves a data source. The type only settles a shared name.
 func (r *resolver) sourceImage(ctx context.Context, field string, id infrav1.NutanixResourceIdentifier, prefer prism.ImageType) string {
 	found := lookUp(ctx, r, r.acct.Images, func(i prism.Image) bool { return usable(i, i.Type) && identifies(id, i.UUID, i.Name) })
+	found = inProject(r, id, found, scopeOf)
 	if preferred := slices.DeleteFunc(slices.Clone(found), func(i prism.Image) bool { return i.Type != prefer }); len(preferred) > 0 {
 		found = preferred
 	}
-	return only(r, field, "image", id, inPrism, found).UUID
+	return only(r, field, "image", id, r.forProject(inPrism), found).UUID
 }
 
 func (r *resolver) systemImage(ctx context.Context) string {
@@ -48,21 +52,33 @@ func (r *resolver) systemImage(ctx context.Context) string {
 	found := lookUp(ctx, r, r.acct.Images, func(i prism.Image) bool {
 		return usable(i, prism.DiskImage) && identifies(id, i.UUID, i.Name)
 	})
-	// A restart during a download can start a second one. The copies are alike.
+	found = inProject(r, id, found, scopeOf)
+	// Two clusters can download one image at once. The copies are alike.
 	if len(found) > 1 && !slices.ContainsFunc(found, func(i prism.Image) bool { return i.Description != ourImage }) {
 		found = []prism.Image{slices.MinFunc(found, oldestFirst)}
 	}
 	sources := r.req.CreateIfMissing.Images
 	i := slices.IndexFunc(sources, func(s infrav1.NutanixImageSource) bool { return identifies(id, "", s.Name) })
-	if i >= 0 && (len(found) == 0 || r.acct.Downloading(id.Name)) {
+	if i >= 0 && (len(found) == 0 || r.acct.Downloading(r.imageSpec(sources[i]))) {
 		r.download(ctx, sources[i])
 		return ""
 	}
-	return only(r, "spec.image", "disk image", id, inPrism, found).UUID
+	return only(r, "spec.image", "disk image", id, r.forProject(inPrism), found).UUID
+}
+
+var sha256Digest = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+
+// imageSpec takes a digest from the URL's sha256 parameter, where the OpenShift installer puts it.
+func (r *resolver) imageSpec(source infrav1.NutanixImageSource) prism.ImageSpec {
+	image := prism.ImageSpec{Name: source.Name, Description: ourImage, URL: source.URL, Project: r.project}
+	if address, err := url.Parse(source.URL); err == nil {
+		image.SHA256 = strings.ToLower(sha256Digest.FindString(address.Query().Get("sha256")))
+	}
+	return image
 }
 
 func (r *resolver) download(ctx context.Context, source infrav1.NutanixImageSource) {
-	image := prism.ImageSpec{Name: source.Name, Description: ourImage, URL: source.URL}
+	image := r.imageSpec(source)
 	if owned := r.ownership(ctx); owned != nil {
 		image.Categories = []prism.Category{*owned}
 	}
@@ -70,7 +86,7 @@ func (r *resolver) download(ctx context.Context, source infrav1.NutanixImageSour
 		return
 	}
 	var failure string
-	failure, r.err = r.acct.DownloadImage(ctx, image)
+	failure, r.err = r.acct.DownloadImage(ctx, image, r.downloads)
 	r.wait = Waiting(infrav1.WaitingForImageReason, recheckDownload, "Prism Central is downloading the image %q", source.Name)
 	if failure != "" {
 		r.wait = Waiting(infrav1.WaitingForImageReason, recheckInvalid,
@@ -98,8 +114,8 @@ func (r *resolver) lookUpImage(ctx context.Context, lookup *infrav1.NutanixImage
 		return ""
 	}
 	found := lookUp(ctx, r, r.acct.Images, func(i prism.Image) bool { return usable(i, prism.DiskImage) && pattern.MatchString(i.Name) })
-	if len(found) == 0 {
-		r.add(field, "no disk image %s has a name that matches %q", inPrism, pattern)
+	if found = prism.InProject(r.project, found, scopeOf); len(found) == 0 {
+		r.add(field, "no disk image %s has a name that matches %q", r.forProject(inPrism), pattern)
 		return ""
 	}
 	return slices.MaxFunc(found, oldestFirst).UUID

@@ -17,7 +17,7 @@ const lostAfter = 5 * time.Minute
 // createResult is what has come of an intent.
 type createResult struct {
 	// task is nil if there is none to follow: no reply came, Prism has forgotten
-	// it, or it belongs to the other dialect.
+	// it, or its dialect is out of reach.
 	task *prism.Task
 	// vm is the intent's VM, if Prism shows it.
 	vm *prism.VM
@@ -41,15 +41,13 @@ func (m *Machine) made(vm prism.VM) bool {
 
 // locate finds out what has come of the intent.
 func (m *Machine) locate(ctx context.Context) (createResult, error) {
-	api, err := m.Account.API(ctx)
-	if err != nil {
-		return createResult{}, err
-	}
 	var result createResult
-	if result.task, err = m.createTask(ctx, api.Version()); err != nil {
+	var err error
+	if result.task, err = m.createTask(ctx); err != nil {
 		return result, err
 	}
 	if result.running() {
+		m.Memory.absence = absence{}
 		result.vm, err = m.listedAndOn(ctx)
 		return result, err
 	}
@@ -71,7 +69,7 @@ func (m *Machine) locate(ctx context.Context) (createResult, error) {
 			return result, err
 		}
 	}
-	result.namesakes, err = m.named(ctx)
+	result.namesakes, err = m.Account.Named(ctx, m.Name, probeSlot)
 	for _, vm := range result.namesakes {
 		if m.made(vm) {
 			result.vm, m.Memory.absence = &vm, absence{}
@@ -80,12 +78,15 @@ func (m *Machine) locate(ctx context.Context) (createResult, error) {
 	return result, err
 }
 
-func (m *Machine) createTask(ctx context.Context, api prism.Version) (*prism.Task, error) {
-	if m.Intent.Task == "" || m.Intent.API != api {
+func (m *Machine) createTask(ctx context.Context) (*prism.Task, error) {
+	if m.Intent.Task == "" {
 		return nil, nil
 	}
+	if speaks, err := m.Account.Speaks(ctx, m.Intent.API); !speaks {
+		return nil, err
+	}
 	slot := m.slotSince(m.Intent.Sent)
-	if api == prism.V3 {
+	if m.Intent.API == prism.V3 {
 		// Each v3 task costs a request. Success shows in the shared list of VMs,
 		// so the task is needed only to learn of a failure.
 		slot = min(16*slot, account.IdleSlot/2)

@@ -40,7 +40,7 @@ func (m *Machine) Observe(ctx context.Context) (*Observation, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.Memory.absence = absence{}
+	m.Memory.absence, m.Memory.lastName = absence{}, vm.Name
 
 	seen := &Observation{VM: vm, MachineAddresses: addresses(vm, m.Name)}
 	if seen.Region, seen.Zone, err = m.place(ctx, vm.Element); err != nil {
@@ -81,9 +81,10 @@ func (m *Machine) missing(ctx context.Context) error {
 	}
 	m.miss()
 	if m.Memory.absence.misses < missesToReport {
+		m.expectSearch(account.IdleSlot)
 		return m.polling("", probeSlot, "Prism Central does not show the VM")
 	}
-	successor, err := m.successor(ctx)
+	successor, err := m.successor(ctx, account.IdleSlot)
 	if err != nil {
 		return err
 	}
@@ -93,31 +94,13 @@ func (m *Machine) missing(ctx context.Context) error {
 			m.Memory.absence = absence{misses: 1}
 			return m.polling("", probeSlot, message)
 		}
-		message = m.describeSuccessor(*successor)
-	} else if err := m.Host.MayBeGone(ctx, m.UUID); err != nil {
+		return m.polling(infrav1.VMNotFoundReason, account.IdleSlot,
+			m.describeSuccessor(*successor)+"; to replace it, delete the Machine, and once its Node is drained, delete that VM in Prism Central")
+	}
+	if err := m.Host.MayBeGone(ctx, m.UUID); err != nil {
 		return err
 	}
 	return m.polling(infrav1.VMNotFoundReason, account.IdleSlot, message+"; it will not be recreated, so delete the Machine to replace it")
-}
-
-// successor returns the recorded VM if a list shows it after all, or else one
-// that has its identity under a new UUID, as after a failover or a restore.
-func (m *Machine) successor(ctx context.Context) (*prism.VM, error) {
-	namesakes, err := m.named(ctx)
-	var found *prism.VM
-	for _, vm := range namesakes {
-		if strings.EqualFold(vm.UUID, m.UUID) {
-			return &vm, err
-		}
-		if strings.EqualFold(vm.BIOSUUID, m.UUID) {
-			found = &vm
-		}
-	}
-	return found, err
-}
-
-func (m *Machine) describeSuccessor(vm prism.VM) string {
-	return fmt.Sprintf("VM %s does not exist in Prism Central, but VM %s has its name and BIOS UUID, as after a failover", m.UUID, vm.UUID)
 }
 
 // place returns the names of Prism Central and of an Element.

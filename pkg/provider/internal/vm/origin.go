@@ -45,6 +45,11 @@ func OriginOf(vm prism.VM) Origin {
 	return Origin{Owner: match[1], Cluster: match[2], Endpoint: match[3]}
 }
 
+// mayBe says whether a description's origin, which may be incomplete, can be this one.
+func (o Origin) mayBe(described Origin) bool {
+	return described.Owner == o.Owner && (described.Cluster == "" || described.Cluster == o.Cluster)
+}
+
 // Recover gives a machine that has no record the VM that it once made, if there is one.
 // No VM may be created for such a machine until this has returned nil.
 func (m *Machine) Recover(ctx context.Context) error {
@@ -73,8 +78,7 @@ func (m *Machine) recoverFrom(ctx context.Context, namesakes []prism.VM) error {
 	proved := true
 	for _, vm := range namesakes {
 		origin := OriginOf(vm)
-		anotherCluster := origin.Cluster != "" && origin.Cluster != m.Cluster
-		if origin.Owner == m.Owner && !anotherCluster {
+		if m.mayBe(origin) {
 			candidates, proved = append(candidates, strings.ToLower(vm.UUID)), proved && origin == m.Origin
 		}
 	}

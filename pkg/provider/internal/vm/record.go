@@ -12,10 +12,12 @@ import (
 )
 
 // Record is what must survive a restart, or a move to another management
-// cluster. At most one of its fields is set.
+// cluster. It has at most one of UUID and Intent.
 type Record struct {
 	// UUID is the VM's, once it exists. After that no VM is ever created.
-	UUID   string
+	UUID string
+	// Made means that the VM with that UUID was made for this machine, and not adopted.
+	Made   bool
 	Intent *Intent
 }
 
@@ -39,6 +41,7 @@ type Intent struct {
 
 // Host is the machine's side of the work.
 type Host interface {
+	account.DownloadLog
 	// Request gathers what a new VM is made from.
 	Request(ctx context.Context) (Request, error)
 	// Save stores the record. It must fail if the stored one has changed since it was read.
@@ -89,12 +92,24 @@ type Memory struct {
 	taskKind   taskKind
 	taskSince  time.Time
 
+	// conflicts counts the tasks that have failed only because the VM had changed.
+	conflicts int
+	// contended means that Prism has refused a write because the VM was busy. waitingSince is when a deletion first gave way to another task.
+	contended    bool
+	waitingSince time.Time
+
+	attribute attribute
+	// fellBack means that the current intent uses v3 because v4 kept failing.
+	fellBack bool
+
 	// After a failure, nothing is tried until notBefore, and obstacle says why.
 	failures  int
 	notBefore time.Time
 	obstacle  *Wait
 
 	absence absence
+	// lastName is the one that the VM was last seen under.
+	lastName string
 	// addresslessSince is when the VM was first seen on and without an address.
 	addresslessSince time.Time
 }
@@ -130,6 +145,18 @@ func (m *Machine) fail(reason, message string) error {
 	m.Memory.failures++
 	m.Memory.notBefore, m.Memory.obstacle = m.Account.Now().Add(wait), Waiting(reason, wait, "%s", message)
 	return m.Memory.obstacle
+}
+
+// quietTries is how often a write is tried before a changing VM counts as a failure.
+const quietTries = 10
+
+// failed says whether a task has failed in a way that is worth reporting.
+func (m *Machine) failed(task prism.Task) bool {
+	if task.Conflict {
+		m.Memory.conflicts++
+		return m.Memory.conflicts >= quietTries
+	}
+	return task.State == prism.TaskFailed
 }
 
 // backingOff returns the last failure while it is too soon to try again.

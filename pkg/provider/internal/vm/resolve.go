@@ -20,7 +20,7 @@ const (
 
 // OwnershipCategory returns the category of a cluster's VMs, or nil if it does not exist.
 func OwnershipCategory(ctx context.Context, acct *account.Account, clusterID string) (*prism.Category, error) {
-	return acct.Category(ctx, ownershipKeyPrefix+clusterID, ownershipValue)
+	return acct.Category(ctx, ownershipKeyPrefix+clusterID, ownershipValue, "")
 }
 
 // Request is everything that decides what a VM will be.
@@ -56,8 +56,15 @@ type resolver struct {
 	acct *account.Account
 	req  Request
 	// owner holds the claim on GPUs.
-	owner string
-	dry   bool
+	owner     string
+	downloads account.DownloadLog
+	dry       bool
+	// v4HasFailed means that the last of several failed attempts used v4.
+	v4HasFailed bool
+
+	// api is the dialect in which to create the VM, and project the UUID of its project.
+	api     prism.Version
+	project string
 	// warnings say where the VM will differ from what was asked for.
 	warnings []string
 }
@@ -73,12 +80,16 @@ func (r *resolver) resolve(ctx context.Context) (prism.VMSpec, error) {
 	var err error
 	if out.UserData, out.MetaData, err = customize(r.req.UserData, r.req.Name, r.req.Windows); err != nil {
 		r.add("user data in Secret "+r.req.UserDataSecret, "%v", err)
+	} else if size := len(out.UserData); size > prism.MaxUserData {
+		r.add("user data in Secret "+r.req.UserDataSecret, "it has %d bytes as sent, and Prism Central takes at most %d", size, prism.MaxUserData)
 	}
 
-	out.Element, out.Subnets = r.placement(ctx)
 	if spec.Project != nil {
-		out.Project = r.project(ctx, *spec.Project)
+		r.project = r.findProject(ctx, *spec.Project)
 	}
+	element, subnets := r.placement(ctx)
+	out.Project, out.Element, out.Subnets = r.project, element.UUID, subnets
+	r.chooseAPI(ctx, out, element)
 	out.Categories = r.categories(ctx)
 	r.dataDisks(ctx, out.Element, out.Disks[1:])
 	if bootsFromISO(spec) {
@@ -135,7 +146,23 @@ func only[T any](r *resolver, field, kind string, id infrav1.NutanixResourceIden
 
 const inPrism = "in Prism Central"
 
-func (r *resolver) placement(ctx context.Context) (element string, subnets []string) {
+// inProject narrows the entities that a name has found to those that the VM's project means by it.
+func inProject[T any](r *resolver, id infrav1.NutanixResourceIdentifier, found []T, scopeOf func(T) prism.Scope) []T {
+	if id.Type == infrav1.NutanixIdentifierUUID {
+		return found
+	}
+	return prism.InProject(r.project, found, scopeOf)
+}
+
+// forProject completes a message that says where something was looked for.
+func (r *resolver) forProject(where string) string {
+	if r.project == "" {
+		return where
+	}
+	return where + " for the VM's project"
+}
+
+func (r *resolver) placement(ctx context.Context) (element prism.Cluster, subnets []string) {
 	cluster, clusterField := r.req.Spec.Cluster, "spec.cluster"
 	wanted, subnetField := r.req.Spec.Subnets, "spec.subnet"
 	if name := r.req.FailureDomain; name != "" {
@@ -147,26 +174,35 @@ func (r *resolver) placement(ctx context.Context) (element string, subnets []str
 	}
 	if cluster.Type == "" {
 		r.add(clusterField, "give a Prism Element, or give the Machine a failure domain")
-		return "", nil
+		return element, nil
 	}
 	pe := only(r, clusterField, "Prism Element", cluster, inPrism, lookUp(ctx, r, r.acct.Clusters, func(c prism.Cluster) bool {
 		return !c.Central && identifies(cluster, c.UUID, c.Name)
 	}))
 	if pe.UUID == "" {
-		return "", nil
+		return element, nil
 	}
 	for i, id := range wanted {
-		found := lookUp(ctx, r, r.acct.Subnets, func(s prism.Subnet) bool {
-			// Prism does not always list every Element that a subnet spans, so a UUID is taken at its word.
-			reaches := id.Type == infrav1.NutanixIdentifierUUID || len(s.Elements) == 0 || slices.Contains(s.Elements, pe.UUID)
-			return reaches && identifies(id, s.UUID, s.Name)
-		})
-		subnets = append(subnets, only(r, fmt.Sprintf("%s[%d]", subnetField, i), "subnet", id, "on Prism Element "+pe.Name, found).UUID)
+		found := r.subnets(ctx, id, pe.UUID)
+		subnets = append(subnets, only(r, fmt.Sprintf("%s[%d]", subnetField, i), "subnet", id, r.forProject("on Prism Element "+pe.Name), found).UUID)
 	}
-	return pe.UUID, subnets
+	return pe, subnets
 }
 
-func (r *resolver) project(ctx context.Context, id infrav1.NutanixResourceIdentifier) string {
+// subnets returns those that match and reach an Element. Prism does not always say which Elements have a
+// VLAN, so a UUID is taken at its word, and a VLAN with no Element will do if nothing else does.
+func (r *resolver) subnets(ctx context.Context, id infrav1.NutanixResourceIdentifier, element string) []prism.Subnet {
+	reaches := func(s prism.Subnet) bool { return s.Overlay || slices.Contains(s.Elements, element) }
+	found := lookUp(ctx, r, r.acct.Subnets, func(s prism.Subnet) bool {
+		return identifies(id, s.UUID, s.Name) && (id.Type == infrav1.NutanixIdentifierUUID || len(s.Elements) == 0 || reaches(s))
+	})
+	if slices.ContainsFunc(found, reaches) {
+		found = slices.DeleteFunc(found, func(s prism.Subnet) bool { return !reaches(s) })
+	}
+	return inProject(r, id, found, func(s prism.Subnet) prism.Scope { return s.Scope })
+}
+
+func (r *resolver) findProject(ctx context.Context, id infrav1.NutanixResourceIdentifier) string {
 	if r.err != nil {
 		return ""
 	}
@@ -214,8 +250,8 @@ func (r *resolver) categories(ctx context.Context) []prism.Category {
 			continue
 		}
 		var found *prism.Category
-		if found, r.err = r.acct.Category(ctx, c.Key, c.Value); found == nil {
-			r.add(field, "no category %q with value %q exists %s", c.Key, c.Value, inPrism)
+		if found, r.err = r.acct.Category(ctx, c.Key, c.Value, r.project); found == nil {
+			r.add(field, "no category %q with value %q exists %s", c.Key, c.Value, r.forProject(inPrism))
 		} else if !slices.Contains(out, *found) {
 			out = append(out, *found)
 		}
@@ -232,9 +268,10 @@ func (r *resolver) ownership(ctx context.Context) *prism.Category {
 	var found *prism.Category
 	if r.req.CreateIfMissing.OwnershipCategory && !r.dry {
 		found = &prism.Category{}
-		*found, r.err = r.acct.EnsureCategory(ctx, key, ownershipValue)
-	} else if found, r.err = r.acct.Category(ctx, key, ownershipValue); r.err == nil && found == nil && r.req.OpenShift {
-		r.warnings = append(r.warnings, fmt.Sprintf("the category %s=%s does not exist, so destroying the cluster with the OpenShift installer will not remove this VM", key, ownershipValue))
+		*found, r.err = r.acct.EnsureCategory(ctx, key, ownershipValue, r.project)
+	} else if found, r.err = r.acct.Category(ctx, key, ownershipValue, r.project); r.err == nil && found == nil && r.req.OpenShift {
+		r.warnings = append(r.warnings, fmt.Sprintf("the category %s=%s %s, so destroying the cluster with the OpenShift installer will not remove this VM",
+			key, ownershipValue, r.forProject("does not exist")))
 	}
 	if r.err != nil {
 		return nil

@@ -118,6 +118,10 @@ func (p *problems) layOutDisks(spec *infrav1.NutanixMachineSpec) []prism.Disk {
 		if vmspec.MovesToSATA(addressOf(*disk).Bus, spec.BootType) {
 			disk.Bus = busSATA
 		}
+		// IDE index 0 is for the config drive, or the bootstrap CD-ROM that replaces it.
+		if isDataDisk := i <= len(spec.DataDisks); isDataDisk && disk.Bus == busIDE {
+			disk.Index = max(disk.Index, 1)
+		}
 		for taken[addressOf(*disk)] != "" {
 			disk.Index++
 		}

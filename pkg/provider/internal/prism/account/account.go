@@ -31,6 +31,8 @@ type Account struct {
 	avoidV4Until atomic.Pointer[time.Time]
 
 	detected   lookup[prism.API]
+	servesV3   lookup[bool]
+	unfinished lookup[[]prism.Task]
 	clusters   lookup[[]prism.Cluster]
 	subnets    lookup[[]prism.Subnet]
 	images     lookup[[]prism.Image]
@@ -38,10 +40,12 @@ type Account struct {
 	containers lookup[[]prism.StorageContainer]
 
 	mu         sync.Mutex
-	categories expiringMap[prism.Category, *lookup[*prism.Category]]
+	categories expiringMap[categoryKey, *lookup[*prism.Category]]
 	gpus       expiringMap[string, *lookup[[]prism.GPUStock]]
 	claims     map[string]claim
-	byPrefix   expiringMap[string, *lookup[[]prism.VM]]
+	// preferV3Until is by Element.
+	preferV3Until map[string]time.Time
+	byPrefix      expiringMap[string, *lookup[[]prism.VM]]
 	// answered says whether Namesakes has already answered for a name.
 	answered expiringMap[string, *atomic.Bool]
 
@@ -53,14 +57,16 @@ type Account struct {
 	downloads map[string]*download
 
 	vms   watch[prism.VM]
-	tasks watch[prism.Task]
+	names watch[namesakes]
+	tasks map[prism.Version]*watch[prism.Task]
 }
 
 func newAccount(client *rest.Client, forced prism.Version, c clock.PassiveClock, slots Slots) *Account {
 	old := v3.New(client, c)
 	return &Account{
 		Slots: slots, clock: c, forced: forced, v3: old, v4: v4.New(client, old),
-		claims: map[string]claim{}, downloads: map[string]*download{},
+		claims: map[string]claim{}, downloads: map[string]*download{}, preferV3Until: map[string]time.Time{},
+		tasks: map[prism.Version]*watch[prism.Task]{prism.V3: {}, prism.V4: {}},
 	}
 }
 
@@ -87,8 +93,7 @@ func (a *Account) API(ctx context.Context) (prism.API, error) {
 			return a.v3, nil
 		}
 		// Where v4 is installed and not running, its gateway answers with server errors.
-		var failure *prism.Error
-		if errors.As(err, &failure) && failure.Status >= 500 {
+		if isServerError(err) {
 			if _, again := a.v3.Clusters(ctx); again == nil {
 				if a.v4.Probe(ctx) == nil {
 					return a.v4, nil
@@ -118,11 +123,16 @@ func Call[T any](ctx context.Context, a *Account, f func(prism.API) (T, error)) 
 		var zero T
 		return zero, err
 	}
+	return callWith(ctx, a, api, f)
+}
+
+func callWith[T any](ctx context.Context, a *Account, api prism.API, f func(prism.API) (T, error)) (T, error) {
 	result, err := f(api)
 	switch {
 	case errors.Is(err, prism.ErrNotServed):
 		a.avoidV4Until.Store(nil)
 		a.detected.expire()
+		a.servesV3.expire()
 	case errors.Is(err, prism.ErrForbidden) && a.forced == "" && api.Version() == prism.V4:
 		if _, v3Err := a.v3.Clusters(ctx); v3Err == nil {
 			a.AvoidV4(redetect)

@@ -124,3 +124,21 @@ func TestSlotsStartWhereAsked(t *testing.T) {
 	g.Expect(slots.UntilNext(start, IdleSlot)).To(Equal(IdleSlot))
 	g.Expect(slots.UntilNext(start.Add(IdleSlot+time.Millisecond), FastSlot)).To(Equal(FastSlot - time.Millisecond))
 }
+
+func TestVersionsAreNotReliedOn(t *testing.T) {
+	for name, fault := range map[string]prismsim.Fault{
+		"denied": {Status: 403}, "failing": {Status: 500}, "garbled": {Status: 200, Body: []byte("<html>")},
+		"overstated": {Status: 200, Body: []byte(`{"data":"v4.9"}`)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim, now, get := setUp(prismsim.V4)
+			sim.AddSubnet(prismsim.Subnet{Name: "net"})
+			fault.Op, fault.Times = prismsim.GetVersion, prismsim.Always
+			sim.Inject(fault)
+			all := func(prism.Subnet) bool { return true }
+			_, _ = get(admin).Subnets(t.Context(), all) // A version that is not served costs one call.
+			now.Step(time.Second)
+			NewWithT(t).Expect(get(admin).Subnets(t.Context(), all)).To(HaveLen(1))
+		})
+	}
+}

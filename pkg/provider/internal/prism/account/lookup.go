@@ -50,6 +50,12 @@ func (l *lookup[T]) expire() {
 	l.at = time.Time{}
 }
 
+func (l *lookup[T]) set(c clock.PassiveClock, value T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.value, l.err, l.at = value, nil, c.Now()
+}
+
 func find[T any](ctx context.Context, a *Account, l *lookup[[]T], list func(prism.API, context.Context) ([]T, error), match func(T) bool) ([]T, error) {
 	var found []T
 	for _, life := range []time.Duration{hitLife, missLife} {
@@ -74,7 +80,8 @@ func find[T any](ctx context.Context, a *Account, l *lookup[[]T], list func(pris
 // Clusters returns the clusters that match. Like the other look-ups it filters
 // here, because Prism's own filters match loosely.
 func (a *Account) Clusters(ctx context.Context, match func(prism.Cluster) bool) ([]prism.Cluster, error) {
-	return find(ctx, a, &a.clusters, prism.API.Clusters, match)
+	list := func(api prism.API, ctx context.Context) ([]prism.Cluster, error) { return a.listClusters(ctx, api) }
+	return find(ctx, a, &a.clusters, list, match)
 }
 
 // Subnets returns the subnets that match.
@@ -100,12 +107,12 @@ func (a *Account) StorageContainers(ctx context.Context, match func(prism.Storag
 // RecentClusters returns every cluster, from a list no older than life.
 func (a *Account) RecentClusters(ctx context.Context, life time.Duration) ([]prism.Cluster, error) {
 	return a.clusters.get(a.clock, life, func() ([]prism.Cluster, error) {
-		return Call(ctx, a, func(api prism.API) ([]prism.Cluster, error) { return api.Clusters(ctx) })
+		return Call(ctx, a, func(api prism.API) ([]prism.Cluster, error) { return a.listClusters(ctx, api) })
 	})
 }
 
-// Category returns a category, or nil if it does not exist.
-func (a *Account) Category(ctx context.Context, key, value string) (*prism.Category, error) {
+// Category returns a category for the VMs of a project, or of none, or nil if it does not exist.
+func (a *Account) Category(ctx context.Context, key, value, project string) (*prism.Category, error) {
 	api, err := a.API(ctx)
 	if err != nil {
 		return nil, err
@@ -113,7 +120,7 @@ func (a *Account) Category(ctx context.Context, key, value string) (*prism.Categ
 	fetch := func() (*prism.Category, error) {
 		// One false "not found" would make a VM that the cluster's teardown misses.
 		for range 3 {
-			found, err := Call(ctx, a, func(api prism.API) (prism.Category, error) { return api.Category(ctx, key, value) })
+			found, err := Call(ctx, a, func(api prism.API) (prism.Category, error) { return api.Category(ctx, key, value, project) })
 			if err == nil {
 				return &found, nil
 			}
@@ -123,7 +130,7 @@ func (a *Account) Category(ctx context.Context, key, value string) (*prism.Categ
 		}
 		return nil, nil
 	}
-	l := a.category(key, value)
+	l := a.category(categoryKey{key, value, project})
 	found, err := l.get(a.clock, hitLife, fetch)
 	switch {
 	case err == nil && found == nil:
@@ -135,10 +142,12 @@ func (a *Account) Category(ctx context.Context, key, value string) (*prism.Categ
 	return found, err
 }
 
-func (a *Account) category(key, value string) *lookup[*prism.Category] {
+type categoryKey struct{ key, value, project string }
+
+func (a *Account) category(key categoryKey) *lookup[*prism.Category] {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	l, _ := a.categories.get(a.Now(), prism.Category{Key: key, Value: value}, func() (*lookup[*prism.Category], error) {
+	l, _ := a.categories.get(a.Now(), key, func() (*lookup[*prism.Category], error) {
 		return &lookup[*prism.Category]{}, nil
 	})
 	return l

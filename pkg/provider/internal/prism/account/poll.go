@@ -14,7 +14,7 @@ const fewWaiting = 2
 // Slot returns how often to poll for something that has been awaited for so
 // long. It grows with the wait, and with the number that are waiting.
 func (a *Account) Slot(waited time.Duration) time.Duration {
-	slot, active := FastSlot, max(a.vms.active(a.Now()), a.tasks.active(a.Now()))
+	slot, active := FastSlot, max(a.vms.active(a.Now()), a.tasks[prism.V3].active(a.Now()), a.tasks[prism.V4].active(a.Now()))
 	if active > fewWaiting {
 		slot *= 2
 	}
@@ -113,8 +113,9 @@ func (a *Account) ForgetVM(uuid string) {
 // Task returns a task as seen in the current slot. One that is new to the
 // account counts as running until the next slot, without a request.
 func (a *Account) Task(ctx context.Context, id string, slot time.Duration) (prism.Task, error) {
-	a.tasks.mu.Lock()
-	e, isNew := a.tasks.entry(a.Now(), id, slot)
+	tasks := a.tasks[dialectOf(id)]
+	tasks.mu.Lock()
+	e, isNew := tasks.entry(a.Now(), id, slot)
 	if isNew {
 		e.ref.UUID = id
 		e.record(a.Now(), prism.Task{ID: id}, nil)
@@ -123,7 +124,7 @@ func (a *Account) Task(ctx context.Context, id string, slot time.Duration) (pris
 	settled := e.value != nil || e.direct
 	e.final = e.value != nil && e.value.State != prism.TaskRunning
 	task, direct := e.result()
-	a.tasks.mu.Unlock()
+	tasks.mu.Unlock()
 	switch {
 	case err != nil:
 		return prism.Task{}, err
@@ -131,9 +132,9 @@ func (a *Account) Task(ctx context.Context, id string, slot time.Duration) (pris
 		return task, direct
 	}
 
-	task, err = Call(ctx, a, func(api prism.API) (prism.Task, error) { return api.Task(ctx, id) })
-	a.tasks.mu.Lock()
-	defer a.tasks.mu.Unlock()
+	task, err = askAboutTasks(ctx, a, dialectOf(id), func(api prism.API) (prism.Task, error) { return api.Task(ctx, id) })
+	tasks.mu.Lock()
+	defer tasks.mu.Unlock()
 	e.record(a.Now(), task, err)
 	e.final = err == nil && task.State != prism.TaskRunning
 	return task, err
@@ -143,12 +144,13 @@ func (a *Account) listTask(ctx context.Context, e *watched[prism.Task]) error {
 	if e.value != nil && e.value.State != prism.TaskRunning || !e.stale(a.Slots, a.Now()) {
 		return nil
 	}
+	version := dialectOf(e.ref.UUID)
 	list := func(refs []prism.VMRef) ([]prism.Task, error) {
 		ids := make([]string, len(refs))
 		for i, ref := range refs {
 			ids[i] = ref.UUID
 		}
-		return Call(ctx, a, func(api prism.API) ([]prism.Task, error) { return api.Tasks(ctx, ids) })
+		return askAboutTasks(ctx, a, version, func(api prism.API) ([]prism.Task, error) { return api.Tasks(ctx, ids) })
 	}
-	return a.tasks.refresh(a, e, list, func(ref prism.VMRef, t prism.Task) bool { return ref.UUID == t.ID })
+	return a.tasks[version].refresh(a, e, list, func(ref prism.VMRef, t prism.Task) bool { return ref.UUID == t.ID })
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/rest"
 )
 
-// idleLife is how long anything unused is kept. It outlasts Prism's memory of failed logins.
+// idleLife is how long anything unused is kept. It outlasts the RetryAfter of a rejected login.
 const idleLife = 30 * time.Minute
 
 // Config says how to reach a Prism Central.
@@ -35,7 +35,7 @@ type Config struct {
 
 // Options apply to every account in a Pool. Only Clock is required.
 type Options struct {
-	Clock     clock.PassiveClock
+	Clock     clock.Clock
 	Slots     Slots
 	UserAgent string
 	// RequestsPerSecond limits each account. 0 is no limit.

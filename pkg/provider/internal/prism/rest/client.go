@@ -1,5 +1,5 @@
 // Package rest is the HTTP layer under both Prism dialects: one session and one
-// rate limit for an account, bounded replies, and errors classed once.
+// limiter for an account, bounded replies, and errors classed once.
 package rest
 
 import (
@@ -53,11 +53,15 @@ type Client struct {
 // New returns a client. It makes no request.
 func New(config Config) *Client { return &Client{config: config, session: config.Session} }
 
+// Now is the time on the session's clock.
+func (c *Client) Now() time.Time { return c.session.clock.Now() }
+
 // Request is one call.
 type Request struct {
 	API prism.Version
 	// Operation names the call in errors and metrics.
 	Operation string
+	Endpoint  Endpoint
 	Method    string
 	// Path is escaped, and includes any query.
 	Path   string
@@ -101,10 +105,16 @@ func (c *Client) do(ctx context.Context, req Request) (http.Header, *prism.Error
 		}
 	}
 	r, failure := c.session.do(func(authorize func(*http.Request)) (*reply, *prism.Error) {
-		if err := c.config.Limiter.admit(ctx); err != nil {
+		if err := c.config.Limiter.admit(ctx, req.Endpoint); err != nil {
 			return nil, err
 		}
-		return c.send(ctx, req, body, authorize)
+		r, err := c.send(ctx, req, body, authorize)
+		var header http.Header
+		if err == nil {
+			header = r.header
+		}
+		c.config.Limiter.finish(req.Endpoint, header)
+		return r, err
 	})
 	if failure != nil {
 		return nil, failure
@@ -212,7 +222,7 @@ func (c *Client) classify(req Request, r *reply) *prism.Error {
 		e.RetryAfter = d
 	}
 	if e.RetryAfter > 0 && (r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable) {
-		c.config.Limiter.hold(e.Class, e.RetryAfter)
+		c.config.Limiter.hold(req.Endpoint, e, r.header)
 	}
 	return e
 }

@@ -24,7 +24,7 @@ import (
 
 var admin = Credentials{Username: prismsim.Username, Password: prismsim.Password}
 
-func newClient(host string, transport http.RoundTripper, c clock.PassiveClock, credentials Credentials) *Client {
+func newClient(host string, transport http.RoundTripper, c clock.Clock, credentials Credentials) *Client {
 	return New(Config{Host: host, UserAgent: "capibridge-test", Transport: transport, Session: NewSession(c, credentials), Limiter: NewLimiter(c, 0)})
 }
 
@@ -132,8 +132,8 @@ func TestRetryAfter(t *testing.T) {
 func TestALongQueueTurnsCallersAway(t *testing.T) {
 	g := NewWithT(t)
 	limiter := NewLimiter(clock.RealClock{}, 0.001)
-	g.Expect(limiter.admit(t.Context())).To(BeNil())
-	err := limiter.admit(t.Context())
+	g.Expect(limiter.admit(t.Context(), Endpoint{})).To(BeNil())
+	err := limiter.admit(t.Context(), Endpoint{})
 	g.Expect(err).To(MatchError(prism.ErrThrottled))
 	g.Expect(err.RetryAfter).To(BeNumerically(">", maxPacing))
 }

@@ -2,74 +2,148 @@ package rest
 
 import (
 	"context"
+	"net/http"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"
 
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
 )
 
-// maxPacing is the longest that a request queues for its turn. Beyond it the
-// caller is told when to come back, so that no worker is held up.
-const maxPacing = time.Second
+const (
+	// maxPacing is the longest that a request queues under one limit. Beyond it the
+	// caller is told when to come back, so that no worker is held up.
+	maxPacing = 2 * time.Second
+	// pacingStep is how often a queued request looks for a turn that a reply has freed.
+	pacingStep = 50 * time.Millisecond
+	// maxPeriod is the longest period in a reply's headers that is believed.
+	maxPeriod = time.Minute
+)
 
-// Limiter paces the requests of one account, and holds them all back after a Retry-After.
+// Endpoint is a call that Prism limits apart from the others. The zero value has only the overall limit.
+type Endpoint struct {
+	Name string
+	// PerSecond is the limit until a reply states it.
+	PerSecond int
+}
+
+// Limiter paces the requests of one account: all together, and to each endpoint.
 type Limiter struct {
-	clock  clock.PassiveClock
-	bucket *rate.Limiter
+	clock clock.Clock
 
-	mu    sync.Mutex
+	mu        sync.Mutex
+	overall   window
+	endpoints map[string]*window
+}
+
+// window allows so many requests in any period, or any number if limit is 0. However
+// Prism counts, whether in fixed periods or with a bucket, that stays within its limit.
+type window struct {
+	limit  int
+	period time.Duration
+	// open counts the requests that have had no reply, and ended has the times of the others.
+	open  int
+	ended []time.Time
+
+	// Prism has asked for a pause until then, because of cause.
 	until time.Time
 	cause error
 }
 
-// NewLimiter allows perSecond requests a second, or any number if that is 0.
-func NewLimiter(c clock.PassiveClock, perSecond float64) *Limiter {
-	limit := rate.Inf
+// NewLimiter allows perSecond requests a second in all, or any number if that is 0.
+func NewLimiter(c clock.Clock, perSecond float64) *Limiter {
+	l := &Limiter{clock: c, endpoints: map[string]*window{}}
 	if perSecond > 0 {
-		limit = rate.Limit(perSecond)
+		l.overall.limit = max(1, int(perSecond))
+		l.overall.period = time.Duration(float64(l.overall.limit) / perSecond * float64(time.Second))
 	}
-	return &Limiter{clock: c, bucket: rate.NewLimiter(limit, max(1, int(perSecond/2)))}
+	return l
 }
 
-func (l *Limiter) admit(ctx context.Context) *prism.Error {
-	if err := l.held(); err != nil {
-		return err
+// windowOf needs the lock.
+func (l *Limiter) windowOf(e Endpoint) *window {
+	if l.endpoints[e.Name] == nil {
+		l.endpoints[e.Name] = &window{limit: e.PerSecond, period: time.Second}
 	}
-	turn := l.bucket.Reserve()
-	delay := turn.Delay()
-	if delay == 0 {
-		return nil
-	}
-	if delay > maxPacing {
-		turn.Cancel()
-		return &prism.Error{Class: prism.ErrThrottled, RetryAfter: delay, Unsent: true}
-	}
-	timer := time.NewTimer(delay)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return &prism.Error{Class: prism.ErrUnavailable, Message: ctx.Err().Error(), Unsent: true}
-	case <-timer.C:
-		return l.held()
+	return l.endpoints[e.Name]
+}
+
+// admit waits for a request's turn. Unless it fails, finish must follow.
+func (l *Limiter) admit(ctx context.Context, e Endpoint) *prism.Error {
+	for deadline := l.clock.Now().Add(maxPacing); ; {
+		wait, err := l.take(e)
+		switch {
+		case err != nil || wait == 0:
+			return err
+		case ctx.Err() != nil:
+			return &prism.Error{Class: prism.ErrUnavailable, Message: ctx.Err().Error(), Unsent: true}
+		case l.clock.Now().Add(wait).After(deadline):
+			return &prism.Error{Class: prism.ErrThrottled, RetryAfter: wait, Unsent: true}
+		}
+		l.clock.Sleep(min(wait, pacingStep))
 	}
 }
 
-func (l *Limiter) held() *prism.Error {
+// take takes a turn, or says how long it is at least until the next.
+func (l *Limiter) take(e Endpoint) (wait time.Duration, _ *prism.Error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if left := l.until.Sub(l.clock.Now()); left > 0 {
-		return &prism.Error{Class: l.cause, Message: "Prism Central asked for a pause", RetryAfter: left, Unsent: true}
+	now, own := l.clock.Now(), l.windowOf(e)
+	for _, w := range []*window{&l.overall, own} {
+		if left := w.until.Sub(now); left > 0 {
+			return 0, &prism.Error{Class: w.cause, Message: "Prism Central asked for a pause", RetryAfter: left, Unsent: true}
+		}
+		wait = max(wait, w.untilFree(now))
 	}
-	return nil
+	if wait == 0 {
+		// The overall limit is ours, and leaves a margin. An endpoint's is Prism's own.
+		l.overall.ended = append(l.overall.ended, now)
+		own.open++
+	}
+	return wait, nil
 }
 
-func (l *Limiter) hold(cause error, d time.Duration) {
+func (w *window) untilFree(now time.Time) time.Duration {
+	w.ended = slices.DeleteFunc(w.ended, func(t time.Time) bool { return w.limit == 0 || now.Sub(t) >= w.period })
+	switch {
+	case w.limit == 0 || w.open+len(w.ended) < w.limit:
+		return 0
+	case len(w.ended) == 0:
+		return pacingStep
+	}
+	return w.ended[0].Add(w.period).Sub(now)
+}
+
+// finish counts a request from now, the latest that Prism can have counted it
+// from, and takes the endpoint's limit from the reply's headers, if any came.
+func (l *Limiter) finish(e Endpoint, header http.Header) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if until := l.clock.Now().Add(d); until.After(l.until) {
-		l.until, l.cause = until, cause
+	w := l.windowOf(e)
+	w.open, w.ended = w.open-1, append(w.ended, l.clock.Now())
+	limit, err := strconv.Atoi(header.Get("X-Api-Ratelimit-Limit"))
+	if err != nil || limit < 1 || e == (Endpoint{}) {
+		return
+	}
+	w.limit = limit
+	if seconds, err := strconv.ParseInt(header.Get("X-Api-Ratelimit-Refresh-Period-Seconds"), 10, 32); err == nil && seconds > 0 {
+		w.period = min(time.Duration(seconds)*time.Second, maxPeriod)
+	}
+}
+
+// hold pauses the endpoint if the reply shows that only its limit was reached, and otherwise everything.
+func (l *Limiter) hold(e Endpoint, refusal *prism.Error, header http.Header) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := &l.overall
+	left, err := strconv.Atoi(header.Get("X-Ratelimit-Remaining"))
+	if refusal.Status == http.StatusTooManyRequests && e != (Endpoint{}) && err == nil && left > 0 {
+		w = l.windowOf(e)
+	}
+	if until := l.clock.Now().Add(refusal.RetryAfter); until.After(w.until) {
+		w.until, w.cause = until, refusal.Class
 	}
 }

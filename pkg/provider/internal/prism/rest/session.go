@@ -3,6 +3,7 @@ package rest
 import (
 	"maps"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,12 +12,14 @@ import (
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
 )
 
-// The waits after a rejected login. They allow at most three failures in any 15
-// minutes, the period over which Prism counts them towards locking the account.
+// The waits after a rejected login. Prism locks an account after an unknown number of
+// failures in a row, so from the second on each wait is twice the last.
 const (
 	firstLoginRetry = time.Minute
 	laterLoginRetry = 8 * time.Minute
 )
+
+const apiKeyHeader = "X-Ntnx-Api-Key"
 
 // Credentials are a user name and password, or an API key.
 type Credentials struct {
@@ -41,6 +44,9 @@ type Session struct {
 	mu      sync.Mutex
 	ticket  *ticket
 	retryAt time.Time
+	// wait is the one that ends at retryAt, and recovered means that a login has worked since.
+	wait      time.Duration
+	recovered bool
 }
 
 // ticket is the proof of one login. It has no cookies when an API key is used.
@@ -48,6 +54,10 @@ type ticket struct{ cookies map[string]string }
 
 // NewSession returns a session that logs in with its first request.
 func NewSession(c clock.PassiveClock, credentials Credentials) *Session {
+	// This is how Nutanix's own clients take a key from a Secret that has room only for a password.
+	if strings.EqualFold(credentials.Username, apiKeyHeader) {
+		credentials = Credentials{APIKey: strings.TrimSpace(credentials.Password)}
+	}
 	return &Session{clock: c, credentials: credentials}
 }
 
@@ -123,23 +133,34 @@ func (s *Session) logIn(send sender) (*reply, *prism.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.status == http.StatusUnauthorized {
-		now, wait := s.clock.Now(), laterLoginRetry
-		// A success in between does not reset this: the failures still count.
-		if now.Sub(s.retryAt) > 2*laterLoginRetry {
-			wait = firstLoginRetry
-		}
-		s.retryAt = now.Add(wait)
-		return nil, rejected(wait)
+		return nil, rejected(s.backOff())
 	}
+	s.recovered = s.recovered || r.status < http.StatusBadRequest
 	if len(r.cookies) > 0 || s.credentials.APIKey != "" && r.status < http.StatusMultipleChoices {
 		s.ticket = &ticket{cookies: r.cookies}
 	}
 	return r, nil
 }
 
+// backOff starts the wait after a rejected login. It needs the lock.
+func (s *Session) backOff() time.Duration {
+	now := s.clock.Now()
+	switch {
+	// A directory that fails now and then must not bring a quick retry each time.
+	case s.wait == 0, s.recovered && now.Sub(s.retryAt) > 2*laterLoginRetry:
+		s.wait = firstLoginRetry
+	case s.recovered:
+		s.wait = laterLoginRetry
+	default:
+		s.wait = max(laterLoginRetry, 2*s.wait)
+	}
+	s.retryAt, s.recovered = now.Add(s.wait), false
+	return s.wait
+}
+
 func (s *Session) present(req *http.Request) {
 	if s.credentials.APIKey != "" {
-		req.Header.Set("X-Ntnx-Api-Key", s.credentials.APIKey)
+		req.Header.Set(apiKeyHeader, s.credentials.APIKey)
 		return
 	}
 	req.SetBasicAuth(s.credentials.Username, s.credentials.Password)
@@ -147,8 +168,9 @@ func (s *Session) present(req *http.Request) {
 
 func rejected(wait time.Duration) *prism.Error {
 	return &prism.Error{
-		Class:      prism.ErrUnauthorized,
-		Message:    "correct the Secret; until it changes, logins are rationed so that the account is not locked",
-		RetryAfter: wait,
+		Class:   prism.ErrUnauthorized,
+		Message: "correct the Secret; until it changes, logins are rationed so that the account is not locked",
+		// Callers that stayed away for hours would let the pool forget the session.
+		RetryAfter: min(wait, laterLoginRetry),
 	}
 }

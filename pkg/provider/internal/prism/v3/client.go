@@ -87,7 +87,9 @@ func explain(body []byte) (string, bool) {
 	if json.Unmarshal(body, &reply) != nil {
 		return "", false
 	}
-	missing := slices.ContainsFunc(reply.Messages, func(m message) bool { return strings.HasSuffix(m.Reason, "NOT_FOUND") })
+	missing := slices.ContainsFunc(reply.Messages, func(m message) bool {
+		return strings.HasSuffix(m.Reason, "NOT_FOUND") || m.Reason == "CATEGORY_NAME_VALUE_MISMATCH"
+	})
 	return join(reply.Messages), missing
 }
 
@@ -226,3 +228,6 @@ func (c *Client) Task(ctx context.Context, id string) (prism.Task, error) {
 func (*Client) Tasks(context.Context, []string) ([]prism.Task, error) {
 	return nil, nil
 }
+
+// UnfinishedTasks implements prism.API. In v3 each VM names its own tasks.
+func (*Client) UnfinishedTasks(context.Context) ([]prism.Task, error) { return nil, nil }

@@ -27,6 +27,9 @@ func (c *Client) Clusters(ctx context.Context) ([]prism.Cluster, error) {
 				Config struct {
 					Services  []string `json:"service_list"`
 					Available *bool    `json:"is_available"`
+					Build     struct {
+						Version string `json:"version"`
+					} `json:"build"`
 				} `json:"config"`
 			} `json:"resources"`
 		} `json:"status"`
@@ -39,6 +42,7 @@ func (c *Client) Clusters(ctx context.Context) ([]prism.Cluster, error) {
 			UUID: item.id(), Name: cmp.Or(item.Status.Name, item.Spec.Name),
 			Central:      slices.Contains(config.Services, "PRISM_CENTRAL"),
 			Disconnected: config.Available != nil && !*config.Available,
+			Version:      config.Build.Version,
 		})
 	}
 	return out, err
@@ -48,7 +52,10 @@ func (c *Client) Clusters(ctx context.Context) ([]prism.Cluster, error) {
 func (c *Client) Subnets(ctx context.Context) ([]prism.Subnet, error) {
 	type placed struct {
 		named
-		Cluster reference `json:"cluster_reference"`
+		Cluster   reference `json:"cluster_reference"`
+		Resources struct {
+			Type string `json:"subnet_type"`
+		} `json:"resources"`
 	}
 	type subnet struct {
 		entity
@@ -59,6 +66,7 @@ func (c *Client) Subnets(ctx context.Context) ([]prism.Subnet, error) {
 	var out []prism.Subnet
 	for _, item := range items {
 		s := prism.Subnet{UUID: item.id(), Name: cmp.Or(item.Status.Name, item.Spec.Name)}
+		s.Overlay = cmp.Or(item.Status.Resources.Type, item.Spec.Resources.Type) == "OVERLAY"
 		if element := cmp.Or(item.Status.Cluster.UUID, item.Spec.Cluster.UUID); element != "" {
 			s.Elements = []string{element}
 		}
@@ -88,7 +96,13 @@ type imageSpec struct {
 	Resources   struct {
 		Type      prism.ImageType `json:"image_type"`
 		SourceURI string          `json:"source_uri,omitempty"`
+		Checksum  checksum        `json:"checksum,omitzero"`
 	} `json:"resources"`
+}
+
+type checksum struct {
+	Algorithm string `json:"checksum_algorithm"`
+	Value     string `json:"checksum_value"`
 }
 
 // Images implements prism.API.
@@ -120,6 +134,9 @@ func (c *Client) CreateImage(ctx context.Context, token string, spec prism.Image
 	request := intent[imageSpec]{Metadata: newMetadata("image", token, spec.Categories)}
 	request.Spec.Name, request.Spec.Description = spec.Name, spec.Description
 	request.Spec.Resources.Type, request.Spec.Resources.SourceURI = prism.DiskImage, spec.URL
+	if spec.SHA256 != "" {
+		request.Spec.Resources.Checksum = checksum{"SHA_256", spec.SHA256}
+	}
 	return c.write(ctx, "create image", http.MethodPost, "/images", request, spec.URL)
 }
 
@@ -213,18 +230,10 @@ type categoryValue struct {
 }
 
 // Category implements prism.API.
-func (c *Client) Category(ctx context.Context, key, value string) (prism.Category, error) {
+func (c *Client) Category(ctx context.Context, key, value, _ string) (prism.Category, error) {
 	const operation = "get category"
 	var reply categoryValue
 	err := c.call(ctx, operation, http.MethodGet, "/categories/"+rest.Segment(key)+"/"+rest.Segment(value), nil, &reply)
-	var failure *prism.Error
-	if errors.As(err, &failure) && failure.Status == http.StatusNotFound && errors.Is(err, prism.ErrNotServed) {
-		// No recording shows how Prism words a missing category, so any 404 counts, as long as v3 is being served.
-		if _, err := c.Clusters(ctx); err != nil {
-			return prism.Category{}, err
-		}
-		failure.Class = prism.ErrNotFound
-	}
 	if err != nil {
 		return prism.Category{}, err
 	}
@@ -235,7 +244,7 @@ func (c *Client) Category(ctx context.Context, key, value string) (prism.Categor
 }
 
 // CreateCategory implements prism.API.
-func (c *Client) CreateCategory(ctx context.Context, key, value string) error {
+func (c *Client) CreateCategory(ctx context.Context, key, value, _ string) error {
 	const operation = "create category"
 	path := "/categories/" + rest.Segment(key)
 	// A PUT would reset the description of a key that exists.

@@ -47,7 +47,7 @@ func TestRecordedReplies(t *testing.T) {
 	const uuid = "bdbbad7a-a401-4f9a-a789-2b8406905b56"
 	g.Expect(replaying("GetVM").VM(ctx, uuid)).To(Equal(prism.VM{
 		UUID: uuid, BIOSUUID: uuid, Name: "test-vm", Description: "test-vm-description", Element: "00061f7f-44f7-19dc-3be1-7cc25586ee44",
-		Hypervisor: "AHV", PowerState: "OFF", State: "COMPLETE", Addresses: []string{"10.23.129.96"},
+		Hypervisor: "AHV", PowerState: "OFF", State: "COMPLETE", Addresses: []string{"10.23.129.96"}, Tasks: []string{"e074cb94-1123-4dca-82b0-b842f019a825"},
 	}))
 	g.Expect(replaying("ListVM").VMs(ctx, []prism.VMRef{{Name: "test-vm"}})).To(ConsistOf(HaveField("Name", "test-vm")))
 	g.Expect(replaying("CreateVM").CreateVM(ctx, uuid, prism.VMSpec{})).To(And(HaveField("Task", HaveLen(36)), HaveField("UUID", HaveLen(36))))

@@ -27,8 +27,11 @@ type vm struct {
 	Spec   vmIdentity `json:"spec"`
 	Status struct {
 		vmIdentity
-		State     string    `json:"state"`
-		Messages  []message `json:"message_list"`
+		State    string    `json:"state"`
+		Messages []message `json:"message_list"`
+		Context  struct {
+			Tasks taskIDs `json:"task_uuid"`
+		} `json:"execution_context"`
 		Resources struct {
 			BIOSUUID   string         `json:"bios_uuid"`
 			PowerState string         `json:"power_state"`
@@ -90,7 +93,9 @@ func (c *Client) VM(ctx context.Context, uuid string) (prism.VM, error) {
 	if !strings.EqualFold(reply.id(), uuid) {
 		return prism.VM{}, rest.Malformed(operation, "such VM")
 	}
-	return c.convertVM(reply), nil
+	out := c.convertVM(reply)
+	out.Tasks = reply.Status.Context.Tasks
+	return out, nil
 }
 
 // VMs implements prism.API. v3 can filter only by name.
@@ -151,6 +156,11 @@ func (c *Client) PowerOn(ctx context.Context, vm prism.VM) (string, error) {
 		resources["power_state"] = json.RawMessage(`"ON"`)
 		return nil
 	})
+}
+
+// SetProviderID implements prism.API. v3 has no custom attributes.
+func (*Client) SetProviderID(context.Context, prism.VM) (string, error) {
+	return "", &prism.Error{Class: prism.ErrNotServed, Operation: "set provider ID", Unsent: true}
 }
 
 // DetachVolumeGroup implements prism.API. It edits the VM and not the group,

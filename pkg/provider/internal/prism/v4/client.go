@@ -17,38 +17,26 @@ import (
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/rest"
 )
 
-// Each namespace is used at the oldest version that has what we need. For vmm
-// that is v4.1, the first whose VMs have a project.
-const (
-	vmsPath          = "/api/vmm/v4.1/ahv/config/vms"
-	imagesPath       = "/api/vmm/v4.1/content/images"
-	tasksPath        = "/api/prism/v4.0/config/tasks"
-	categoriesPath   = "/api/prism/v4.0/config/categories"
-	clustersPath     = "/api/clustermgmt/v4.0/config/clusters"
-	containersPath   = "/api/clustermgmt/v4.0/config/storage-containers"
-	subnetsPath      = "/api/networking/v4.0/config/subnets"
-	volumeGroupsPath = "/api/volumes/v4.0/config/volume-groups"
-	projectsPath     = "/api/multidomain/v4.4.b1/config/projects"
+const pageSize = 100
 
-	pageSize = 100
-)
-
-// ProjectLister lists projects some other way. v4 has them only in a beta namespace.
-type ProjectLister interface {
+// Fallback lists what v4 may not: projects are only in a beta namespace, and its lists of GPUs are deprecated.
+type Fallback interface {
 	Projects(ctx context.Context) ([]prism.Project, error)
+	GPUs(ctx context.Context, element string) ([]prism.GPUStock, error)
 }
 
 // Client is the v4 dialect.
 type Client struct {
 	http     *rest.Client
-	projects ProjectLister
+	fallback Fallback
+	versions versions
 }
 
 var _ prism.API = (*Client)(nil)
 
 // New returns the dialect. It makes no request.
-func New(http *rest.Client, projects ProjectLister) *Client {
-	return &Client{http: http, projects: projects}
+func New(http *rest.Client, fallback Fallback) *Client {
+	return &Client{http: http, fallback: fallback, versions: versions{known: map[string]version{}}}
 }
 
 // Version implements prism.API.
@@ -56,12 +44,20 @@ func (*Client) Version() prism.Version { return prism.V4 }
 
 // Probe succeeds if Prism Central serves this dialect to this account.
 func (c *Client) Probe(ctx context.Context) error {
-	_, err := c.call(ctx, rest.Request{Operation: "detect API", Method: http.MethodGet, Path: vmsPath + "?$limit=1"})
+	_, err := c.send(ctx, rest.Request{Operation: "detect API", Method: http.MethodGet, Path: vms.at(vms.oldest) + "?$limit=1"})
 	return err
 }
 
 func (c *Client) call(ctx context.Context, req rest.Request) (http.Header, error) {
-	req.API, req.Explain = prism.V4, explain
+	header, err := c.send(ctx, req)
+	if errors.Is(err, prism.ErrNotServed) {
+		c.versions.doubt(req.Path, c.http.Now())
+	}
+	return header, err
+}
+
+func (c *Client) send(ctx context.Context, req rest.Request) (http.Header, error) {
+	req.API, req.Explain, req.Endpoint = prism.V4, explain, endpoint(req.Operation)
 	return c.http.Do(ctx, req)
 }
 
@@ -79,6 +75,7 @@ type envelope[T any] struct {
 type appMessage struct {
 	Message string `json:"message"`
 	Code    string `json:"code"`
+	Group   string `json:"errorGroup"`
 	// Path is set in a schema violation.
 	Path string `json:"attributePath"`
 }
@@ -122,6 +119,15 @@ func list[T interface{ id() string }](ctx context.Context, c *Client, operation,
 	return rest.Collect(operation, T.id, func(page, _ int) ([]T, int, error) { return listPage[T](ctx, c, operation, path, filter, page) })
 }
 
+// listAt lists a resource at the best version that is served.
+func listAt[T interface{ id() string }](ctx context.Context, c *Client, operation string, r resource, filter string) ([]T, error) {
+	path, _, err := c.locate(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return list[T](ctx, c, operation, path, filter)
+}
+
 func listPage[T any](ctx context.Context, c *Client, operation, path, filter string, page int) (_ []T, total int, _ error) {
 	query := "?$page=" + strconv.Itoa(page) + "&$limit=" + strconv.Itoa(pageSize)
 	if filter != "" {
@@ -161,65 +167,3 @@ func (c *Client) write(ctx context.Context, req rest.Request, token, etag string
 
 // NewToken implements prism.API. The token is sent as the request's ID.
 func (*Client) NewToken(context.Context) (string, error) { return uuid.NewString(), nil }
-
-type task struct {
-	entity
-	Status      string       `json:"status"`
-	Errors      []appMessage `json:"errorMessages"`
-	LegacyError string       `json:"legacyErrorMessage"`
-	Affected    []struct {
-		entity
-		Rel string `json:"rel"`
-	} `json:"entitiesAffected"`
-}
-
-func (c *Client) convertTask(in task) prism.Task {
-	out := prism.Task{ID: in.ID}
-	switch in.Status {
-	case "SUCCEEDED":
-		out.State = prism.TaskSucceeded
-	case "FAILED", "CANCELED":
-		out.State, out.Message = prism.TaskFailed, c.http.Clean(cmp.Or(join(in.Errors), in.LegacyError, in.Status))
-	}
-	for _, e := range in.Affected {
-		if strings.HasSuffix(e.Rel, ":vm") {
-			out.VM = e.ID
-		}
-	}
-	return out
-}
-
-// Task implements prism.API.
-func (c *Client) Task(ctx context.Context, id string) (prism.Task, error) {
-	const operation = "get task"
-	var reply envelope[task]
-	_, err := c.call(ctx, rest.Request{Operation: operation, Method: http.MethodGet, Path: tasksPath + "/" + rest.Segment(id), Result: &reply})
-	if errors.Is(err, prism.ErrInvalid) {
-		// The ID is all that can be wrong, as when it came from v3.
-		return prism.Task{}, &prism.Error{Class: prism.ErrNotFound, Operation: operation}
-	}
-	if err != nil {
-		return prism.Task{}, err
-	}
-	if reply.Data.Status == "" {
-		return prism.Task{}, rest.Malformed(operation, "status")
-	}
-	return c.convertTask(reply.Data), nil
-}
-
-// Tasks implements prism.API.
-func (c *Client) Tasks(ctx context.Context, ids []string) ([]prism.Task, error) {
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	terms := make([]string, len(ids))
-	for i, id := range ids {
-		terms[i] = equals("extId", id)
-	}
-	items, err := list[task](ctx, c, "list tasks", tasksPath, strings.Join(terms, " or "))
-	out := make([]prism.Task, len(items))
-	for i, item := range items {
-		out[i] = c.convertTask(item)
-	}
-	return out, err
-}

@@ -133,7 +133,7 @@ func (c *Client) CreateVM(ctx context.Context, token string, spec prism.VMSpec) 
 		config.Script.typed, config.Script.Value = ahv("Userdata"), userData
 	}
 	req := rest.Request{
-		Operation: "create VM", Method: http.MethodPost, Path: vmsPath,
+		Operation: "create VM", Method: http.MethodPost, Path: vms.at(vms.oldest),
 		Body: body, Secrets: []string{userData, string(spec.UserData)},
 	}
 	task, err := c.write(ctx, req, token, "")

@@ -18,6 +18,21 @@ type named struct {
 	Name string `json:"name"`
 }
 
+type scoped struct {
+	Owner         string   `json:"projectExtId"`
+	SharedWith    []string `json:"sharedWithProjects"`
+	SharedWithAll bool     `json:"isSharedWithAllProjects"`
+}
+
+// locateFor returns where to create something for a project, and the project if it can be named there.
+func (c *Client) locateFor(ctx context.Context, r resource, project string) (path, owner string, _ error) {
+	path, hasProjects, err := c.locate(ctx, r)
+	if !hasProjects {
+		project = ""
+	}
+	return path, project, err
+}
+
 // Clusters implements prism.API.
 func (c *Client) Clusters(ctx context.Context) ([]prism.Cluster, error) {
 	type cluster struct {
@@ -25,6 +40,9 @@ func (c *Client) Clusters(ctx context.Context) ([]prism.Cluster, error) {
 		Config struct {
 			Functions []string `json:"clusterFunction"`
 			Available *bool    `json:"isAvailable"`
+			Build     struct {
+				Version string `json:"version"`
+			} `json:"buildInfo"`
 		} `json:"config"`
 	}
 	items, err := list[cluster](ctx, c, "list clusters", clustersPath, "")
@@ -34,6 +52,7 @@ func (c *Client) Clusters(ctx context.Context) ([]prism.Cluster, error) {
 			UUID: item.ID, Name: item.Name,
 			Central:      slices.Contains(item.Config.Functions, "PRISM_CENTRAL"),
 			Disconnected: item.Config.Available != nil && !*item.Config.Available,
+			Version:      item.Config.Build.Version,
 		})
 	}
 	return out, err
@@ -43,23 +62,25 @@ func (c *Client) Clusters(ctx context.Context) ([]prism.Cluster, error) {
 func (c *Client) Subnets(ctx context.Context) ([]prism.Subnet, error) {
 	type subnet struct {
 		named
+		scoped
+		Type     string   `json:"subnetType"`
 		Cluster  string   `json:"clusterReference"`
 		Clusters []string `json:"clusterReferenceList"`
 	}
-	items, err := list[subnet](ctx, c, "list subnets", subnetsPath, "")
+	items, err := listAt[subnet](ctx, c, "list subnets", subnets, "")
 	var out []prism.Subnet
 	for _, item := range items {
 		if item.Cluster != "" && !slices.Contains(item.Clusters, item.Cluster) {
 			item.Clusters = append(item.Clusters, item.Cluster)
 		}
-		out = append(out, prism.Subnet{UUID: item.ID, Name: item.Name, Elements: item.Clusters})
+		out = append(out, prism.Subnet{UUID: item.ID, Name: item.Name, Elements: item.Clusters, Overlay: item.Type == "OVERLAY", Scope: prism.Scope(item.scoped)})
 	}
 	return out, err
 }
 
 // Projects implements prism.API. The beta namespace is the last resort.
 func (c *Client) Projects(ctx context.Context) ([]prism.Project, error) {
-	out, err := c.projects.Projects(ctx)
+	out, err := c.fallback.Projects(ctx)
 	if !errors.Is(err, prism.ErrNotServed) && !errors.Is(err, prism.ErrNotFound) {
 		return out, err
 	}
@@ -77,16 +98,29 @@ func (c *Client) Images(ctx context.Context) ([]prism.Image, error) {
 		Description string          `json:"description"`
 		Type        prism.ImageType `json:"type"`
 		Created     time.Time       `json:"createTime"`
+		SizeBytes   int64           `json:"sizeBytes"`
+		scoped
 	}
-	items, err := list[image](ctx, c, "list images", imagesPath, "")
+	items, err := listAt[image](ctx, c, "list images", images, "")
+	if err != nil {
+		return nil, err
+	}
+	// An image has no state in v4. Without this list the worst is a create that fails and is tried again.
+	deletions, _ := c.listTasks(ctx, unfinished+" and "+equals("operation", "kImageDelete"))
 	var out []prism.Image
 	for _, item := range items {
+		state := prism.StateComplete
+		if item.SizeBytes <= 0 {
+			state = prism.StatePending
+		} else if slices.ContainsFunc(deletions, func(t prism.Task) bool { return t.Affects(item.ID) }) {
+			state = prism.StateDeleting
+		}
 		out = append(out, prism.Image{
 			UUID: item.ID, Name: item.Name, Description: item.Description,
-			Type: item.Type, Created: item.Created, State: prism.StateComplete,
+			Type: item.Type, Created: item.Created, State: state, Scope: prism.Scope(item.scoped),
 		})
 	}
-	return out, err
+	return out, nil
 }
 
 // CreateImage implements prism.API.
@@ -95,6 +129,14 @@ func (c *Client) CreateImage(ctx context.Context, token string, spec prism.Image
 		typed
 		URL string `json:"url"`
 	}
+	type checksum struct {
+		typed
+		Digest string `json:"hexDigest"`
+	}
+	path, owner, err := c.locateFor(ctx, images, spec.Project)
+	if err != nil {
+		return prism.Accepted{}, err
+	}
 	body := struct {
 		typed
 		Name        string          `json:"name"`
@@ -102,14 +144,19 @@ func (c *Client) CreateImage(ctx context.Context, token string, spec prism.Image
 		ImageType   prism.ImageType `json:"type"`
 		Source      source          `json:"source"`
 		Categories  []string        `json:"categoryExtIds,omitempty"`
+		Checksum    checksum        `json:"checksum,omitzero"`
+		Owner       string          `json:"projectExtId,omitempty"`
 	}{
 		typed: typed{"vmm.v4.content.Image"}, Name: spec.Name, Description: spec.Description, ImageType: prism.DiskImage,
-		Source: source{typed{"vmm.v4.content.UrlSource"}, spec.URL},
+		Source: source{typed{"vmm.v4.content.UrlSource"}, spec.URL}, Owner: owner,
+	}
+	if spec.SHA256 != "" {
+		body.Checksum = checksum{typed{"vmm.v4.content.ImageSha256Checksum"}, spec.SHA256}
 	}
 	for _, category := range spec.Categories {
 		body.Categories = append(body.Categories, category.UUID)
 	}
-	req := rest.Request{Operation: "create image", Method: http.MethodPost, Path: imagesPath, Body: body, Secrets: []string{spec.URL}}
+	req := rest.Request{Operation: "create image", Method: http.MethodPost, Path: path, Body: body, Secrets: []string{spec.URL}}
 	task, err := c.write(ctx, req, token, "")
 	return prism.Accepted{Task: task}, err
 }
@@ -138,17 +185,16 @@ type gpuConfig struct {
 	Type       string `json:"type"`
 	Vendor     string `json:"vendorName"`
 	InUse      bool   `json:"isInUse"`
-	Assignable *int   `json:"assignable"`
+	Assignable int    `json:"assignable"`
 }
 
 func (g gpuConfig) stock(defaultMode string) prism.GPUStock {
 	// Vendors are spelt kNvidia here, and NVIDIA on a VM.
 	vendor := strings.ToUpper(strings.TrimPrefix(g.Vendor, "k"))
 	out := prism.GPUStock{GPU: prism.GPU{Name: g.Name, DeviceID: g.DeviceID, Mode: cmp.Or(g.Type, defaultMode), Vendor: vendor}}
-	if g.Assignable != nil {
-		out.Free = *g.Assignable
-	} else if !g.InUse {
-		out.Free = 1
+	// No specification says what assignable counts, and Nutanix's own provider goes by isInUse alone.
+	if out.Free = g.Assignable; !g.InUse {
+		out.Free = max(out.Free, 1)
 	}
 	return out
 }
@@ -163,6 +209,9 @@ func (c *Client) GPUs(ctx context.Context, element string) ([]prism.GPUStock, er
 	var out []prism.GPUStock
 	for _, kind := range []string{"/physical-gpu-profiles", "/virtual-gpu-profiles"} {
 		profiles, err := list[profile](ctx, c, "list GPUs", clustersPath+"/"+rest.Segment(element)+kind, "")
+		if errors.Is(err, prism.ErrNotServed) {
+			return c.fallback.GPUs(ctx, element)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -184,13 +233,14 @@ type keyValue struct {
 }
 
 // Category implements prism.API.
-func (c *Client) Category(ctx context.Context, key, value string) (prism.Category, error) {
+func (c *Client) Category(ctx context.Context, key, value, project string) (prism.Category, error) {
 	const operation = "get category"
 	type category struct {
 		entity
 		keyValue
+		scoped
 	}
-	items, err := list[category](ctx, c, operation, categoriesPath, equals("key", key)+" and "+equals("value", value))
+	items, err := listAt[category](ctx, c, operation, categories, equals("key", key)+" and "+equals("value", value))
 	if errors.Is(err, prism.ErrNotFound) {
 		// A list has no entity to miss, so this is not word of the category.
 		return prism.Category{}, rest.Malformed(operation, "list")
@@ -198,20 +248,24 @@ func (c *Client) Category(ctx context.Context, key, value string) (prism.Categor
 	if err != nil {
 		return prism.Category{}, err
 	}
-	for _, item := range items {
-		if item.keyValue == (keyValue{key, value}) {
-			return prism.Category{UUID: item.ID, Key: key, Value: value}, nil
-		}
+	items = slices.DeleteFunc(items, func(item category) bool { return item.keyValue != keyValue{key, value} })
+	if items = prism.InProject(project, items, func(item category) prism.Scope { return prism.Scope(item.scoped) }); len(items) > 0 {
+		return prism.Category{UUID: items[0].ID, Key: key, Value: value}, nil
 	}
 	return prism.Category{}, &prism.Error{Class: prism.ErrNotFound, Operation: operation}
 }
 
 // CreateCategory implements prism.API.
-func (c *Client) CreateCategory(ctx context.Context, key, value string) error {
+func (c *Client) CreateCategory(ctx context.Context, key, value, project string) error {
+	path, owner, err := c.locateFor(ctx, categories, project)
+	if err != nil {
+		return err
+	}
 	body := struct {
 		typed
 		keyValue
-	}{typed{"prism.v4.config.Category"}, keyValue{key, value}}
-	_, err := c.write(ctx, rest.Request{Operation: "create category", Method: http.MethodPost, Path: categoriesPath, Body: body}, "", "")
+		Owner string `json:"projectExtId,omitempty"`
+	}{typed{"prism.v4.config.Category"}, keyValue{key, value}, owner}
+	_, err = c.write(ctx, rest.Request{Operation: "create category", Method: http.MethodPost, Path: path, Body: body}, "", "")
 	return err
 }

@@ -38,6 +38,7 @@ type vm struct {
 	Cluster     entity   `json:"cluster"`
 	PowerState  string   `json:"powerState"`
 	Categories  []entity `json:"categories"`
+	Attributes  []string `json:"customAttributes"`
 	NICs        []struct {
 		Old networkInfo `json:"networkInfo"`
 		New networkInfo `json:"nicNetworkInfo"`
@@ -49,10 +50,18 @@ type vm struct {
 	} `json:"disks"`
 }
 
+// providerIDKey starts the custom attribute that Nutanix's cloud controller reads.
+const providerIDKey = "providerid:"
+
 func (in vm) convert() prism.VM {
 	out := prism.VM{
 		UUID: in.ID, BIOSUUID: in.BIOSUUID, Name: in.Name, Description: in.Description, Element: in.Cluster.ID,
 		Hypervisor: "AHV", PowerState: in.PowerState, State: prism.StateComplete,
+	}
+	for _, attribute := range in.Attributes {
+		if id, found := strings.CutPrefix(attribute, providerIDKey); found {
+			out.ProviderID = strings.TrimSpace(id)
+		}
 	}
 	for _, category := range in.Categories {
 		out.Categories = append(out.Categories, prism.Category{UUID: category.ID})
@@ -72,13 +81,21 @@ func (in vm) convert() prism.VM {
 	return out
 }
 
-func vmPath(uuid string) string { return vmsPath + "/" + rest.Segment(uuid) }
+// vmPath returns a VM's path, and whether it has custom attributes there.
+func (c *Client) vmPath(ctx context.Context, uuid string) (_ string, hasAttributes bool, _ error) {
+	path, better, err := c.locate(ctx, vms)
+	return path + "/" + rest.Segment(uuid), better, err
+}
 
 // VM implements prism.API.
 func (c *Client) VM(ctx context.Context, uuid string) (prism.VM, error) {
 	const operation = "get VM"
+	path, _, err := c.vmPath(ctx, uuid)
+	if err != nil {
+		return prism.VM{}, err
+	}
 	var reply envelope[vm]
-	header, err := c.call(ctx, rest.Request{Operation: operation, Method: http.MethodGet, Path: vmPath(uuid), Result: &reply})
+	header, err := c.call(ctx, rest.Request{Operation: operation, Method: http.MethodGet, Path: path, Result: &reply})
 	if err != nil {
 		return prism.VM{}, err
 	}
@@ -102,19 +119,19 @@ func (c *Client) VMs(ctx context.Context, refs []prism.VMRef) ([]prism.VM, error
 			terms[i] = equals("name", ref.Name)
 		}
 	}
-	return convertVMs(list[vm](ctx, c, "list VMs", vmsPath, strings.Join(terms, " or ")))
+	return convertVMs(listAt[vm](ctx, c, "list VMs", vms, strings.Join(terms, " or ")))
 }
 
 // VMsByPrefix implements prism.API.
 func (c *Client) VMsByPrefix(ctx context.Context, prefix string) ([]prism.VM, error) {
-	return convertVMs(list[vm](ctx, c, "list VMs", vmsPath, "startswith(name, "+literal(prefix)+")"))
+	return convertVMs(listAt[vm](ctx, c, "list VMs", vms, "startswith(name, "+literal(prefix)+")"))
 }
 
 // VMPage implements prism.API.
 func (c *Client) VMPage(ctx context.Context, page, _ int) (prism.VMPage, error) {
-	items, total, err := listPage[vm](ctx, c, "list all VMs", vmsPath, "", page)
-	vms, err := convertVMs(items, err)
-	return prism.VMPage{VMs: vms, Total: total}, err
+	items, total, err := listPage[vm](ctx, c, "list all VMs", vms.at(vms.oldest), "", page)
+	listed, err := convertVMs(items, err)
+	return prism.VMPage{VMs: listed, Total: total}, err
 }
 
 func convertVMs(items []vm, err error) ([]prism.VM, error) {
@@ -127,13 +144,37 @@ func convertVMs(items []vm, err error) ([]prism.VM, error) {
 
 // PowerOn implements prism.API.
 func (c *Client) PowerOn(ctx context.Context, vm prism.VM) (string, error) {
-	req := rest.Request{Operation: "power on VM", Method: http.MethodPost, Path: vmPath(vm.UUID) + "/$actions/power-on"}
+	return c.change(ctx, vm, rest.Request{Operation: "power on VM", Method: http.MethodPost, Path: "/$actions/power-on"})
+}
+
+// SetProviderID implements prism.API.
+func (c *Client) SetProviderID(ctx context.Context, vm prism.VM) (string, error) {
+	const operation = "set provider ID"
+	if _, hasAttributes, err := c.vmPath(ctx, vm.UUID); err != nil {
+		return "", err
+	} else if !hasAttributes {
+		return "", &prism.Error{Class: prism.ErrNotServed, Operation: operation, Unsent: true}
+	}
+	body := struct {
+		typed
+		Attributes []string `json:"customAttributes"`
+	}{ahv("UpdateCustomAttributesParams"), []string{providerIDKey + strings.ToLower(vm.UUID)}}
+	return c.change(ctx, vm, rest.Request{Operation: operation, Method: http.MethodPost, Path: "/$actions/add-custom-attributes", Body: body})
+}
+
+// change writes to a VM, below whose path the request's goes.
+func (c *Client) change(ctx context.Context, vm prism.VM, req rest.Request) (string, error) {
+	path, _, err := c.vmPath(ctx, vm.UUID)
+	if err != nil {
+		return "", err
+	}
+	req.Path = path + req.Path
 	return c.write(ctx, req, "", vm.ETag)
 }
 
 // DeleteVM implements prism.API.
 func (c *Client) DeleteVM(ctx context.Context, vm prism.VM) (string, error) {
-	return c.write(ctx, rest.Request{Operation: "delete VM", Method: http.MethodDelete, Path: vmPath(vm.UUID)}, "", vm.ETag)
+	return c.change(ctx, vm, rest.Request{Operation: "delete VM", Method: http.MethodDelete})
 }
 
 // DetachVolumeGroup implements prism.API.
