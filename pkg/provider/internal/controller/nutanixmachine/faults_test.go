@@ -99,7 +99,6 @@ func TestAFailoverIsReportedAndNothingIsRecreated(t *testing.T) {
 	inBothDialects(t, func(f *fixture) {
 		old := f.adopt("a")
 		f.awaitVM("a")
-		f.prism.Configure(func(o *prismsim.Options) { o.Release = prismsim.PC7_6 })
 		moved := f.prism.FailOver(old.UUID)
 		f.Expect(f.await("a", infrav1.VMNotFoundReason, 3*time.Minute)).To(And(ContainSubstring(old.UUID), ContainSubstring(moved)))
 

@@ -28,7 +28,7 @@ func TestCreateReportAndDelete(t *testing.T) {
 		vm := f.awaitVM("a")
 		f.Expect(vm.Description).To(ContainSubstring("machines/a"))
 		m = f.machine("a").DeepCopy()
-		f.Expect(m.Annotations).To(BeEmpty())
+		f.Expect(m.Annotations).To(Equal(map[string]string{infrav1.CreatedVMAnnotation: vm.UUID}))
 		m.Status.Conditions = nil
 		f.Expect(m.Status).To(Equal(infrav1.NutanixMachineStatus{
 			Initialization: infrav1.InitializationStatus{Provisioned: ptr.To(true)},

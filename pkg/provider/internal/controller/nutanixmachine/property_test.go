@@ -16,7 +16,8 @@ import (
 var schedules = flag.Int("schedules", 1000, "how many seeded fault schedules to run")
 
 // TestFaultSchedules creates and deletes machines while Prism, the API server
-// and the provider itself fail at random. Replay one with -run TestFaultSchedules/SEED$.
+// and the provider itself fail at random. The seeds take turns on the releases.
+// Replay one with -run TestFaultSchedules/SEED$.
 func TestFaultSchedules(t *testing.T) {
 	t.Parallel()
 	count := *schedules
@@ -24,7 +25,9 @@ func TestFaultSchedules(t *testing.T) {
 		count /= 10
 	}
 	for seed := range count {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { runSchedule(t, rand.New(rand.NewPCG(uint64(seed), 0))) })
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			runSchedule(t, rand.New(rand.NewPCG(uint64(seed), 0)), prismsim.Releases[seed%len(prismsim.Releases)])
+		})
 	}
 }
 
@@ -56,7 +59,7 @@ func chaos(r *rand.Rand, share float64) func(prismsim.Request) prismsim.Fault {
 		case 3:
 			fault.Status, fault.AfterEffect = pick(r, 500, 504), true
 		case 4:
-			fault.ExpireSession = true
+			fault.ExpireSession, fault.StaleETag = true, r.IntN(2) == 0
 		default:
 			if req.Write && req.Op != prismsim.CreateIdentifiers && (req.Op != prismsim.DeleteVM || r.IntN(2) == 0) {
 				fault.FailTask, fault.Drop = "it went wrong", r.IntN(4) == 0
@@ -68,9 +71,11 @@ func chaos(r *rand.Rand, share float64) func(prismsim.Request) prismsim.Fault {
 	}
 }
 
-func runSchedule(t *testing.T, r *rand.Rand) {
-	f := newFixture(t, pick(r, prismsim.V3, prismsim.V4, prismsim.Both))
-	f.prism.Configure(func(o *prismsim.Options) { o.RefuseReplays = r.IntN(2) == 0 })
+func runSchedule(t *testing.T, r *rand.Rand, release prismsim.Release) {
+	f := newFixture(t, pick(r, servable(release)...))
+	f.prism.Configure(func(o *prismsim.Options) {
+		o.Release, o.Size, o.RefuseReplays = release, prismsim.XSmall, r.IntN(2) == 0
+	})
 	foreign := []prismsim.VM{f.foreign("worker-1"), f.foreign("worker-10")}
 	fail := func(format string, args ...any) { t.Fatalf(format+"\n%s", append(args, f.describe())...) }
 
@@ -139,7 +144,7 @@ func runSchedule(t *testing.T, r *rand.Rand) {
 		case action == 4:
 			f.store.frozen = true
 		case action == 5 && r.IntN(4) == 0:
-			f.prism.Configure(func(o *prismsim.Options) { o.API = pick(r, prismsim.V3, prismsim.V4, prismsim.Both) })
+			f.prism.Configure(func(o *prismsim.Options) { o.API = pick(r, servable(release)...) })
 		}
 		f.run(upTo(r, pick(r, time.Second, 6*time.Second, 30*time.Second)))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,7 @@ func (s *scope) readRecord(ctx context.Context) error {
 		return vm.Invalid("spec.providerID", "it cannot change; set it back to %s%s", infrav1.ProviderIDPrefix, was)
 	}
 	if s.vm.UUID != "" {
+		s.vm.Made = o.Annotations[infrav1.CreatedVMAnnotation] == s.vm.UUID
 		return nil
 	}
 
@@ -99,7 +101,7 @@ func (s *scope) storeRecord(ctx context.Context, record vm.Record) error {
 		Path  string `json:"path"`
 		Value string `json:"value,omitempty"`
 	}
-	path := "/metadata/annotations/" + strings.ReplaceAll(infrav1.CreateIntentAnnotation, "/", "~1")
+	path := annotationPath(infrav1.CreateIntentAnnotation)
 	operations := []operation{{"test", path, old}}
 	if record.Intent != nil {
 		text, err := json.Marshal(record.Intent)
@@ -109,6 +111,9 @@ func (s *scope) storeRecord(ctx context.Context, record vm.Record) error {
 		operations = append(operations, operation{"replace", path, string(text)})
 	} else {
 		operations = append(operations, operation{Op: "remove", Path: path}, operation{"add", "/spec/providerID", infrav1.ProviderIDPrefix + record.UUID})
+		if record.Made {
+			operations = slices.Insert(operations, 1, operation{"add", annotationPath(infrav1.CreatedVMAnnotation), record.UUID})
+		}
 	}
 	patch, err := json.Marshal(operations)
 	if err != nil {
@@ -120,6 +125,10 @@ func (s *scope) storeRecord(ctx context.Context, record vm.Record) error {
 	}
 	s.wrote(reply)
 	return nil
+}
+
+func annotationPath(key string) string {
+	return "/metadata/annotations/" + strings.ReplaceAll(key, "/", "~1")
 }
 
 func (s *scope) replaceRecord(ctx context.Context, record vm.Record) error {
@@ -134,6 +143,9 @@ func (s *scope) replaceRecord(ctx context.Context, record vm.Record) error {
 	} else if vm.ParseProviderID(next.Spec.ProviderID) == "" {
 		next.Spec.ProviderID = infrav1.ProviderIDPrefix + record.UUID
 		delete(next.Annotations, infrav1.CreateIntentAnnotation)
+		if record.Made {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, infrav1.CreatedVMAnnotation, record.UUID)
+		}
 	}
 	return s.patch(ctx, next)
 }

@@ -72,7 +72,7 @@ func TestEverySettingReachesTheVM(t *testing.T) {
 				{Type: "DISK", Adapter: "PCI", Index: 1, SizeBytes: 1 << 30},
 				{Type: "DISK", Adapter: "PCI", Index: 0, SizeBytes: 1 << 30},
 				{Type: "CDROM", Adapter: "SATA", Index: 3, ImageUUID: iso.UUID},
-				{Type: "CDROM", Adapter: "IDE", Index: 0},
+				{Type: "CDROM", Adapter: "IDE", Index: 1},
 			},
 		}, ignoreGPUNames))
 	})
