@@ -307,9 +307,9 @@ func (g *generation) newSets(pool bridgev1.WorkerPool, existing pooledit.Pool, i
 		var kept []string
 		kept, warnings = existing.KeptNames(sets)
 		sets, err = build(kept)
-	} else if g.overwrite && !g.existing.complete && len(sets) > 1 {
-		warnings = []string{"its MachineDeployments are numbered in the order of its failure domains, so dropping or moving one renames others; " +
-			"to keep the names, add the last output with -f"}
+	} else if err == nil && g.overwrite && !g.existing.complete && len(pool.FailureDomains) > 0 {
+		err = errors.New("failureDomains: the names of a pool's MachineDeployments cannot be told from this list, and one that is renamed loses its machines; " +
+			"add the last output with -f, or leave out --overwrite if the pool is new")
 	}
 	if err != nil {
 		return nil, err

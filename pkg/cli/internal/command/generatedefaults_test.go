@@ -80,8 +80,15 @@ func TestOverwritingAPoolRenamesNothing(t *testing.T) {
 	render := func(last, line string) result {
 		return offline(last, strings.Fields("generate web --overwrite -o json -f - -f "+inputs+"infrastructure.yaml "+line)...)
 	}
-	c, first := newCluster(t), render("", both)
-	c.Expect(first.err).To(ContainSubstring("add the last output with -f"))
+	create := func(line string) result {
+		return offline("", strings.Fields("generate web -o json -f "+inputs+"infrastructure.yaml "+line)...)
+	}
+	c, first := newCluster(t), create(both)
+	for _, line := range []string{both, "--failure-domain Rack_B"} {
+		blind := render("", line)
+		c.Expect(blind.out).To(BeEmpty())
+		c.Expect(blind.err).To(ContainSubstring("add the last output with -f"))
+	}
 	c.replaceWith(objectsOf(c, first))
 	for line, want := range map[string]map[string][]any{
 		"--failure-domain Rack_B":                         {"web-1": {rackB, 3}},
@@ -92,6 +99,6 @@ func TestOverwritingAPoolRenamesNothing(t *testing.T) {
 			c.Expect(strings.Contains(got.err, web+"-0 is left out")).To(Equal(len(want) == 1))
 		}
 	}
-	single := render("", "--failure-domain Rack_B")
+	single := create("--failure-domain Rack_B")
 	c.Expect(spreadOf(objectsOf(c, render(single.out, both)))).To(Equal(map[string][]any{"web": {rackB, 1}, "web-1": {"rack-a", 2}}))
 }
