@@ -141,6 +141,8 @@ func TestCommandLine(t *testing.T) {
 		c.Apply(t, offline("spare", "--replicas", "0", "--overwrite"))
 	})
 
+	t.Run("a script takes a pool to the Machine API and back", func(t *testing.T) { scriptAPool(t, c, prefix+"storage") })
+
 	t.Run("oc completes the names of sets", func(t *testing.T) {
 		g, dir := NewWithT(t), t.TempDir()
 		script := `ln -s "$(command -v oc-capi)" "$1/oc_complete-capi" && PATH="$1:$PATH" oc __complete capi rollback ""`
