@@ -217,7 +217,7 @@ func (s *Sim) dispatch(c *call, handle handler) (answer, *problem) {
 	if handle == nil || !s.serves(c) || (served != Both && served != c.API && !c.FromMAPI()) {
 		return noSuchPath()
 	}
-	return handle(s, c)
+	return s.serveWithDefects(c, handle)
 }
 
 func noSuchPath() (answer, *problem) {

@@ -124,6 +124,7 @@ type Sim struct {
 	accounts
 	limits
 	faults   []*Fault
+	defects  []Defect
 	chaos    func(Request) Fault
 	requests []Request
 
