@@ -50,7 +50,7 @@ type vmResources struct {
 	MemoryMiB      int64         `json:"memory_size_mib"`
 	MachineType    string        `json:"machine_type,omitempty"`
 	Boot           bootConfig    `json:"boot_config,omitzero"`
-	NICs           []nic         `json:"nic_list"`
+	NICs           []nic         `json:"nic_list,omitempty"`
 	Disks          []disk        `json:"disk_list"`
 	GPUs           []gpu         `json:"gpu_list,omitempty"`
 	Customization  customization `json:"guest_customization,omitzero"`

@@ -29,7 +29,7 @@ type vmSpec struct {
 	MemoryBytes    int64          `json:"memorySizeBytes"`
 	MachineType    string         `json:"machineType,omitempty"`
 	Boot           *bootConfig    `json:"bootConfig,omitempty"`
-	NICs           []nic          `json:"nics"`
+	NICs           []nic          `json:"nics,omitempty"`
 	Disks          []disk         `json:"disks"`
 	CDROMs         []disk         `json:"cdRoms,omitempty"`
 	GPUs           []gpu          `json:"gpus,omitempty"`
