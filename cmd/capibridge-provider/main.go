@@ -3,6 +3,8 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"os"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
@@ -12,8 +14,14 @@ import (
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == checkPrismCommand {
+		os.Exit(checkPrism(os.Args[2:]))
+	}
 	var o provider.Options
 	flags := pflag.NewFlagSet("capibridge-provider", pflag.ContinueOnError)
+	flags.Usage = func() {
+		fmt.Fprintf(os.Stderr, "Usage:\n  %[1]s [flags]\n  %[1]s %s [--help]\n\nFlags:\n%s", flags.Name(), checkPrismCommand, flags.FlagUsages())
+	}
 	o.AddFlags(flags)
 	daemon.Main(flags, func(ctx context.Context, config *rest.Config) error { return provider.Run(ctx, config, o) })
 }

@@ -140,16 +140,16 @@ func (r *Reader) credentials(ctx context.Context, key client.ObjectKey) (rest.Cr
 	if data == nil {
 		return rest.Credentials{}, vm.Waiting(infrav1.CredentialsMissingReason, recheck, "Secret %s does not exist; create it with the key %s", key, credentials.KeyName)
 	}
-	found, err := parseCredentials(data[credentials.KeyName])
+	found, err := ParseCredentials(data[credentials.KeyName])
 	if err != nil {
 		return rest.Credentials{}, vm.Waiting(infrav1.CredentialsMissingReason, recheck, "Secret %s: key %s: %v", key, credentials.KeyName, err)
 	}
 	return found, nil
 }
 
-// parseCredentials reads the format that all of Nutanix's Kubernetes components
+// ParseCredentials reads the format that all of Nutanix's Kubernetes components
 // share, in which only the first entry counts. Its errors quote none of the text.
-func parseCredentials(text string) (rest.Credentials, error) {
+func ParseCredentials(text string) (rest.Credentials, error) {
 	var entries []struct {
 		Type credentials.CredentialType `json:"type"`
 		Data struct {
