@@ -156,12 +156,11 @@ func (m *Machine) giveWay(ctx context.Context, vm prism.VM) error {
 		return err
 	}
 	// In v3 each task costs a request, and Prism itself refuses a write to a busy VM.
-	for _, id := range vm.Tasks {
-		if !m.Memory.contended {
-			break
-		}
-		if task, err := m.Account.Task(ctx, id, slot); err == nil && task.State == prism.TaskRunning {
-			other = &task
+	if m.Memory.contended {
+		for _, id := range vm.Tasks {
+			if task, err := m.Account.Task(ctx, id, slot); err == nil && task.State == prism.TaskRunning {
+				other = &task
+			}
 		}
 	}
 	if other == nil {
