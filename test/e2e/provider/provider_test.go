@@ -32,17 +32,14 @@ const (
 )
 
 func TestProvider(t *testing.T) {
+	if onChosenReleases(t) {
+		return
+	}
 	c := e2e.Start(t, e2e.Options{
 		MachineSets: []*mapiv1beta1.MachineSet{e2e.MachineSet("worker", 0)},
 		Args:        map[string][]string{e2e.Provider: {"--v=10"}},
 	})
-	c.Eventually(t, "the set can move", func() error {
-		if plan := c.Run(t, "oc", "capi", "plan", "worker"); plan.ExitCode != 0 {
-			return errors.New(plan.Stdout + plan.Stderr)
-		}
-		return nil
-	})
-	c.OC(t, "capi", "migrate", "worker")
+	migrate(t, c)
 	scale := func(t *testing.T, n int) {
 		c.OC(t, "scale", "machinedeployment", "worker", "-n", ns, fmt.Sprint("--replicas=", n))
 	}
@@ -128,6 +125,16 @@ func TestProvider(t *testing.T) {
 			}
 		}
 	})
+}
+
+func migrate(t *testing.T, c *e2e.Cluster) {
+	c.Eventually(t, "the set can move", func() error {
+		if plan := c.Run(t, "oc", "capi", "plan", "worker"); plan.ExitCode != 0 {
+			return errors.New(plan.Stdout + plan.Stderr)
+		}
+		return nil
+	})
+	c.OC(t, "capi", "migrate", "worker")
 }
 
 // setCredentials uses oc apply, which copies the data into an annotation too.
