@@ -16,6 +16,7 @@ import (
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/prismsim"
+	"github.com/capibridge/capibridge/test/sandbox/guest"
 	"github.com/capibridge/capibridge/test/sandbox/installer"
 	"github.com/capibridge/capibridge/test/sandbox/loopback"
 	"github.com/capibridge/capibridge/test/sandbox/manifest"
@@ -144,13 +145,19 @@ func (s *Sandbox) loadInstallDir(ctx context.Context) error {
 }
 
 // ConfigurePrism does what an administrator does after an Assisted, Agent-based
-// or UPI install: it replaces any placeholders in the Infrastructure, and adds the credentials.
+// or UPI install: it replaces any placeholders in the Infrastructure, and adds the
+// credentials for the machines and for the cloud controller.
 func (s *Sandbox) ConfigurePrism(ctx context.Context) error {
 	if s.options.Installation.Method == installer.Assisted {
 		infra := &configv1.Infrastructure{ObjectMeta: singleton}
 		before := infra.DeepCopy()
 		infra.Spec.PlatformSpec.Nutanix = s.prismSpec()
 		if err := s.Client.Patch(ctx, infra, client.MergeFrom(before)); err != nil {
+			return err
+		}
+	}
+	if s.options.Platform == configv1.NutanixPlatformType {
+		if err := s.Client.Create(ctx, CredentialsSecret(guest.CloudControllerNamespace, guest.CloudControllerSecret)); err != nil {
 			return err
 		}
 	}

@@ -24,6 +24,7 @@ import (
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/sandbox/guest"
+	"github.com/capibridge/capibridge/test/sandbox/installer"
 	"github.com/capibridge/capibridge/test/sandbox/manifest"
 	"github.com/capibridge/capibridge/test/sandbox/serviceca"
 	"github.com/capibridge/capibridge/test/sandbox/tools"
@@ -90,6 +91,9 @@ func (s *Sandbox) configureOpenShift(ctx context.Context) error {
 			return fmt.Errorf("creating %T: %w", object, err)
 		}
 	}
+	if s.options.FeatureSet == configv1.TechPreviewNoUpgrade {
+		return s.ApplyPreview(ctx, s.options.OpenShiftVersion)
+	}
 	return nil
 }
 
@@ -104,10 +108,12 @@ func readYAML(path string, into client.Object) error {
 func (s *Sandbox) installCRDs(ctx context.Context, module string) error {
 	// Their modules are not ours, and nothing here reads them, so these have no schema.
 	crds := []*apiextensionsv1.CustomResourceDefinition{
-		schemalessCRD("cloudcredential.openshift.io", "CredentialsRequest"),
-		schemalessCRD("monitoring.coreos.com", "ServiceMonitor"),
-		schemalessCRD("monitoring.coreos.com", "PodMonitor"),
-		schemalessCRD("monitoring.coreos.com", "PrometheusRule"),
+		schemalessCRD("cloudcredential.openshift.io", "v1", "CredentialsRequest"),
+		schemalessCRD("monitoring.coreos.com", "v1", "ServiceMonitor"),
+		schemalessCRD("monitoring.coreos.com", "v1", "PodMonitor"),
+		schemalessCRD("monitoring.coreos.com", "v1", "PrometheusRule"),
+		schemalessCRD("operators.coreos.com", "v1alpha1", "ClusterServiceVersion"),
+		schemalessCRD("operators.coreos.com", "v1alpha1", "Subscription"),
 	}
 	files := configCRDs
 	if !s.options.NoMachineAPI {
@@ -147,14 +153,14 @@ func (s *Sandbox) installCRDs(ctx context.Context, module string) error {
 	return group.Wait()
 }
 
-func schemalessCRD(group, kind string) *apiextensionsv1.CustomResourceDefinition {
+func schemalessCRD(group, version, kind string) *apiextensionsv1.CustomResourceDefinition {
 	plural := strings.ToLower(kind) + "s"
 	return &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + group},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: "v1", Served: true, Storage: true,
+				Name: version, Served: true, Storage: true,
 				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
 			}},
 		},
@@ -170,10 +176,14 @@ func (s *Sandbox) namespacedObjects() (objects []client.Object) {
 	// The machines' namespace is in every payload, with or without the MachineAPI capability.
 	namespaces := []string{
 		serviceca.ConfigNamespace, "openshift-config-managed", "openshift-cloud-credential-operator", "openshift-monitoring",
-		guest.BootstrapNamespace, names.MachineNamespace,
+		guest.BootstrapNamespace, guest.CloudControllerNamespace, names.MachineNamespace,
 	}
 	for _, name := range namespaces {
 		objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	}
+	// ccoctl writes this for IPI. The Agent-based and Assisted installers leave it to the administrator.
+	if method := s.options.Installation.Method; method == "" || method == installer.IPI {
+		objects = append(objects, CredentialsSecret(guest.CloudControllerNamespace, guest.CloudControllerSecret))
 	}
 	return append(objects,
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: guest.BootstrapNamespace, Name: guest.BootstrapAccount}},
@@ -199,7 +209,7 @@ func (s *Sandbox) namespacedObjects() (objects []client.Object) {
 }
 
 func (s *Sandbox) configObjects() []client.Object {
-	now := metav1.Now()
+	now, release := metav1.Now(), string(s.options.OpenShiftVersion)+".0"
 	return []client.Object{
 		s.infrastructure(),
 		&configv1.APIServer{ObjectMeta: singleton},
@@ -209,8 +219,8 @@ func (s *Sandbox) configObjects() []client.Object {
 			ObjectMeta: metav1.ObjectMeta{Name: "version"},
 			Spec:       configv1.ClusterVersionSpec{ClusterID: configv1.ClusterID(uuid.NewString())},
 			Status: configv1.ClusterVersionStatus{
-				Desired: configv1.Release{Version: DefaultVersion},
-				History: []configv1.UpdateHistory{{State: configv1.CompletedUpdate, StartedTime: now, CompletionTime: &now, Version: DefaultVersion}},
+				Desired: configv1.Release{Version: release},
+				History: []configv1.UpdateHistory{{State: configv1.CompletedUpdate, StartedTime: now, CompletionTime: &now, Version: release}},
 				Capabilities: configv1.ClusterVersionCapabilitiesStatus{
 					EnabledCapabilities: s.capabilities(), KnownCapabilities: knownCapabilities,
 				},

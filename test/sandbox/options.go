@@ -13,7 +13,7 @@ import (
 	"github.com/capibridge/capibridge/test/sandbox/tools"
 )
 
-// DefaultVersion is the version of a Release that names none, and of the cluster.
+// DefaultVersion is the version of a Release that names none, and by default of the cluster.
 const DefaultVersion = "4.22.0"
 
 // Delivery is how capibridge is installed.
@@ -45,6 +45,8 @@ type Options struct {
 	Dir string
 	// FeatureSet chooses the CRDs and feature gates.
 	FeatureSet configv1.FeatureSet
+	// OpenShiftVersion is the release that the cluster reports, by default the newest.
+	OpenShiftVersion OpenShiftVersion
 	// Platform is Nutanix if empty. The Machine API's controllers run only there.
 	Platform configv1.PlatformType
 	// NoMachineAPI leaves out the MachineAPI capability, with its CRDs.
@@ -70,6 +72,8 @@ type Options struct {
 
 	// MAPIProvider is a build of OpenShift's Nutanix machine controller, to run in place of the test actuator.
 	MAPIProvider string
+	// Autoscaler is run if it has a Path.
+	Autoscaler Autoscaler
 
 	// Delivery and Release say how capibridge is installed, and which build.
 	Delivery Delivery
@@ -88,6 +92,7 @@ type Options struct {
 
 func (o Options) withDefaults() (Options, error) {
 	o.PrismProfile = cmp.Or(o.PrismProfile, prismsim.Fast)
+	o.OpenShiftVersion = cmp.Or(o.OpenShiftVersion, OpenShift422)
 	o.Platform = cmp.Or(o.Platform, configv1.NutanixPlatformType)
 	if o.Installation.Method == installer.UPI {
 		o.Platform = configv1.NonePlatformType

@@ -38,6 +38,7 @@ import (
 	"github.com/capibridge/capibridge/test/sandbox/guest"
 	"github.com/capibridge/capibridge/test/sandbox/loopback"
 	"github.com/capibridge/capibridge/test/sandbox/pki"
+	"github.com/capibridge/capibridge/test/sandbox/process"
 	"github.com/capibridge/capibridge/test/sandbox/runner"
 	"github.com/capibridge/capibridge/test/sandbox/serviceca"
 	"github.com/capibridge/capibridge/test/sandbox/tools"
@@ -82,6 +83,7 @@ type Sandbox struct {
 	runner      *runner.Runner
 	installer   *delivery.Installer
 	machineAPI  *machineAPI
+	autoscaler  *process.Process
 	interceptor *interceptor
 	// podAccounts is a set of podAccount.
 	podAccounts sync.Map
@@ -117,7 +119,7 @@ func New(ctx context.Context, options Options) (*Sandbox, error) {
 	s.onClose(cancel)
 	for _, step := range []func(context.Context) error{
 		s.findPrograms, s.claimDir, s.openLog, s.startControlPlane, s.startPrism, s.writeEnv,
-		s.configureOpenShift, s.startSimulations, s.startMachineAPI,
+		s.configureOpenShift, s.startSimulations, s.startMachineAPI, s.startAutoscaler,
 	} {
 		if err := step(ctx); err != nil {
 			s.Close()
@@ -137,7 +139,9 @@ func (s *Sandbox) Close() {
 }
 
 // Err says which part has died, if one has that nothing restarts.
-func (s *Sandbox) Err() error { return errors.Join(s.plane.Err(), s.machineAPI.err()) }
+func (s *Sandbox) Err() error {
+	return errors.Join(s.plane.Err(), s.machineAPI.err(), s.autoscalerErr())
+}
 
 // APIRequest is an entry in the API server's audit log.
 type APIRequest = controlplane.Request

@@ -36,25 +36,28 @@ func (c *choice) Set(value string) error {
 }
 
 type upFlags struct {
-	dir, mapiProvider                  string
-	files                              []string
-	workers                            int32
-	workersGiven                       bool
-	featureSet, prismAPI, prismProfile choice
-	prismVersion, prismSize            choice
-	deliver, install                   choice
-	timeout                            time.Duration
+	dir, mapiProvider, autoscaler        string
+	files                                []string
+	workers                              int32
+	workersGiven                         bool
+	featureSet, prismAPI, prismProfile   choice
+	prismVersion, prismSize              choice
+	deliver, install                     choice
+	openShiftVersion, autoscalerProvider choice
+	timeout                              time.Duration
 }
 
 func upCommand() *cobra.Command {
 	f := upFlags{
-		featureSet:   choice{"Default", []string{"Default", string(configv1.TechPreviewNoUpgrade)}},
-		prismAPI:     choice{"both", []string{"v3", "v4", "both"}},
-		prismProfile: choice{"fast", []string{"fast", "standard"}},
-		prismVersion: choiceOf(prismsim.Releases),
-		prismSize:    choiceOf(prismsim.Sizes),
-		deliver:      choice{"payload", []string{"payload", "bundle", "none"}},
-		install:      choice{"", []string{"ipi", "assisted", "agent", "upi"}},
+		featureSet:         choice{"Default", []string{"Default", string(configv1.TechPreviewNoUpgrade)}},
+		prismAPI:           choice{"both", []string{"v3", "v4", "both"}},
+		prismProfile:       choice{"fast", []string{"fast", "standard"}},
+		openShiftVersion:   choiceOf(sandbox.OpenShiftVersions),
+		autoscalerProvider: choice{"openshift", []string{"openshift", "clusterapi"}},
+		prismVersion:       choiceOf(prismsim.Releases),
+		prismSize:          choiceOf(prismsim.Sizes),
+		deliver:            choice{"payload", []string{"payload", "bundle", "none"}},
+		install:            choice{"", []string{"ipi", "assisted", "agent", "upi"}},
 	}
 	cmd := &cobra.Command{
 		Use: "up --dir DIR", Short: "Run a cluster until interrupted", Args: cobra.NoArgs,
@@ -85,6 +88,9 @@ Then source DIR/env in another shell to use oc, oc capi and clusterctl.`,
 	flags.Var(&f.prismSize, "prism-size", "the size of Prism Central, which sets its rate limits (default no limits)")
 	flags.Var(&f.prismProfile, "prism-profile", "how long Prism takes")
 	flags.StringVar(&f.mapiProvider, "mapi-provider", "", "a build of OpenShift's Nutanix machine controller, to run in place of the test actuator")
+	flags.Var(&f.openShiftVersion, "openshift-version", "the release that the cluster reports, which decides what a preview feature set installs (default 4.22)")
+	flags.StringVar(&f.autoscaler, "autoscaler", "", "a build of OpenShift's cluster autoscaler, to run as its operator would")
+	flags.Var(&f.autoscalerProvider, "autoscaler-provider", "that build's cloud provider: openshift for 5.0, clusterapi for 4.22 and before")
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Minute, "how long to wait for the cluster to be ready")
 	cmd.MarkFlagsMutuallyExclusive("install", "delivery")
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
@@ -104,6 +110,7 @@ func (f *upFlags) validate() error {
 
 func (f *upFlags) options() (options sandbox.Options, err error) {
 	options = sandbox.Options{
+		OpenShiftVersion: sandbox.OpenShiftVersion(f.openShiftVersion.value), Autoscaler: sandbox.Autoscaler{CloudProvider: f.autoscalerProvider.value},
 		Dir: f.dir, PrismAPI: prismsim.API(f.prismAPI.value),
 		PrismRelease: prismsim.Release(f.prismVersion.value), PrismSize: prismsim.Size(f.prismSize.value),
 		Delivery: map[string]sandbox.Delivery{"payload": sandbox.Payload, "bundle": sandbox.Bundle, "none": sandbox.NoOperator}[f.deliver.value],
@@ -114,13 +121,11 @@ func (f *upFlags) options() (options sandbox.Options, err error) {
 	if options.PrismProfile, err = prismsim.ProfileByName(f.prismProfile.value); err != nil {
 		return options, err
 	}
-	if f.mapiProvider != "" {
-		if options.MAPIProvider, err = filepath.Abs(f.mapiProvider); err == nil {
-			_, err = exec.LookPath(options.MAPIProvider)
-		}
-		if err != nil {
-			return options, fmt.Errorf("--mapi-provider: %w", err)
-		}
+	if options.MAPIProvider, err = program(f.mapiProvider); err != nil {
+		return options, fmt.Errorf("--mapi-provider: %w", err)
+	}
+	if options.Autoscaler.Path, err = program(f.autoscaler); err != nil {
+		return options, fmt.Errorf("--autoscaler: %w", err)
 	}
 	if err := options.ReadFiles(f.files...); err != nil {
 		return options, err
@@ -141,6 +146,18 @@ func (f *upFlags) options() (options sandbox.Options, err error) {
 		options.MachineSets = append(options.MachineSets, sandbox.MachineSet(options.ClusterName(), "worker", f.workers))
 	}
 	return options, nil
+}
+
+// program returns the absolute path of an executable file, or "" for "".
+func program(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return exec.LookPath(path)
 }
 
 // up runs a sandbox until ctx ends, which is no error, or until a part of it dies.

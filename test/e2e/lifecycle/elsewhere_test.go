@@ -55,7 +55,7 @@ func TestAnUnusualCluster(t *testing.T) {
 	t.Log("Given Prism's address, it leaves someone else's CRD alone.")
 	c.Apply(t, foreignCRD)
 	c.configure(t, fmt.Sprintf(`{"prism":{"address":%q,"port":%d}}`, c.PrismServer.Host, c.PrismServer.Port))
-	c.reports(t, "Available=False/ForeignCRDs", "Degraded=True/ForeignCRDs", "Conflicting=True/ForeignCRDs")
+	c.idleBeside(t, "ForeignCRDs")
 	nothingIsInstalled()
 	g.Expect(c.OC(t, "get", "crd/clusters.cluster.x-k8s.io", "-o=jsonpath={.metadata.generation}")).To(Equal("1"))
 
@@ -63,6 +63,8 @@ func TestAnUnusualCluster(t *testing.T) {
 	c.OC(t, "delete", "--wait=false", "crd/clusters.cluster.x-k8s.io")
 	config := c.reports(t, "Available=True/NoMachineAPI", "Progressing=False", "Degraded=False", "Conflicting=False", "PrismConfigured=False/CredentialsMissing")
 	g.Expect(config.Status.Conditions).To(ContainElement(HaveField("Message", ContainSubstring(names.DefaultCredentialsSecret))))
+
+	c.otherOwnersComeLater(t)
 
 	t.Log("OLM's copy gives way to another, here from the kustomization.")
 	c.OC(t, "apply", "-k", filepath.Join(e2e.Checkout(t), "config", "install"))
@@ -97,5 +99,6 @@ func TestAnUnusualCluster(t *testing.T) {
 	c.configure(t, fmt.Sprintf(`{"prism":{"address":%q,"port":%d}}`, c.PrismServer.Host, c.PrismServer.Port))
 	c.reports(t, "Available=True/NoMachineAPI", "Progressing=False")
 	g.Expect(c.OC(t, "capi", "status", "-o=json")).NotTo(ContainSubstring("NotRunning"))
+	c.olmsCopyIsRemoved(t)
 	uninstall()
 }

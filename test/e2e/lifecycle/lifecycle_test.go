@@ -29,7 +29,9 @@ import (
 // The steps share a cluster, and each starts where the last one ended.
 func TestLifecycle(t *testing.T) {
 	t.Parallel()
+	autoscaler := standInAutoscaler(t)
 	c := cluster{e2e.Start(t, e2e.Options{
+		Autoscaler:  sandbox.Autoscaler{Path: autoscaler},
 		MachineSets: []*mapiv1beta1.MachineSet{e2e.MachineSet("worker", 1), e2e.MachineSet("spare", 0)},
 		Args:        map[string][]string{e2e.Operator: {"--degraded-after=1s", "--v=4"}},
 	})}
@@ -39,12 +41,15 @@ func TestLifecycle(t *testing.T) {
 		run  func(*testing.T)
 	}{
 		{"the install is staged and reported", c.installed},
+		{"oc adm inspect gathers both APIs, Nodes and certificate requests", c.inspect},
+		{"the sandbox starts an autoscaler as OpenShift does", func(t *testing.T) { c.autoscalerIsStarted(t, autoscaler) }},
 		{"an idle operator writes nothing, even across a restart", c.idle},
 		{"drift is repaired, and retired objects are pruned", c.drift},
 		{"Unmanaged repairs nothing", c.unmanaged},
 		{"the cluster's settings reach every pod", c.settings},
 		{"certificates rotate", c.rotation},
 		{"another core stops migrations", c.anotherCore},
+		{"a Node that no cloud controller initializes is reported", c.cloudControllerWithoutCredentials},
 		{"rejected credentials degrade", c.rejectedCredentials},
 		{"Removed is refused while a set is migrated", c.removalRefused},
 		{"a dead operand and a stuck handover degrade", c.stuck},

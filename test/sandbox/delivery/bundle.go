@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
@@ -48,7 +49,14 @@ func (i *Installer) ApplyBundle(ctx context.Context, dir, version, binDir string
 		return fmt.Errorf("%s must suggest a namespace and support AllNamespaces", csv.Name)
 	}
 
-	for _, typed := range append([]client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}}, permissions(csv, namespace)...) {
+	owners, err := i.applyCSV(ctx, csv.Name, namespace)
+	if err != nil {
+		return err
+	}
+	for _, typed := range permissions(csv, namespace) {
+		if typed.GetNamespace() != "" {
+			typed.SetOwnerReferences(owners)
+		}
 		if err := i.applyTyped(ctx, typed); err != nil {
 			return err
 		}
@@ -61,16 +69,36 @@ func (i *Installer) ApplyBundle(ctx context.Context, dir, version, binDir string
 		if namespaced {
 			object.SetNamespace(namespace)
 		}
+		// OLM has the CSV own even an object that was there before, but not a bundle's roles and bindings.
+		if namespaced && object.GroupVersionKind().Group != rbacv1.GroupName {
+			object.SetOwnerReferences(owners)
+		}
 		if err := manifest.Apply(ctx, i.client, olmManager, object); err != nil {
 			return err
 		}
 	}
 	for _, spec := range csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs {
-		if err := i.applyTyped(ctx, csvDeployment(csv, spec, namespace, version)); err != nil {
+		deployment := csvDeployment(csv, spec, namespace, version)
+		deployment.OwnerReferences = owners
+		if err := i.applyTyped(ctx, deployment); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// applyCSV makes the namespace and an empty ClusterServiceVersion, and returns the references by which that owns an object.
+func (i *Installer) applyCSV(ctx context.Context, name, namespace string) ([]metav1.OwnerReference, error) {
+	if err := i.applyTyped(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {
+		return nil, err
+	}
+	csv := &unstructured.Unstructured{}
+	csv.SetGroupVersionKind(operatorsv1alpha1.SchemeGroupVersion.WithKind(csvKind))
+	csv.SetNamespace(namespace)
+	csv.SetName(name)
+	csv.SetLabels(map[string]string{"operators.coreos.com/" + strings.Split(name, ".")[0] + "." + namespace: ""})
+	err := i.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(csv), client.FieldOwner(olmManager))
+	return []metav1.OwnerReference{{APIVersion: csv.GetAPIVersion(), Kind: csvKind, Name: name, UID: csv.GetUID()}}, err
 }
 
 func readBundle(dir string, substitutions *strings.Replacer) (csv *operatorsv1alpha1.ClusterServiceVersion, others []manifest.Object, err error) {

@@ -52,6 +52,7 @@ type VM struct {
 // Guests runs the guests of all VMs.
 type Guests struct {
 	client client.Client
+	reader client.Reader
 	config *rest.Config
 	// cloudController says whether Nodes get a provider ID. On platform None nothing sets one.
 	cloudController bool
@@ -69,15 +70,15 @@ type guest struct {
 	on, hung bool
 
 	// Only the guest's own reconcile uses these.
-	registered, serving bool
-	reported            corev1.ConditionStatus
-	changed             time.Time
+	registered, uninitialized, serving bool
+	reported                           corev1.ConditionStatus
+	changed                            time.Time
 }
 
 // Setup adds the guests to a manager. Pods for which isProcess is true are left to the runner.
 func Setup(ctx context.Context, mgr ctrl.Manager, cloudController bool, isProcess func(*corev1.Pod) bool) (*Guests, error) {
 	g := &Guests{
-		client: mgr.GetClient(), config: mgr.GetConfig(), cloudController: cloudController,
+		client: mgr.GetClient(), reader: mgr.GetAPIReader(), config: mgr.GetConfig(), cloudController: cloudController,
 		wake: make(chan event.TypedGenericEvent[string], 1024), guests: map[string]*guest{},
 	}
 	request := func(uuid string) []ctrl.Request {
@@ -163,6 +164,13 @@ func (g *Guests) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 			return ctrl.Result{}, err
 		}
 		guest.registered = true
+	}
+	if guest.uninitialized {
+		if err := g.initializeLate(ctx, guest); err != nil {
+			return ctrl.Result{}, err
+		} else if guest.uninitialized {
+			return ctrl.Result{RequeueAfter: time.Second}, nil
+		}
 	}
 	if !guest.serving {
 		if issued, err := g.certificate(ctx, guest, certificatesv1.KubeletServingSignerName); !issued {

@@ -84,7 +84,12 @@ func (g *Guests) register(ctx context.Context, guest *guest) error {
 	node := newNode(guest.identity, guest.vm.Addresses[0], corev1.ConditionFalse)
 	node.Status.NodeInfo.SystemUUID = guest.vm.UUID
 	if g.cloudController {
-		node.Spec.ProviderID = "nutanix://" + guest.vm.UUID
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: uninitializedTaint, Value: "true", Effect: corev1.TaintEffectNoSchedule})
+		done, err := g.initialize(ctx, guest, node)
+		if err != nil {
+			return err
+		}
+		guest.uninitialized = !done
 	}
 	return client.IgnoreAlreadyExists(g.client.Create(ctx, node))
 }
