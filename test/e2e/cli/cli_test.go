@@ -138,7 +138,9 @@ func TestCommandLine(t *testing.T) {
 		c.Apply(t, first)
 		g.Expect(c.RunWithInput(t, offline("spare"), "oc", "apply", "-f", "-").Stderr).To(ContainSubstring("generated offline"))
 		c.Apply(t, c.OC(t, "capi", "generate", "spare", "--memory", "20Gi"))
-		c.Apply(t, offline("spare", "--replicas", "0", "--overwrite"))
+		last := filepath.Join(t.TempDir(), "spare.yaml")
+		g.Expect(os.WriteFile(last, []byte(first), 0o600)).To(Succeed())
+		c.Apply(t, offline("spare", "--replicas", "0", "--overwrite", "-f", last))
 	})
 
 	t.Run("a script takes a pool to the Machine API and back", func(t *testing.T) { scriptAPool(t, c, prefix+"storage") })
