@@ -203,3 +203,17 @@ func TestGivingWayLosesNobodysObjects(t *testing.T) {
 	c.Expect(c.runsCore()).To(BeTrue(), "with the engine gone, we are back")
 	c.Expect(c.crd(clustersCRD).Spec.Versions).To(ContainElement(And(HaveField("Name", "v1beta2"), HaveField("Storage", true))))
 }
+
+// The API server would drop the fields that a new release has added.
+func TestAnUpgradeBesideAnotherOwnerStillUpdatesOurOwnCRDs(t *testing.T) {
+	const handovers = "handovers.capibridge.openshift.io"
+	c := runningOpenShift(t)
+	c.migrateASet()
+	withEngine("[]")(c)
+	edit(c, namedCRD(""), "", handovers, func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions[0].AdditionalPrinterColumns = nil })
+	c.Expect(c.store.Delete(c.ctx, namedCRD(clustersCRD))).To(Succeed())
+	c.r.Version = "2"
+	c.Expect(c.settle()).To(ContainElement("operator 2"))
+	c.Expect(c.crd(handovers).Spec.Versions[0].AdditionalPrinterColumns).NotTo(BeEmpty())
+	c.Expect(c.exists(namedCRD(clustersCRD))).To(BeFalse(), "a shared CRD that is missing is the other's to install")
+}

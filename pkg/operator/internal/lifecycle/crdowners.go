@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
@@ -80,6 +82,12 @@ func (r *reconciler) sortCRDs(ctx context.Context, s *scope, inv *inventory) (fo
 		}
 	}
 	return foreign, nil
+}
+
+// leftToAnother says whether, during a conflict, a CRD is not ours to apply. Nobody else installs those of our own group.
+func (s *scope) leftToAnother(crd components.Component) bool {
+	name := crd.Object.GetName()
+	return s.ownCRDs[name] == nil && !strings.HasSuffix(name, "."+bridgev1.GroupVersion.Group)
 }
 
 // disown takes our marks off a CRD that someone else has taken over. With the label, our policy would

@@ -28,7 +28,7 @@ func (r *reconciler) install(ctx context.Context, s *scope, inv *inventory, sett
 	for _, stage := range stages {
 		isCRDs := stage.Name == components.CRDs().Name
 		if isCRDs && s.conflict != nil {
-			continue
+			stage.Components = slices.DeleteFunc(slices.Clone(stage.Components), s.leftToAnother)
 		}
 		waiting, err := r.applyStage(ctx, inv, stage)
 		errs = append(errs, err)
