@@ -31,8 +31,7 @@ func (w *Watcher) checkVM(event prismsim.Event) {
 	defer w.mu.Unlock()
 	vm := event.VM
 	if event.Type == prismsim.VMDeleted {
-		// The BIOS UUID is the one that it had before any failover.
-		delete(w.history.vms, vm.BIOSUUID)
+		delete(w.history.vms, vm.FirstUUID)
 	}
 	if event.Client == "" {
 		return // The test did it.
@@ -62,7 +61,7 @@ func (w *Watcher) onVMCreated(vm prismsim.VM) {
 			w.breach(OneVMPerMachine, "there are two VMs named %s: %s and %s", name, uuid, vm.UUID)
 		}
 	}
-	w.history.vms[vm.BIOSUUID] = vm.Name
+	w.history.vms[vm.FirstUUID] = vm.Name
 	if w.options.ForeignMachines {
 		return
 	}
@@ -86,7 +85,7 @@ func (w *Watcher) suspectUnlessCondemned(invariant Invariant, event prismsim.Eve
 	}
 	w.suspect(invariant, func() error {
 		// A name is enough only for a Machine that was deleted before it had recorded the VM that was made for it.
-		if slices.ContainsFunc(w.history.byVM[vm.BIOSUUID], func(m *machine) bool { return m.condemned }) ||
+		if slices.ContainsFunc(w.history.byVM[vm.FirstUUID], func(m *machine) bool { return m.condemned }) ||
 			slices.ContainsFunc(w.history.byName[vm.Name], func(m *machine) bool { return m.condemned && m.vm == "" && vm.CreatedBy != "" }) {
 			return nil
 		}
@@ -125,7 +124,7 @@ func (w *Watcher) checkDrained(vm prismsim.VM) {
 	}
 	if i := slices.IndexFunc(pods.Items, evictable); i >= 0 {
 		w.suspect(MeaningSurvives, func() error {
-			if slices.ContainsFunc(w.history.byVM[vm.BIOSUUID], func(m *machine) bool { return m.condemned && m.undrainable }) {
+			if slices.ContainsFunc(w.history.byVM[vm.FirstUUID], func(m *machine) bool { return m.condemned && m.undrainable }) {
 				return nil
 			}
 			return fmt.Errorf("VM %s was deleted undrained, with the pod %s running", vm.Name, pods.Items[i].Name)
