@@ -26,6 +26,8 @@ import (
 type Installation struct {
 	Method  installer.Method
 	Workers int32
+	// MachineSets gives each pool a Machine API MachineSet, as the flag --machinesets does.
+	MachineSets bool
 	// Unconfigured stops before the administrator's steps after the install,
 	// which are ConfigurePrism. Start then waits for no worker. IPI has no such steps.
 	Unconfigured bool
@@ -49,6 +51,9 @@ func (s *Sandbox) install(ctx context.Context) error {
 	flags, err := s.prepareInstallDir(ctx, prism)
 	if err != nil {
 		return err
+	}
+	if in.MachineSets {
+		flags = append(flags, "--machinesets")
 	}
 	plugin := filepath.Join(release.BinDir, "oc-capi")
 	if err := s.run(ctx, plugin, append([]string{"install", string(in.Method), "--dir", s.InstallDir(), "--image", image}, flags...)...); err != nil {
