@@ -176,6 +176,25 @@ func attachAndRollBack(t *testing.T, c *cluster) {
 	}
 }
 
+// A tool that gave up pruning the MachineDeployment tries again at its next sync, which may be the one that migrates the set.
+func aRollbackLeavesNothingToPrune(t *testing.T, c *cluster) {
+	const tracked = "app.kubernetes.io/instance"
+	s := newSet(t, c, "tracked", 0)
+	// The autoscaler keeps the detach from going ahead.
+	s.edit(func(ms *mapiv1beta1.MachineSet) {
+		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, "machine.openshift.io/cluster-api-autoscaler-node-group-max-size", "5")
+	})
+	for _, hasMachineSet := range []string{"true", "false"} {
+		s.moveTo(toCAPI)
+		update(s, s.name, func(d *clusterv1.MachineDeployment) {
+			d.Labels[tracked], d.Annotations[names.MachineSetAnnotation] = "git", hasMachineSet
+		})
+		s.moveTo(toMAPI)
+		preview := s.deployment()
+		s.must(is("the tool's label, and the request", []string{preview.Labels[tracked], preview.Annotations[names.MachineSetAnnotation]}, []string{"", ""}))
+	}
+}
+
 func aPoolBornWithAMachineSet(t *testing.T, c *cluster) {
 	s := newPool(t, c, "fronted", 1, func(d *clusterv1.MachineDeployment) {
 		d.Annotations = map[string]string{names.MachineSetAnnotation: "true"}

@@ -52,6 +52,7 @@ var together = []story{
 	{"LeftoverDetach", leftoverDetach, onDefault},
 	{"APoolsDayTwo", aPoolsDayTwo, onDefault},
 	{"AttachAndRollBack", attachAndRollBack, onBoth},
+	{"ARollbackLeavesNothingToPrune", aRollbackLeavesNothingToPrune, inLongRunOnly},
 	{"APoolBornWithAMachineSet", aPoolBornWithAMachineSet, onBothInLongRunOnly},
 	{"AMachineSetOfAPoolsName", aMachineSetOfAPoolsName, onBothInLongRunOnly},
 	{"APoolChangesItsStrategy", aPoolChangesItsStrategy, inLongRunOnly},

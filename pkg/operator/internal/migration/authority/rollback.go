@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
@@ -20,7 +21,15 @@ import (
 // WithdrawDetach removes a request that would otherwise detach the subject after its next migration.
 func WithdrawDetach(ctx context.Context, s *scope.Scope) error {
 	for o, key := decide.DetachRequest(s.Snapshot); o != nil; o, key = decide.DetachRequest(s.Snapshot) {
-		if err := s.Patch(ctx, o, func() { delete(o.GetAnnotations(), key) }); err != nil {
+		err := s.Patch(ctx, o, func() {
+			// With either value, this one keeps the MachineDeployment from being pruned.
+			if key == names.MachineSetAnnotation {
+				marks.Annotate(o, key, "true")
+			} else {
+				delete(o.GetAnnotations(), key)
+			}
+		})
+		if err != nil {
 			return err
 		}
 	}

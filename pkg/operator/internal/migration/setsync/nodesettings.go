@@ -8,6 +8,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
@@ -25,16 +26,21 @@ func FollowNodeSettings(ctx context.Context, s *scope.Scope) error {
 	return outcome.ErrReload
 }
 
-// ForgetPool makes an attached pool's MachineDeployment the preview of a plain MachineSet, once it has been rolled back.
+// ForgetPool leaves an attached pool a plain MachineSet with a plain preview, once it has been rolled back.
 func ForgetPool(ctx context.Context, s *scope.Scope) error {
 	// With the record still there, the MachineSet would follow the next write.
 	if err := s.Patch(ctx, s.MAPISet, func() { delete(s.MAPISet.Annotations, names.PoolSettingsAnnotation) }); err != nil || s.Deployment == nil {
 		return err
 	}
-	return s.Patch(ctx, s.Deployment, func() {
-		nodesettings.Strip(s.Deployment)
-		delete(s.Deployment.Annotations, names.MachineSetAnnotation)
-	})
+	if !marks.Has(s.Deployment, names.MachineSetAnnotation) {
+		return s.Patch(ctx, s.Deployment, func() { nodesettings.Strip(s.Deployment) })
+	}
+	// A GitOps tool may be waiting to prune this one, which after another migration would delete every machine. A new preview has none of its marks.
+	if err := s.Discard(ctx, s.Deployment, cause.OnMachineAPI); err != nil {
+		return err
+	}
+	s.Deployment = nil
+	return nil
 }
 
 // dropRemoved takes off the set and its Machines whatever label, annotation or taint has left the MachineDeployment's
