@@ -56,6 +56,10 @@ func coreCRDs() []client.Object {
 			// otherwise take over "oc scale machineset".
 			crd.Spec.Names.Singular = "capi" + crd.Spec.Names.Singular
 		}
+		if crd.Spec.Names.Kind == "MachineHealthCheck" {
+			// mhc and mhcs are the Machine API's too, and OpenShift's manual pauses checks by them.
+			crd.Spec.Names.ShortNames = nil
+		}
 		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, InjectCABundleAnnotation, "true")
 		crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{
 			Strategy: apiextensionsv1.WebhookConverter,
