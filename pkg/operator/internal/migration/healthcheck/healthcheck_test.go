@@ -35,7 +35,7 @@ func TestATranslationSharesItsLimitAndFindsItsMachines(t *testing.T) {
 		Selector: metav1.LabelSelector{MatchLabels: map[string]string{role: ""}}, MaxUnhealthy: new(intstr.FromString("70%")),
 		UnhealthyConditions: []mapiv1beta1.UnhealthyCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Timeout: metav1.Duration{Duration: 1500 * time.Millisecond}}},
 	}}
-	objects := []client.Object{check, moved}
+	objects := []client.Object{check, moved, ourCluster(), &mapiv1beta1.MachineSet{ObjectMeta: named("worker")}}
 	for i := range e.Twins {
 		e.Twins[i].Labels[role] = ""
 		objects = append(objects, &e.Twins[i])
@@ -44,7 +44,7 @@ func TestATranslationSharesItsLimitAndFindsItsMachines(t *testing.T) {
 		o.SetNamespace(names.MachineNamespace)
 	}
 	c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(objects...).WithLists(&corev1.NodeList{Items: e.Nodes}).Build()
-	r, key := &reconciler{client: c}, client.ObjectKeyFromObject(check)
+	r, key := &reconciler{client: c, live: c}, client.ObjectKeyFromObject(check)
 
 	g.Expect(r.Reconcile(t.Context(), reconcile.Request{NamespacedName: key})).To(BeZero())
 	translated := &clusterv1.MachineHealthCheck{}

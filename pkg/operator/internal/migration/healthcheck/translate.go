@@ -1,7 +1,6 @@
 package healthcheck
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -22,6 +21,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
+	"github.com/capibridge/capibridge/pkg/internal/packaging"
 )
 
 const (
@@ -32,8 +32,12 @@ const (
 
 // coverage is what a check selects, on both APIs.
 type coverage struct {
-	// cluster is that of the Cluster API Machines, and empty if there are none.
+	// cluster names the operator's Cluster.
 	cluster string
+	// empty says that no Cluster API Machine is selected, and that nothing was counted.
+	empty bool
+	// pools counts the machines that have no Machine API object, by what they belong to.
+	pools map[string]int
 	// onClusterAPI counts those that core will check, and elsewhere the other machines.
 	onClusterAPI, elsewhere int
 	// healthyElsewhere has the provider IDs of those others that are healthy.
@@ -63,7 +67,12 @@ func mirroredSelector(selector *metav1.LabelSelector, machines []clusterv1.Machi
 	return out
 }
 
+// coverageOf returns nil until the operator's Cluster exists.
 func (r *reconciler) coverageOf(ctx context.Context, check *mapiv1beta1.MachineHealthCheck) (*coverage, error) {
+	var clusters clusterv1.ClusterList
+	if err := r.client.List(ctx, &clusters, inNamespace, client.MatchingLabels{packaging.ManagedByLabel: packaging.ManagedBy}); err != nil || len(clusters.Items) == 0 {
+		return nil, err
+	}
 	selector, err := metav1.LabelSelectorAsSelector(&check.Spec.Selector)
 	if err != nil {
 		return nil, reconcile.TerminalError(err)
@@ -72,25 +81,30 @@ func (r *reconciler) coverageOf(ctx context.Context, check *mapiv1beta1.MachineH
 	if err := r.client.List(ctx, &machines, inNamespace, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	covered := &coverage{selector: mirroredSelector(&check.Spec.Selector, machines.Items)}
+	covered := &coverage{cluster: clusters.Items[0].Name, selector: mirroredSelector(&check.Spec.Selector, machines.Items)}
 	mirrored, err := metav1.LabelSelectorAsSelector(covered.selector)
 	if err != nil {
 		return nil, reconcile.TerminalError(err)
 	}
+	var selected []*clusterv1.Machine
 	checkedByCore := map[string]bool{}
 	for i := range machines.Items {
 		m := &machines.Items[i]
-		if !mirrored.Matches(labels.Set(m.Labels)) {
+		if m.Spec.ClusterName != covered.cluster || !mirrored.Matches(labels.Set(m.Labels)) {
 			continue
 		}
-		covered.cluster = m.Spec.ClusterName
+		selected = append(selected, m)
 		if !annotations.HasPaused(m) && !annotations.HasSkipRemediation(m) {
 			covered.onClusterAPI++
-			checkedByCore[cmp.Or(m.Annotations[names.TwinAnnotation], m.Name)] = true
+			checkedByCore[twinName(m)] = true
 		}
 	}
-	if covered.cluster == "" {
+	if len(selected) == 0 {
+		covered.empty = true
 		return covered, nil
+	}
+	if covered.pools, err = r.poolsAmong(ctx, selected); err != nil {
+		return nil, err
 	}
 	var others mapiv1beta1.MachineList
 	if err := r.client.List(ctx, &others, inNamespace, client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy); err != nil {
@@ -130,12 +144,7 @@ func (r *reconciler) healthy(ctx context.Context, check *mapiv1beta1.MachineHeal
 func translate(from *mapiv1beta1.MachineHealthCheck, covered *coverage, to *clusterv1.MachineHealthCheck) {
 	metav1.SetMetaDataLabel(&to.ObjectMeta, names.HealthCheckLabel, convert.Name(from.Name))
 	metav1.SetMetaDataAnnotation(&to.ObjectMeta, names.HealthCheckLabel, from.Name)
-	// The Machine API pauses a check by Cluster API's annotation.
-	if annotations.HasPaused(from) {
-		to.Annotations[clusterv1.PausedAnnotation] = ""
-	} else {
-		delete(to.Annotations, clusterv1.PausedAnnotation)
-	}
+	copyPause(from, to)
 
 	to.Spec = clusterv1.MachineHealthCheckSpec{ClusterName: covered.cluster, Selector: *covered.selector}
 	// Core refuses an empty selector, which to the Machine API means every machine.
@@ -152,7 +161,10 @@ func translate(from *mapiv1beta1.MachineHealthCheck, covered *coverage, to *clus
 	}
 
 	limit := intstr.FromInt32(handover.Budget(from.Spec.MaxUnhealthy, covered.onClusterAPI+covered.elsewhere, covered.elsewhere-len(covered.healthyElsewhere)))
-	if own := from.Spec.MaxUnhealthy; covered.elsewhere == 0 && own != nil && strings.HasSuffix(own.StrVal, "%") {
+	if own := from.Spec.MaxUnhealthy; covered.empty {
+		// The first machine to arrive is not remediated until the others have been counted.
+		limit = intstr.FromInt32(0)
+	} else if covered.elsewhere == 0 && own != nil && strings.HasSuffix(own.StrVal, "%") {
 		// Core can work a percentage out for itself, also while the operator is down.
 		limit = *own
 	}
