@@ -6,6 +6,7 @@
 package admission
 
 import (
+	"slices"
 	"strconv"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -48,7 +49,7 @@ const (
 // Objects returns every policy, each followed by its binding.
 func Objects() []client.Object {
 	var objects []client.Object
-	for _, p := range append(fences(), guards()...) {
+	for _, p := range slices.Concat(fences(), guards(), healthCheckGuards(), pluralGuards()) {
 		objects = append(objects, p.policy(), p.binding())
 	}
 	return objects
