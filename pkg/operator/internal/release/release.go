@@ -52,7 +52,7 @@ func manifests(operator components.Workload) []manifest {
 		manifest{"04_service", operator.Service()},
 		manifest{"05_deployment", operator.Deployment()},
 	)
-	return slices.Concat(all, monitoring())
+	return slices.Concat(all, userRoles(), monitoring())
 }
 
 func operator(image string, env ...corev1.EnvVar) components.Workload {
