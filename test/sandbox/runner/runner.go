@@ -81,6 +81,9 @@ func Setup(mgr ctrl.Manager, options Options) (*Runner, error) {
 		Complete(r); err != nil {
 		return nil, err
 	}
+	if err := setupEndpoints(mgr); err != nil {
+		return nil, err
+	}
 	return r, ctrl.NewControllerManagedBy(mgr).Named("service-proxy").For(&corev1.Service{}).Complete(proxier{r})
 }
 

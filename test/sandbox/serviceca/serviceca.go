@@ -12,6 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +27,7 @@ import (
 const (
 	// SecretAnnotation on a Service names the Secret to put its certificate in.
 	SecretAnnotation = "service.beta.openshift.io/serving-cert-secret-name"
-	// InjectAnnotation asks for the CA in a webhook configuration, a CRD or a ConfigMap.
+	// InjectAnnotation asks for the CA in a webhook configuration, a CRD, an APIService or a ConfigMap.
 	InjectAnnotation = "service.beta.openshift.io/inject-cabundle"
 	// OriginAnnotation on a Secret names the Service that it was issued for.
 	OriginAnnotation = "service.beta.openshift.io/originating-service-name"
@@ -62,6 +63,7 @@ func Setup(mgr ctrl.Manager, ca *pki.CA) error {
 			conversion := o.Spec.Conversion
 			return conversion != nil && conversion.Webhook != nil && set(&conversion.Webhook.ClientConfig.CABundle)
 		}),
+		inject(mgr, &apiregistrationv1.APIService{}, func(o *apiregistrationv1.APIService) bool { return set(&o.Spec.CABundle) }),
 		inject(mgr, &corev1.ConfigMap{}, func(o *corev1.ConfigMap) bool { return setKey(o, "service-ca.crt", string(ca.Cert)) }),
 	)
 }
