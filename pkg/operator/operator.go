@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -137,7 +138,7 @@ func newOperatorManager(config *rest.Config, settings operand.Options, profile *
 		return nil, err
 	}
 	options.Scheme = runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, configv1.Install,
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme, configv1.Install,
 		mapiv1beta1.Install, clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme)
 	if err := kinds.AddToScheme(options.Scheme); err != nil {
 		return nil, err

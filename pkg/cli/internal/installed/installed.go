@@ -73,6 +73,8 @@ var (
 		corev1.SchemeGroupVersion.WithKind("ConfigMap"),
 		corev1.SchemeGroupVersion.WithKind("Secret"),
 		networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"),
+		{Group: "policy", Version: "v1", Kind: "PodDisruptionBudget"},
+		{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"},
 		{Group: "monitoring.coreos.com", Version: "v1", Kind: "PrometheusRule"},
 		clusterv1.GroupVersion.WithKind("Cluster"),
 		infrav1.GroupVersion.WithKind(infrav1.NutanixClusterKind),

@@ -24,6 +24,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/platform"
 	"github.com/capibridge/capibridge/pkg/operator/internal/alerting"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/plurals"
 )
 
 // Machines is the controllers that act on machines. They need the components.
@@ -60,6 +61,7 @@ type reconciler struct {
 	// clusterOperators has no cache either.
 	clusterOperators configclient.ClusterOperatorInterface
 	clock            clock.PassiveClock
+	plurals          *plurals.Registrar
 	// watchOwnKinds starts the watches that need our CRDs.
 	watchOwnKinds func() error
 
@@ -108,7 +110,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		// Neither the engine nor other people's objects are watched.
 		recheck = min(recheck, 15*time.Second)
 	}
-	return ctrl.Result{RequeueAfter: recheck}, nil
+	return ctrl.Result{RequeueAfter: s.pluralNames.sooner(recheck)}, nil
 }
 
 // sync brings the components to what the configuration asks for, and notes in s how far it got.
@@ -121,6 +123,10 @@ func (r *reconciler) sync(ctx context.Context, s *scope, inv *inventory) error {
 	if err := r.inspectCluster(ctx, s, inv); err != nil {
 		return err
 	}
+	if err := r.withdrawUnwantedPluralNames(ctx, s); err != nil {
+		return err
+	}
+	settings.PluralNames = s.wantsPluralNames()
 	if s.idle != nil {
 		r.Machines.Stop()
 		return nil
@@ -133,6 +139,7 @@ func (r *reconciler) sync(ctx context.Context, s *scope, inv *inventory) error {
 	if err == nil && !s.unmanaged() {
 		err = errors.Join(r.install(ctx, s, inv, settings), r.installAlert(ctx))
 	}
+	err = errors.Join(err, r.syncPluralNames(ctx, s))
 	// Once installed, machines are looked after even while an operand is down or an upgrade waits.
 	if inv.Version != "" && !s.awaitingCRDs {
 		err = errors.Join(err, r.watchOwnKinds(), r.Machines.Run(s.machineAPI))

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -47,7 +48,7 @@ type fakeCluster struct {
 
 func emptyCluster(t *testing.T) *fakeCluster {
 	c, scheme := &fakeCluster{WithT: NewWithT(t), ctx: t.Context()}, runtime.NewScheme()
-	c.Expect(errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), configv1.Install(scheme),
+	c.Expect(errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), apiregistrationv1.AddToScheme(scheme), configv1.Install(scheme),
 		mapiv1beta1.Install(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme), bridgev1.AddToScheme(scheme))).To(Succeed())
 	c.store = fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&bridgev1.CAPIBridge{}).
 		WithObjectTracker(clienttesting.NewObjectTracker(scheme, clientgoscheme.Codecs.UniversalDecoder())).Build()
@@ -95,7 +96,8 @@ func (c *fakeCluster) write(object client.Object, send func() error) error {
 	c.writes = append(c.writes, name)
 	switch object := object.(type) {
 	case *appsv1.Deployment:
-		object.Status = appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1}
+		n := *object.Spec.Replicas
+		object.Status = appsv1.DeploymentStatus{Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
 	case *apiextensionsv1.CustomResourceDefinition:
 		object.Status.Conditions = []apiextensionsv1.CustomResourceDefinitionCondition{{Type: apiextensionsv1.Established, Status: "True"}}
 	default:

@@ -65,6 +65,7 @@ func (s *scope) problems(now time.Time, grace time.Duration) []problem {
 	if fault := s.prismFault(); fault != "" && s.inUse() {
 		add(s.prism.Reason, fault, grace)
 	}
+	found = append(found, s.pluralNames.problems(grace)...)
 	for _, p := range s.ownCredentials {
 		add(p.Reason, p.Message, grace)
 	}

@@ -25,6 +25,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/plurals"
 )
 
 // openShift is a fakeCluster on Nutanix, for whole reconciles.
@@ -70,6 +71,7 @@ func newOpenShift(t *testing.T) *openShift {
 	c.reports.store = c.store
 	c.r.Options = Options{Version: "1", Grace: grace, Configure: func(components.Settings) {}, Machines: &c.machines, Gate: &Gate{}}
 	c.r.clock, c.r.clusterOperators, c.r.problems, c.r.watchOwnKinds = c.clock, &c.reports, firstSeen{}, func() error { return nil }
+	c.r.plurals = &plurals.Registrar{Client: c.r.client, Live: c.r.reader, Clock: c.clock}
 
 	infra := &configv1.Infrastructure{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}}
 	infra.Status.InfrastructureName, infra.Status.PlatformStatus = "lab", &configv1.PlatformStatus{Type: configv1.NutanixPlatformType}

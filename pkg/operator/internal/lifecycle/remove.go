@@ -39,6 +39,9 @@ func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err 
 	if s.removalRefusal, err = r.inUse(ctx); s.removalRefusal != "" || err != nil {
 		return err
 	}
+	if err := r.plurals.Withdraw(ctx); err != nil {
+		return err
+	}
 	r.alertCheckedAt = time.Time{}
 	if err := alerting.RemoveOperatorDown(ctx, r.client); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/operator/internal/alerting"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/plurals"
 )
 
 // Grants returns what the controller needs. Of cluster-scoped objects, it may
@@ -75,5 +76,5 @@ func Grants() components.Grants {
 			rule(kind.Group, kind.Resource, verbs, components.Names(kind.Kind)...),
 		})
 	}
-	return g.Add(components.OperandGrants()).Add(alerting.Grants())
+	return g.Add(components.OperandGrants()).Add(alerting.Grants()).Add(plurals.Grants())
 }

@@ -60,6 +60,8 @@ type scope struct {
 	// controllersRunning says that the controllers that act on machines have been started.
 	controllersRunning bool
 
+	pluralNames pluralNames
+
 	// removalRefusal says why Removed is not carried out.
 	removalRefusal    string
 	removing, removed bool

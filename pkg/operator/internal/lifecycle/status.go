@@ -51,6 +51,7 @@ func (r *reconciler) writeConfigStatus(ctx context.Context, s *scope, conditions
 		c.ObservedGeneration = config.Generation
 		meta.SetStatusCondition(&config.Status.Conditions, c)
 	}
+	s.reportPluralNames(config)
 	if equality.Semantic.DeepEqual(config.Status, s.config.Status) {
 		return nil
 	}

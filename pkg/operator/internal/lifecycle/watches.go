@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -36,6 +38,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/platform"
 	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
+	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/plurals"
 )
 
 var crdKind = apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
@@ -46,6 +49,7 @@ var metadataKinds = []schema.GroupVersionKind{
 	corev1.SchemeGroupVersion.WithKind("Service"),
 	corev1.SchemeGroupVersion.WithKind("ServiceAccount"),
 	networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"),
+	policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"),
 	rbacv1.SchemeGroupVersion.WithKind("ClusterRole"),
 	rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"),
 	rbacv1.SchemeGroupVersion.WithKind("Role"),
@@ -80,6 +84,7 @@ func CacheOptions() cache.Options {
 			&corev1.Service{}:                               {Namespaces: operatorNamespace},
 			&corev1.ServiceAccount{}:                        {Namespaces: operatorNamespace},
 			&networkingv1.NetworkPolicy{}:                   {Namespaces: operatorNamespace},
+			&policyv1.PodDisruptionBudget{}:                 {Namespaces: operatorNamespace},
 			&corev1.ConfigMap{}:                             {Namespaces: both(), Label: ours},
 			&rbacv1.Role{}:                                  {Namespaces: both(), Label: ours},
 			&rbacv1.RoleBinding{}:                           {Namespaces: both(), Label: ours},
@@ -89,6 +94,7 @@ func CacheOptions() cache.Options {
 			&admissionv1.ValidatingAdmissionPolicy{}:        {Label: ours},
 			&admissionv1.ValidatingAdmissionPolicyBinding{}: {Label: ours},
 			&corev1.Namespace{}:                             named(names.MachineNamespace),
+			&apiregistrationv1.APIService{}:                 named(names.PluralNamesAPIService),
 			&configv1.ClusterOperator{}:                     named(names.ClusterOperator),
 		},
 	}
@@ -120,6 +126,7 @@ func Setup(mgr ctrl.Manager, options Options) error {
 	r := &reconciler{
 		Options: options, client: mgr.GetClient(), reader: mgr.GetAPIReader(), clock: clock.RealClock{},
 		clusterOperators: openshift.ClusterOperators(), problems: firstSeen{},
+		plurals: &plurals.Registrar{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Clock: clock.RealClock{}},
 	}
 	c, err := controller.New("lifecycle", mgr, controller.Options{
 		Reconciler:  r,
@@ -150,7 +157,7 @@ func Setup(mgr ctrl.Manager, options Options) error {
 		&bridgev1.CAPIBridge{}, &configv1.ClusterOperator{}, &configv1.Infrastructure{}, &configv1.Proxy{}, &configv1.APIServer{},
 		&configv1.FeatureGate{}, &configv1.ClusterVersion{},
 		&appsv1.Deployment{}, &corev1.Pod{}, &corev1.ConfigMap{}, &admissionv1.ValidatingWebhookConfiguration{},
-		metadataOf(corev1.SchemeGroupVersion.WithKind("Namespace")),
+		metadataOf(corev1.SchemeGroupVersion.WithKind("Namespace")), &apiregistrationv1.APIService{},
 	}
 	for _, kind := range metadataKinds {
 		objects = append(objects, metadataOf(kind))

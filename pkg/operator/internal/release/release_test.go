@@ -42,7 +42,7 @@ func read(g *WithT, name string) string {
 func deployments() []appsv1.DeploymentSpec {
 	w := operator(packaging.DefaultImage)
 	specs := []appsv1.DeploymentSpec{w.Deployment().Spec, strategy(w).DeploymentSpecs[0].Spec}
-	for _, stage := range components.Stages(components.Settings{Image: packaging.DefaultImage}) {
+	for _, stage := range components.Stages(components.Settings{Image: packaging.DefaultImage, PluralNames: true}) {
 		for _, c := range stage.Components {
 			if d, ok := c.Object.(*appsv1.Deployment); ok {
 				specs = append(specs, d.Spec)
@@ -168,7 +168,7 @@ func TestNoPermissionIsAWildcardOrAnEscalation(t *testing.T) {
 
 func TestEveryPodFitsRestrictedV2OnTheControlPlane(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(deployments()).To(HaveLen(4))
+	g.Expect(deployments()).To(HaveLen(5))
 	for _, d := range deployments() {
 		pod, container := d.Template.Spec, d.Template.Spec.Containers[0]
 		g.Expect(d.Template.Annotations).To(HaveKeyWithValue("openshift.io/required-scc", "restricted-v2"))

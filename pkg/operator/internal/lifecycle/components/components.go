@@ -58,6 +58,8 @@ type Settings struct {
 	TLS TLS
 	// TrustedCA is the bundle itself. Pods restart when it changes.
 	TrustedCA string
+	// PluralNames adds the server that makes plural names reach the Machine API.
+	PluralNames bool
 }
 
 // TLS is a server's TLS profile, in the names that Kubernetes' flags take.
@@ -81,7 +83,7 @@ type Stage struct {
 
 // Stages returns everything to install, in order.
 func Stages(s Settings) []Stage {
-	return []Stage{
+	return append([]Stage{
 		// The trust bundles go first, so that they are filled by the time a pod mounts one.
 		stage("trust bundles", trustedCA(names.OperatorNamespace), trustedCA(names.MachineNamespace)),
 		CRDs(),
@@ -91,7 +93,7 @@ func Stages(s Settings) []Stage {
 		// A new release's webhooks may use paths that the old core does not serve.
 		webhooks(),
 		stage("the provider", provider(s).Objects()...),
-	}
+	}, pluralNames(s)...)
 }
 
 var (

@@ -35,7 +35,7 @@ var retired = map[string][]string{}
 
 // Names returns the names of a kind's objects that the operator may have to change or delete.
 func Names(kind string) []string {
-	all := slices.Concat(namesIn(kind, Stages(Settings{})...), namesIn(kind, NewPolicyProbe("").Stage), retired[kind])
+	all := slices.Concat(namesIn(kind, Stages(Settings{PluralNames: true})...), namesIn(kind, NewPolicyProbe("").Stage), retired[kind])
 	slices.Sort(all)
 	return slices.Compact(all)
 }
