@@ -34,6 +34,14 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - openshift-capibridge
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resourceNames:
   - openshift-machine-api
   resources:
   - namespaces
@@ -104,6 +112,7 @@ rules:
   - capibridge-fence
   - capibridge-front-sets
   - capibridge-handovers
+  - capibridge-health-checks
   - capibridge-held
   - capibridge-lost-owners
   - capibridge-nutanix-machines
@@ -114,6 +123,7 @@ rules:
   - capibridge-orphans
   - capibridge-own-templates
   - capibridge-owned-sets
+  - capibridge-plurals
   - capibridge-policy-probe
   - capibridge-pool-cluster
   - capibridge-pool-names
@@ -180,6 +190,24 @@ rules:
   - customresourcedefinitions/status
   verbs:
   - update
+- apiGroups:
+  - apiregistration.k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - create
+- apiGroups:
+  - apiregistration.k8s.io
+  resourceNames:
+  - v1capibridge.machine.openshift.io
+  resources:
+  - apiservices
+  verbs:
+  - delete
+  - get
+  - list
+  - update
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -316,6 +344,7 @@ rules:
   resourceNames:
   - capibridge-cluster-api-core
   - capibridge-cluster-api-workload
+  - capibridge-plural-names
   - capibridge-provider
   resources:
   - clusterrolebindings

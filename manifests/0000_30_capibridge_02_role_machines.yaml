@@ -184,7 +184,16 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - watch
+- apiGroups:
+  - machine.openshift.io
+  resources:
+  - machinehealthchecks/status
+  - machines/status
+  - machinesets/status
+  verbs:
+  - patch
 - apiGroups:
   - machine.openshift.io
   resources:
@@ -197,13 +206,6 @@ rules:
   - list
   - patch
   - watch
-- apiGroups:
-  - machine.openshift.io
-  resources:
-  - machines/status
-  - machinesets/status
-  verbs:
-  - patch
 - apiGroups:
   - machine.openshift.io
   resources:
@@ -240,6 +242,7 @@ rules:
   - rbac.authorization.k8s.io
   resourceNames:
   - capibridge-cluster-api-core
+  - capibridge-plural-names
   - capibridge-provider
   resources:
   - rolebindings

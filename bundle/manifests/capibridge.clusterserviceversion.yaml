@@ -74,6 +74,14 @@ spec:
         - apiGroups:
           - ""
           resourceNames:
+          - openshift-capibridge
+          resources:
+          - namespaces
+          verbs:
+          - get
+        - apiGroups:
+          - ""
+          resourceNames:
           - openshift-machine-api
           resources:
           - namespaces
@@ -144,6 +152,7 @@ spec:
           - capibridge-fence
           - capibridge-front-sets
           - capibridge-handovers
+          - capibridge-health-checks
           - capibridge-held
           - capibridge-lost-owners
           - capibridge-nutanix-machines
@@ -154,6 +163,7 @@ spec:
           - capibridge-orphans
           - capibridge-own-templates
           - capibridge-owned-sets
+          - capibridge-plurals
           - capibridge-policy-probe
           - capibridge-pool-cluster
           - capibridge-pool-names
@@ -220,6 +230,24 @@ spec:
           - customresourcedefinitions/status
           verbs:
           - update
+        - apiGroups:
+          - apiregistration.k8s.io
+          resources:
+          - apiservices
+          verbs:
+          - create
+        - apiGroups:
+          - apiregistration.k8s.io
+          resourceNames:
+          - v1capibridge.machine.openshift.io
+          resources:
+          - apiservices
+          verbs:
+          - delete
+          - get
+          - list
+          - update
+          - watch
         - apiGroups:
           - apps
           resources:
@@ -356,6 +384,7 @@ spec:
           resourceNames:
           - capibridge-cluster-api-core
           - capibridge-cluster-api-workload
+          - capibridge-plural-names
           - capibridge-provider
           resources:
           - clusterrolebindings

@@ -180,7 +180,16 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - watch
+- apiGroups:
+  - machine.openshift.io
+  resources:
+  - machinehealthchecks/status
+  - machines/status
+  - machinesets/status
+  verbs:
+  - patch
 - apiGroups:
   - machine.openshift.io
   resources:
@@ -193,13 +202,6 @@ rules:
   - list
   - patch
   - watch
-- apiGroups:
-  - machine.openshift.io
-  resources:
-  - machines/status
-  - machinesets/status
-  verbs:
-  - patch
 - apiGroups:
   - machine.openshift.io
   resources:
@@ -236,6 +238,7 @@ rules:
   - rbac.authorization.k8s.io
   resourceNames:
   - capibridge-cluster-api-core
+  - capibridge-plural-names
   - capibridge-provider
   resources:
   - rolebindings

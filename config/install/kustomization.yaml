@@ -21,6 +21,8 @@ resources:
 - 03_networkpolicy.yaml
 - 04_service.yaml
 - 05_deployment.yaml
+- 03_clusterrole-machine-admin.yaml
+- 03_clusterrole-reader.yaml
 - 10_prometheus-role.yaml
 - 10_prometheus-rolebinding.yaml
 - 10_servicemonitor-capibridge-operator.yaml
