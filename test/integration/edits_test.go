@@ -75,6 +75,20 @@ func templateEdits(t *testing.T, c *cluster) {
 	s.event("TemplateSynced", "bigger")
 	s.must(is("the new VM's memory", s.vm(s.grow()).MemoryMiB, 24<<10))
 	s.must(is("Cluster API's sets", len(s.capiSets()), 1))
+
+	// The operator first sees these edits together with the request for a rollback.
+	resume := s.fail(sandbox.Operator, func(*http.Request) bool { return true })
+	use("last", func(vm *infrav1.NutanixMachineSpec) { vm.MemorySize = resource.MustParse("28Gi") })
+	update(s, s.name, func(d *clusterv1.MachineDeployment) {
+		d.Spec.Template.Annotations[names.NodeLabelsAnnotation] = `{"` + tier + `":"gold"}`
+	})
+	s.askByAnnotation(toMAPI)
+	resume()
+	s.waitFor(toMAPI)
+	spec := s.mapiSet().Spec.Template.Spec
+	config, err := sandbox.ProviderSpec(&spec)
+	s.must(err)
+	s.must(is("the MachineSet's memory and label", []string{config.MemorySize.String(), spec.Labels[tier]}, []string{"28Gi", "gold"}))
 }
 
 // A detach that was refused must not lie in wait for a later migration.

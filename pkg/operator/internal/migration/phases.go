@@ -45,7 +45,7 @@ var kinds = map[string]kind{
 				setsync.FollowNodeSettings, setsync.SyncTemplate, setsync.SyncReplicas, setsync.Prune, authority.StartDetach, authority.Attach,
 			},
 			bridgev1.PhasePausing: {
-				machinesync.SyncAll, authority.WithdrawDetach, authority.StopClusterAPI, setsync.SyncReplicas,
+				machinesync.SyncAll, authority.WithdrawDetach, authority.StopClusterAPI, setsync.TakeLastEdits, setsync.SyncReplicas,
 				protocol.SetSubject(protocol.Migrating), authority.SettleClusterAPI,
 			},
 			bridgev1.PhaseReturning: {machinesync.SyncAll, authority.ReturnMachines, authority.DiscardSets(cause.OnMachineAPI), setsync.SyncReplicas},

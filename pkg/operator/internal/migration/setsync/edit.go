@@ -15,6 +15,18 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
+// TakeLastEdits passes on the edits of the MachineDeployment that came just before a rollback, which the preview would undo.
+// A template that is missing does not hold the rollback up.
+func TakeLastEdits(ctx context.Context, s *scope.Scope) error {
+	if s.MAPISet == nil || s.Deployment == nil || !marks.Has(s.Deployment, names.SyncedTemplateAnnotation) {
+		return nil
+	}
+	if err := FollowNodeSettings(ctx, s); err != nil || s.Template == nil {
+		return err
+	}
+	return takeDeploymentEdit(ctx, s)
+}
+
 // takeDeploymentEdit copies an admin's edit of the MachineDeployment's template
 // to the Machine API MachineSet. One that the Machine API cannot express is
 // undone, because its machines could be given no twins and never rolled back.
