@@ -172,6 +172,7 @@ spec:
           - capibridge-prism
           - capibridge-released-set
           - capibridge-requests
+          - capibridge-running-fence
           - capibridge-surroundings
           - capibridge-templates
           - capibridge-twin-fence

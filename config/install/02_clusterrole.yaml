@@ -128,6 +128,7 @@ rules:
   - capibridge-prism
   - capibridge-released-set
   - capibridge-requests
+  - capibridge-running-fence
   - capibridge-surroundings
   - capibridge-templates
   - capibridge-twin-fence

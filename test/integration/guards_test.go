@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -17,6 +18,7 @@ import (
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/test/integration/standin"
 	"github.com/capibridge/capibridge/test/sandbox"
 )
 
@@ -77,4 +79,14 @@ func dangerousWrites(t *testing.T, c *cluster) {
 	s.refused("undrained", deleting(&clusterv1.Cluster{ObjectMeta: ours}))
 	s.refused("undrained", deleting(&infrav1.NutanixCluster{ObjectMeta: ours}))
 	s.refused("undrained", deleting(&bridgev1.ExternalControlPlane{ObjectMeta: ours}))
+}
+
+func theFenceOutlastsItsHandover(t *testing.T, c *cluster) {
+	s := newSet(t, c, "unfenceable", 0)
+	s.moveTo(toCAPI)
+	defer s.fail(sandbox.Operator, func(*http.Request) bool { return true })()
+	s.lose(s.name, handovers)
+	m, machineAPI := newMachine(s.name+"-aaaaa", "worker"), c.as(t, standin.MachineAPIUser, "system:masters")
+	m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(s.mapiSet(), mapiSets)}
+	s.refused("capibridge-running-fence", func() error { return machineAPI.Create(background, m, client.DryRunAll) })
 }

@@ -46,6 +46,7 @@ var together = []story{
 	{"RollBackInTheMiddleOfARestore", rollBackInTheMiddleOfARestore, inLongRunOnly},
 	{"RestoreOverADetachedSet", restoreOverADetachedSet, inLongRunOnly},
 	{"LostObjects", lostObjects, inLongRunOnly},
+	{"TheFenceOutlastsItsHandover", theFenceOutlastsItsHandover, inLongRunOnly},
 	{"CopiedObjects", copiedObjects, onDefault},
 	{"ScaledAndPutBack", scaledAndPutBack, onDefault},
 	{"TemplateEdits", templateEdits, onDefault},

@@ -5,6 +5,7 @@ import (
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capibridge/capibridge/api/names"
 )
@@ -24,19 +25,33 @@ func fences() []policy {
 	lostItsSet := "size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && " + label("oldObject", names.HandoverLabel) + " == ''"
 	twinMessage := `"Machine " + request.name + ` + strconv.Quote(" is controlled by Cluster API, and ")
 
+	workers := []metav1.LabelSelectorRequirement{{Key: names.MAPIRoleLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"master", "control-plane"}}}
+
 	return []policy{{
 		// The operator's dry runs count as the Machine API's requests, which
 		// lets it prove the fence without the right to impersonate.
 		name:   "fence",
 		rules:  rules(mapiGroup, []string{"machines"}, create, update, remove),
 		param:  handoverParam,
-		except: []metav1.LabelSelectorRequirement{{Key: names.MAPIRoleLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"master", "control-plane"}}},
+		except: workers,
 		when:   byMAPI + " || (" + byOperator + " && request.dryRun)",
 		refusals: []refusal{{
 			when: fenced + " && (request.operation != 'UPDATE' || " + addsFinalizer + ") && " +
 				"(params.spec.subject.kind == 'Machine' ? request.?name.orValue('') == params.spec.subject.name : " +
 				ownedBy(machine, "MachineSet", "o.name == params.spec.subject.name") + ")",
 			message: `params.spec.subject.kind + " " + params.spec.subject.name + ` + strconv.Quote(" "+FenceMessage),
+		}},
+	}, {
+		// While a Handover is lost or not restored yet, both APIs would replace a deleted machine.
+		name:   "running-fence",
+		rules:  rules(mapiGroup, []string{"machines"}, create),
+		param:  deploymentParam,
+		except: workers,
+		when:   byMAPI,
+		refusals: []refusal{{
+			when: label("params", names.HandoverLabel) + " != '' && " + annotation("params", clusterv1.PausedAnnotation) + " != '" + names.BridgeMark + "' && " +
+				ownedBy("object", "MachineSet", "o.name == params.metadata.name"),
+			message: `"MachineSet " + params.metadata.name + ` + strconv.Quote(" "+FenceMessage),
 		}},
 	}, {
 		// This one needs no parameter, so it holds on every API server from the
