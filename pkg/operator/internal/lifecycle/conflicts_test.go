@@ -210,7 +210,9 @@ func TestAnUpgradeBesideAnotherOwnerStillUpdatesOurOwnCRDs(t *testing.T) {
 	c := runningOpenShift(t)
 	c.migrateASet()
 	withEngine("[]")(c)
-	edit(c, namedCRD(""), "", handovers, func(crd *apiextensionsv1.CustomResourceDefinition) { crd.Spec.Versions[0].AdditionalPrinterColumns = nil })
+	edit(c, namedCRD(""), "", handovers, func(crd *apiextensionsv1.CustomResourceDefinition) {
+		crd.Spec.Versions[0].AdditionalPrinterColumns = nil
+	})
 	c.Expect(c.store.Delete(c.ctx, namedCRD(clustersCRD))).To(Succeed())
 	c.r.Version = "2"
 	c.Expect(c.settle()).To(ContainElement("operator 2"))
