@@ -51,6 +51,14 @@ func (m *Machine) MayHaveVM() bool {
 
 func (m *Machine) deleteRecorded(ctx context.Context) error {
 	gone, err := m.destroy(ctx, m.UUID, m.Host.MayDelete)
+	if gone && m.Memory.foundOff {
+		// A failover can leave the old VM behind, switched off, while its successor runs.
+		if successor, err := m.successor(ctx, probeSlot); err != nil {
+			return err
+		} else if successor != nil {
+			return m.polling(infrav1.VMDeletingReason, probeSlot, confirmingMessage)
+		}
+	}
 	if !errors.Is(err, prism.ErrNotFound) {
 		m.Memory.gone = gone
 		return err
@@ -114,7 +122,7 @@ func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context
 	if err != nil {
 		return false, err
 	}
-	m.Memory.absence, m.Memory.lastName = absence{}, vm.Name
+	m.Memory.absence, m.Memory.lastName, m.Memory.foundOff = absence{}, vm.Name, vm.PowerState != prism.PoweredOn
 	if err := m.giveWay(ctx, vm); err != nil {
 		return false, err
 	}

@@ -78,12 +78,11 @@ func (m *Machine) locate(ctx context.Context) (createResult, error) {
 	return result, err
 }
 
+// createTask follows the task in the dialect that started it, even if the account has since
+// changed to the other. A slow create would otherwise be taken for lost, and repeated.
 func (m *Machine) createTask(ctx context.Context) (*prism.Task, error) {
 	if m.Intent.Task == "" {
 		return nil, nil
-	}
-	if speaks, err := m.Account.Speaks(ctx, m.Intent.API); !speaks {
-		return nil, err
 	}
 	slot := m.slotSince(m.Intent.Sent)
 	if m.Intent.API == prism.V3 {

@@ -84,6 +84,8 @@ type Memory struct {
 	cleared bool
 	// deleting means that Delete has been called, and gone that it has finished.
 	deleting, gone bool
+	// foundOff means that the VM was not on when its deletion last read it.
+	foundOff bool
 
 	// task is a power-on, detach or delete of the VM target, under way unless taskKind is 0.
 	task       string

@@ -115,6 +115,21 @@ func TestAFailoverOrphansNoVM(t *testing.T) {
 	})
 }
 
+func TestAFailoverThatLeavesTheOldVMBehindOrphansNothing(t *testing.T) {
+	onEveryRelease(t, func(f *fixture, _ prismsim.Release) {
+		f.add("a")
+		old := f.awaitVM("a")
+		moved := f.prism.FailOver(old.UUID)
+		f.prism.AddVM(prismsim.VM{UUID: old.UUID, Name: old.Name, Description: old.Description, Settings: old.Settings})
+		f.prism.PowerOff(old.UUID)
+		f.delete("a")
+		f.Expect(f.await("a", infrav1.DeletionBlockedReason, time.Minute)).To(ContainSubstring(moved))
+		f.Expect(f.prism.VMs()).To(ConsistOf(HaveField("UUID", moved)))
+		f.prism.RemoveVM(moved)
+		f.awaitGone("a")
+	})
+}
+
 func TestAFailoverOfARenamedVMOrphansNothing(t *testing.T) {
 	f := onRelease(t, prismsim.PC7_5)
 	vm := f.foreign("renamed by an admin")

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ const (
 	downloadRetry = time.Minute
 	// untrackedRetry is that wait when Prism seems to have the request, and has named no task.
 	untrackedRetry = 30 * time.Minute
+	// taskLostAfter is how long Prism must deny a download's task, since its "not found" can be wrong.
+	taskLostAfter = 5 * time.Minute
 )
 
 // Download is an attempt at creating an image, recorded before Prism hears of it. It
@@ -40,6 +43,8 @@ type download struct {
 	Download
 	// mayHaveArrived means that an earlier request with the token may have had its effect.
 	mayHaveArrived bool
+	// deniedSince is when Prism stopped showing the task.
+	deniedSince time.Time
 	// retryAt is set once the attempt is over, and failure is Prism's reason if it failed.
 	retryAt time.Time
 	failure string
@@ -89,6 +94,11 @@ func (a *Account) currentDownload(ctx context.Context, id string, log DownloadLo
 		if speaks, err := a.Speaks(ctx, d.API); speaks || err != nil {
 			return d, err
 		}
+		// The other dialect would not know the token, and would make a second image.
+		if d.mayHaveArrived {
+			d.retryAt, d.failure = a.Now().Add(untrackedRetry), "it may still be running an earlier request, made through API "+string(d.API)
+			return d, nil
+		}
 	}
 	next, err := Call(ctx, a, func(api prism.API) (Download, error) {
 		token, err := api.NewToken(ctx)
@@ -127,7 +137,11 @@ func (a *Account) startDownload(ctx context.Context, d *download, spec prism.Ima
 
 func (a *Account) followDownload(ctx context.Context, d *download, id string, log DownloadLog) error {
 	task, err := a.Task(ctx, d.Task, downloadPoll)
-	if !errors.Is(err, prism.ErrNotFound) && (err != nil || task.State == prism.TaskRunning) {
+	if errors.Is(err, prism.ErrNotFound) {
+		if d.deniedSince = cmp.Or(d.deniedSince, a.Now()); a.Now().Sub(d.deniedSince) < taskLostAfter {
+			return nil
+		}
+	} else if d.deniedSince = (time.Time{}); err != nil || task.State == prism.TaskRunning {
 		return err
 	}
 	if err := log.SaveDownload(ctx, id, nil); err != nil {
@@ -144,5 +158,5 @@ func (a *Account) Downloading(spec prism.ImageSpec) bool {
 	a.creating.Lock()
 	defer a.creating.Unlock()
 	d := a.downloads[downloadID(spec)]
-	return d != nil && d.Task != "" && d.retryAt.IsZero()
+	return d != nil && d.Task != "" && d.deniedSince.IsZero() && d.retryAt.IsZero()
 }
