@@ -29,12 +29,9 @@ func checkPrism(args []string) int {
 	flags := pflag.NewFlagSet("capibridge-provider "+checkPrismCommand, pflag.ContinueOnError)
 	flags.SortFlags = false
 	o.AddFlags(flags)
-	err := flags.Parse(args)
+	err := parse(flags, args)
 	if errors.Is(err, pflag.ErrHelp) {
 		return nothingFound
-	}
-	if err == nil && flags.NArg() > 0 {
-		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
 	if err == nil {
 		ctrl.SetLogger(logr.Discard())
@@ -52,4 +49,19 @@ func checkPrism(args []string) int {
 		return needsAttention
 	}
 	return notFinished
+}
+
+// parse quotes no argument in its errors but a flag's name, since any other can be a password or a URL with one.
+func parse(flags *pflag.FlagSet, args []string) error {
+	err := flags.Parse(args)
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
+		return fmt.Errorf("unknown flag: -%s", unknown.GetSpecifiedName())
+	}
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		return fmt.Errorf("--%s takes no value", invalid.GetFlag().Name) // Only a switch can refuse one.
+	}
+	if err == nil && flags.NArg() > 0 {
+		return errors.New("an argument belongs to no flag; give the address with --endpoint, and the account with --credentials-file")
+	}
+	return err
 }

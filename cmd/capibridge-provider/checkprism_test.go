@@ -7,9 +7,24 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/spf13/pflag"
 
+	"github.com/capibridge/capibridge/pkg/provider"
 	"github.com/capibridge/capibridge/test/prismsim"
 )
+
+func TestAMisplacedPasswordIsNotQuoted(t *testing.T) {
+	for arg, want := range map[string]string{
+		"https://admin:s3cret@prism.invalid": "belongs to no flag",
+		"-ps3cret":                           "unknown flag: -p",
+		"--password=s3cret":                  "unknown flag: --password",
+		"--insecure=s3cret":                  "--insecure takes no value",
+	} {
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		new(provider.CheckOptions).AddFlags(flags)
+		NewWithT(t).Expect(parse(flags, []string{arg})).To(MatchError(And(ContainSubstring(want), Not(ContainSubstring("s3cret")))))
+	}
+}
 
 func TestSignalsDoNotCutTheCleanUpShort(t *testing.T) {
 	g, sim := NewWithT(t), prismsim.New(prismsim.Options{Release: prismsim.PC7_6, Profile: prismsim.Fast})

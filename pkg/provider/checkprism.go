@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"strings"
@@ -69,6 +70,16 @@ func (o *CheckOptions) AddFlags(flags *pflag.FlagSet) {
 
 // validate refuses a flag that would be ignored.
 func (o CheckOptions) validate() error {
+	// An unset variable in a script must not aim the check at whichever cluster, Element or project is the default.
+	var empty error
+	o.flags.Visit(func(flag *pflag.Flag) {
+		if flag.Value.String() == "" {
+			empty = fmt.Errorf("--%s is empty", flag.Name)
+		}
+	})
+	if empty != nil {
+		return empty
+	}
 	for _, rule := range []struct {
 		flags   string
 		allowed bool
@@ -77,8 +88,7 @@ func (o CheckOptions) validate() error {
 		{"element project", o.createVM, "needs --create-vm"},
 		{"credentials-file ca-file insecure", o.endpoint != "", "needs --endpoint"},
 		{"kubeconfig namespace cluster default-prism-secret", o.endpoint == "", "cannot be used with --endpoint"},
-		// An unset variable in a script must not aim the check at whichever cluster is current.
-		{"endpoint", o.endpoint != "", "is empty"},
+		{"ca-file", !o.insecure, "cannot be used with --insecure"},
 		{"endpoint", o.credentialsFile != "", "needs --credentials-file: a cluster's credentials go only to its own Prism Central"},
 		{"api", o.api == string(prism.V3) || o.api == string(prism.V4) || strings.EqualFold(o.api, string(infrav1.PrismAPIAuto)), "must be Auto, v3 or v4"},
 	} {
@@ -143,7 +153,10 @@ func (o CheckOptions) accountFromFiles() (settings account.Config, err error) {
 		return settings, fmt.Errorf("--endpoint: %w", err)
 	}
 	text, err := readText(o.credentialsFile)
-	if err != nil {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		// What is not a file's name may be the password, or the file's text.
+		return settings, fmt.Errorf("--credentials-file: %w; give the path of a file that holds the credentials", failure.Err)
+	} else if err != nil {
 		return settings, fmt.Errorf("--credentials-file: %w", err)
 	}
 	if settings.Credentials, err = config.ParseCredentials(text); err != nil {

@@ -44,17 +44,26 @@ func TestCheckPrismFromFiles(t *testing.T) {
 	endpoint := fmt.Sprintf("--endpoint %s:%d ", server.Host, server.Port)
 
 	for args, want := range map[string]string{
-		endpoint:                                                 "--endpoint needs --credentials-file",
-		"--endpoint=":                                            "--endpoint is empty",
-		"--credentials-file login":                               "--credentials-file needs --endpoint",
-		endpoint + "--credentials-file absent":                   "--credentials-file: open absent",
-		endpoint + "--credentials-file password":                 "--credentials-file password: it must be JSON",
-		endpoint + "--credentials-file login":                    "certificate not trusted",
-		endpoint + "--credentials-file login --ca-file password": "--ca-file password: it holds no PEM",
-		endpoint + "--credentials-file login --cluster a":        "--cluster cannot be used with --endpoint",
-		endpoint + "--credentials-file login --element a":        "--element needs --create-vm",
-		endpoint + "--credentials-file login --api v2":           "--api must be Auto, v3 or v4",
+		endpoint:                                 "--endpoint needs --credentials-file",
+		"--endpoint=":                            "--endpoint is empty",
+		"--credentials-file login":               "--credentials-file needs --endpoint",
+		endpoint + "--credentials-file password": "--credentials-file password: it must be JSON",
+		endpoint + "--credentials-file login":    "certificate not trusted",
+		endpoint + "--credentials-file login --ca-file password":                            "--ca-file password: it holds no PEM",
+		endpoint + "--credentials-file login --cluster a":                                   "--cluster cannot be used with --endpoint",
+		endpoint + "--credentials-file login --element a":                                   "--element needs --create-vm",
+		endpoint + "--credentials-file login --api v2":                                      "--api must be Auto, v3 or v4",
 		"--credentials-file login --endpoint https://a:" + prismsim.Password + "@b.invalid": "--endpoint: give a DNS name",
+	} {
+		g.Expect(CheckPrism(t.Context(), parse(g, args), io.Discard, io.Discard)).To(MatchError(And(ContainSubstring(want), Not(ContainSubstring(prismsim.Password)))), args)
+	}
+	for args, want := range map[string]string{
+		endpoint + "--credentials-file " + login:                      "--credentials-file: no such file",
+		endpoint + "--credentials-file " + prismsim.Password:          "--credentials-file: no such file",
+		endpoint + "--credentials-file login --ca-file ca --insecure": "--ca-file cannot be used with --insecure",
+		endpoint + "--credentials-file login --create-vm --project=":  "--project is empty",
+		"--kubeconfig absent --namespace a --create-vm --cluster=":    "--cluster is empty",
+		endpoint + "--credentials-file login --ca-file= --api=v3":     "--ca-file is empty",
 	} {
 		g.Expect(CheckPrism(t.Context(), parse(g, args), io.Discard, io.Discard)).To(MatchError(And(ContainSubstring(want), Not(ContainSubstring(prismsim.Password)))), args)
 	}

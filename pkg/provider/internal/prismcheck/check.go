@@ -86,12 +86,19 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	}
 	c.tryReads(ctx)
 	var vm *trial
-	if o.CreateVM && ctx.Err() == nil {
+	switch {
+	case !o.CreateVM || ctx.Err() != nil:
+	case len(c.elements()) == 0:
+		c.unfinished = append(c.unfinished, "No VM was made: the account sees no connected Prism Element.")
+	default:
 		if vm, err = c.newTrial(ctx, apis); err != nil {
 			return nil, err
 		}
 	}
 	c.checkByReading(ctx)
+	if c.unanswered != nil {
+		c.unfinished = append(c.unfinished, "Some reads had no answer, starting with: "+c.clean(c.unanswered.Error())+".")
+	}
 	if vm != nil && ctx.Err() == nil {
 		vm.run(ctx)
 	}
@@ -152,7 +159,11 @@ func (c *check) elements() []prism.Cluster {
 
 // ask makes a call that is safe to repeat, again while Prism Central is busy or gives no answer.
 func ask[T any](ctx context.Context, c *check, call func() (T, error)) (T, error) {
-	return retry(ctx, c, call, prism.ErrThrottled, prism.ErrUnavailable)
+	result, err := retry(ctx, c, call, prism.ErrThrottled, prism.ErrUnavailable)
+	if c.unanswered == nil && ctx.Err() == nil && err != nil && !isRefusal(err) && !errors.Is(err, prism.ErrForbidden) {
+		c.unanswered = err
+	}
+	return result, err
 }
 
 func retry[T any](ctx context.Context, c *check, call func() (T, error), after ...error) (T, error) {

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/rest"
 	"github.com/capibridge/capibridge/test/prismsim"
 )
@@ -166,6 +167,42 @@ func TestPrismsMessagesGiveNothingAway(t *testing.T) {
 	f.prism.Inject(prismsim.Fault{Op: prismsim.ListStorageContainers, Status: http.StatusBadRequest, Body: []byte(
 		`{"message_list":[{"message":"\u001b[2J ` + prismsim.Username + ` ` + prismsim.Username + `:` + prismsim.Password + ` at PRIVATE.invalid:9440 is odd"}]}`)})
 	f.Expect(text(f.runCleanly())).To(ContainSubstring("at [redacted]:9440 is odd"))
+}
+
+func TestAUserNameIsHiddenWhateverItEndsIn(t *testing.T) {
+	for _, user := range []string{`CORP\svc$`, "andré", "_svc"} {
+		found := newFindings(account.Config{Address: "private.invalid", Credentials: rest.Credentials{Username: user}})
+		NewWithT(t).Expect(found.clean("the user " + user + " may not")).To(Equal("the user [redacted] may not"))
+	}
+}
+
+func TestACheckThatLosesPrismIsNotFinished(t *testing.T) {
+	for _, status := range []int{http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusUnauthorized} {
+		f := newFixture(t, prismsim.PC7_6, "")
+		f.options.CreateVM = false
+		f.afterRequest = func() {
+			if f.prism.RequestCount() == 3 {
+				f.prism.Inject(prismsim.Fault{Status: status, Times: prismsim.Always})
+			}
+		}
+		f.Expect(f.run().Unfinished).To(ConsistOf(HavePrefix("Some reads had no answer")), "HTTP %d", status)
+	}
+}
+
+func TestAnAccountThatSeesNoElementStillGetsItsReport(t *testing.T) {
+	f := newFixture(t, prismsim.PC7_6, v3)
+	f.deny(prismsim.ListClusters, prismsim.V3)
+	report := f.run()
+	f.Expect(with(Missing, report)).To(ConsistOf("View Cluster v3"))
+	f.Expect(report.Unfinished).To(ConsistOf(ContainSubstring("no connected Prism Element")))
+	f.Expect(f.prism.Writes()).To(BeEmpty())
+}
+
+func TestOneOldElementMeansV3AsItDoesForTheProvider(t *testing.T) {
+	f := newFixture(t, prismsim.PC7_6, "")
+	f.prism.AddCluster(prismsim.Cluster{Name: "private-old", Version: "6.5.6"})
+	f.options.Element = f.element.Name
+	f.Expect(with(Holds, f.runCleanly())).To(ContainElement("repeat v3"))
 }
 
 func TestAWrongPasswordIsTriedOnce(t *testing.T) {

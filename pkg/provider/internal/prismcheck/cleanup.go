@@ -22,10 +22,10 @@ func (t *trial) cleanUp(ctx context.Context) {
 		switch {
 		case a.madeNothing:
 		case a.vm == nil:
-			t.leftBehind("A VM named %s may have been made (%v). Look for it in Prism Central, and delete it.", a.spec.Name, a.failure())
+			t.leftBehind("A VM named %s may have been made (%s). Look for it in Prism Central, and delete it.", a.spec.Name, t.clean(a.failure().Error()))
 		default:
 			if err := t.delete(ctx, a); err != nil {
-				t.leftBehind("The VM %s (%s) was not deleted (%v). Delete it in Prism Central.", a.spec.Name, a.vm.UUID, err)
+				t.leftBehind("The VM %s (%s) was not deleted (%s). Delete it in Prism Central.", a.spec.Name, printable(a.vm.UUID), t.clean(err.Error()))
 			} else {
 				t.deleted++
 			}
@@ -33,8 +33,9 @@ func (t *trial) cleanUp(ctx context.Context) {
 	}
 }
 
+// leftBehind does not clean the whole text, which would spoil the VM's name for a user called capibridge.
 func (t *trial) leftBehind(format string, args ...any) {
-	t.unfinished = append(t.unfinished, t.clean(fmt.Sprintf(format, args...)))
+	t.unfinished = append(t.unfinished, fmt.Sprintf(format, args...))
 }
 
 // delete tries the API that made the VM, and after a denial the other.

@@ -93,6 +93,9 @@ func TestARepeatMayBeRefused(t *testing.T) {
 func TestAVMThatMayBeLeftIsNamed(t *testing.T) {
 	onEachAPI(t, func(t *testing.T, api prism.Version) {
 		f := newFixture(t, prismsim.PC7_6, api)
+		// The report hides the user's name, and must not take the VM's for it.
+		f.prism.AddUser("capibridge", prismsim.Password)
+		f.options.Account.Credentials.Username = "capibridge"
 		f.deny(prismsim.DeleteVM, prismsim.API(api))
 		report := f.run()
 		left, _ := f.own()

@@ -59,14 +59,30 @@ type findings struct {
 	madeThrough prism.Version
 	deleted     int
 	unfinished  []string
+	// unanswered is the first failure that says nothing of an assumption or a permission.
+	unanswered error
 }
 
 func newFindings(config account.Config) *findings {
 	words := regexp.QuoteMeta(config.Address)
 	if user := config.Credentials.Username; user != "" {
-		words += `|\b` + regexp.QuoteMeta(strings.ToValidUTF8(user, "")) + `\b`
+		words += "|" + wholeWord(strings.ToValidUTF8(user, ""))
 	}
 	return &findings{found: map[subject]Finding{}, skipped: map[prism.Version]string{}, private: regexp.MustCompile("(?i)" + words)}
+}
+
+var startsWord, endsWord = regexp.MustCompile(`^\w`), regexp.MustCompile(`\w$`)
+
+// wholeWord matches text that is not part of a longer word. \b can stand only beside an ASCII letter, digit or underscore.
+func wholeWord(text string) string {
+	pattern := regexp.QuoteMeta(text)
+	if startsWord.MatchString(text) {
+		pattern = `\b` + pattern
+	}
+	if endsWord.MatchString(text) {
+		pattern += `\b`
+	}
+	return pattern
 }
 
 // clean makes text that can quote Prism Central fit for a terminal and for a bug report.

@@ -32,7 +32,7 @@ func (c *check) newTrial(ctx context.Context, apis []prism.API) (*trial, error) 
 		return nil, err
 	}
 	t := &trial{check: c, apis: slices.Clone(apis), element: element}
-	if !element.PredatesV4() && !element.WantsCloudConfig() {
+	if !slices.ContainsFunc(c.clusters, prism.Cluster.PredatesV4) && !element.WantsCloudConfig() {
 		slices.Reverse(t.apis)
 	}
 	// With no NIC and a blank disk, it can affect nothing when it is on.
