@@ -253,3 +253,15 @@ func TestMachinesWhoseVMsAreGoneShareTheirSearch(t *testing.T) {
 	f.Expect(f.count(prismsim.ListVMs) - lists).To(BeNumerically("<", len(names)))
 	f.expectNoWarning()
 }
+
+func TestALowLimitOfOurOwnStarvesNothing(t *testing.T) {
+	onEveryRelease(t, func(f *fixture, _ prismsim.Release) {
+		f.requestsPerSecond = 0.4
+		f.restart()
+		f.add("a")
+		f.awaitVM("a")
+		f.delete("a")
+		f.awaitGone("a")
+		f.Expect(f.prism.VMs()).To(BeEmpty())
+	})
+}

@@ -73,7 +73,8 @@ func (l *Limiter) windowOf(e Endpoint) *window {
 
 // admit waits for a request's turn. Unless it fails, finish must follow.
 func (l *Limiter) admit(ctx context.Context, e Endpoint) *prism.Error {
-	for deadline := l.clock.Now().Add(maxPacing); ; {
+	// A step such as reading a VM and deleting it would start over for ever if its second request could not wait for one turn.
+	for deadline := l.clock.Now().Add(max(maxPacing, l.overall.period)); ; {
 		wait, err := l.take(e)
 		switch {
 		case err != nil || wait == 0:
