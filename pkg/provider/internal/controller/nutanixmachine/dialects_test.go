@@ -25,6 +25,13 @@ func (f *fixture) changeToV3() {
 func TestASlowCreateIsFollowedAcrossAChangeOfDialect(t *testing.T) {
 	for name, change := range map[string]func(*fixture){
 		"v4 denies a call": (*fixture).changeToV3,
+		"and then fails for a time": func(f *fixture) {
+			f.changeToV3()
+			until := f.clock.Now().Add(10 * time.Minute)
+			f.prism.Inject(prismsim.Fault{Status: http.StatusServiceUnavailable, Match: func(r prismsim.Request) bool {
+				return r.API == prismsim.V4 && f.clock.Now().Before(until)
+			}})
+		},
 		"v3 is forced": func(f *fixture) {
 			edit(f, "demo", func(c *infrav1.NutanixCluster) { c.Spec.PrismCentral.API = infrav1.PrismAPIV3 })
 		},

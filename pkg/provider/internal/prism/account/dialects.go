@@ -131,7 +131,8 @@ func dialectOf(task string) prism.Version {
 	return prism.V3
 }
 
-// askAboutTasks runs f in the dialect that started the tasks. If that is out of reach, so are they.
+// askAboutTasks runs f in the dialect that started the tasks. If that is denied or not served, they are lost.
+// An outage is not taken for that, or a create that is only slow would be repeated.
 func askAboutTasks[T any](ctx context.Context, a *Account, version prism.Version, f func(prism.API) (T, error)) (zero T, _ error) {
 	api, err := a.API(ctx)
 	if err != nil {
@@ -145,7 +146,7 @@ func askAboutTasks[T any](ctx context.Context, a *Account, version prism.Version
 		api = a.v4
 	}
 	result, err := f(api)
-	if isAny(err, prism.ErrNotServed, prism.ErrForbidden) || version == prism.V4 && isServerError(err) {
+	if isAny(err, prism.ErrNotServed, prism.ErrForbidden) {
 		return zero, &prism.Error{Class: prism.ErrNotFound, Operation: "get task"}
 	}
 	return result, err
