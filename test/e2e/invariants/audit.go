@@ -71,5 +71,11 @@ func (w *Watcher) bridgedAndStaying(request sandbox.APIRequest) error {
 		!slices.ContainsFunc(twins, func(m *machine) bool { return m.api == machineAPI && !m.deleting }) {
 		return nil
 	}
+	// A pool's template reaches its Nodes, with twins or without. onNode judges those writes.
+	inPool := slices.ContainsFunc(twins, func(m *machine) bool { _, ever := w.history.given[m.set]; return ever })
+	if inPool && request.Verb != "delete" && !bytes.Contains(request.Patch, []byte(`"unschedulable"`)) &&
+		!bytes.Contains(request.Patch, []byte(clusterv1.NodeOutdatedRevisionTaint.Key)) {
+		return nil
+	}
 	return fmt.Errorf("a Node that is staying was disturbed: %s %s", request, request.Patch)
 }

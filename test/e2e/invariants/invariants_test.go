@@ -87,6 +87,13 @@ func TestEachBreachIsReported(t *testing.T) {
 		NewWithT(t).Expect(core.Patch(t.Context(), node, merge(`{"metadata":{"labels":{"a":"b"}}}`))).To(Succeed())
 		expect(t, invariants.NoVMTouched, workers[0].Name, `"a":"b"`)
 	})
+	t.Run("a Node that loses a label for a moment", func(t *testing.T) {
+		g, node := NewWithT(t), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: workers[1].Name}}
+		g.Expect(c.Client.Patch(t.Context(), workers[1].DeepCopy(), merge(`{"spec":{"metadata":{"labels":{"tier":"gold"}}}}`))).To(Succeed())
+		c.OC(t, "wait", "node", node.Name, "--for=jsonpath={.metadata.labels.tier}=gold", "--timeout="+c.Timeout.String())
+		g.Expect(c.Client.Patch(t.Context(), node, merge(`{"metadata":{"labels":{"tier":null}}}`))).To(Succeed())
+		expect(t, invariants.NoVMTouched, node.Name, "lost the label tier=gold")
+	})
 	t.Run("two live Machines for one VM", func(t *testing.T) {
 		apply(t, c, fmt.Sprintf("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: %s, name: second}, spec: {providerID: %q}}",
 			names.MachineNamespace, *workers[0].Spec.ProviderID))

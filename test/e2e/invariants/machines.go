@@ -52,6 +52,8 @@ type machine struct {
 	// undrainable means that it may go without a drain.
 	undrainable bool
 	unhealthy   bool
+	// settings are those that a Machine API Machine gives its Node.
+	settings nodeSettings
 }
 
 type setKey struct {
@@ -76,13 +78,15 @@ type history struct {
 	vms map[string]string
 	// rolled holds the MachineDeployments for which core has made a MachineSet, and outdated their Nodes that it has tainted.
 	rolled, outdated map[string]bool
+	// given has an entry for each MachineDeployment that has ever had Node settings in its template.
+	given map[string]nodeSettings
 }
 
 func newHistory() history {
 	return history{
 		machines: map[types.UID]*machine{}, byName: map[string][]*machine{}, byVM: map[string][]*machine{},
 		scales: map[setKey]scale{}, converted: map[types.UID]bool{}, vms: map[string]string{},
-		rolled: map[string]bool{}, outdated: map[string]bool{},
+		rolled: map[string]bool{}, outdated: map[string]bool{}, given: map[string]nodeSettings{},
 	}
 }
 
@@ -123,6 +127,7 @@ func (w *Watcher) onMachineAPIMachine(object *mapiv1beta1.Machine, gone bool) {
 		marked: object.Annotations[names.MAPIDeleteAnnotation]+object.Annotations[names.MAPILegacyDeleteAnnotation] != "",
 	})
 	m.undrainable = metav1.HasAnnotation(object.ObjectMeta, names.MAPIExcludeDrainAnnotation)
+	m.settings = settingsOf(object.Spec.Labels, object.Spec.Taints)
 	if owner := metav1.GetControllerOf(object); owner != nil {
 		m.set = owner.Name
 	}

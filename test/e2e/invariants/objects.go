@@ -34,7 +34,7 @@ var watched = map[string]client.Object{
 	"capibridges.capibridge.openshift.io":               &bridgev1.CAPIBridge{},
 }
 
-// watchObjects follows events, and each watched kind from the moment that its CRD exists.
+// watchObjects follows events and Nodes, and each watched kind from the moment that its CRD exists.
 func (w *Watcher) watchObjects() error {
 	objects, err := cache.New(w.sandbox.Config, cache.Options{Scheme: sandbox.Scheme, DefaultTransform: cache.TransformStripManagedFields()})
 	if err != nil {
@@ -53,6 +53,12 @@ func (w *Watcher) watchObjects() error {
 		DeleteFunc: func(object any) { w.onObject(object, true) },
 	}
 	if err := follow(&corev1.Event{}, observer); err != nil {
+		return err
+	}
+
+	if err := follow(&corev1.Node{}, toolscache.ResourceEventHandlerFuncs{
+		UpdateFunc: func(before, after any) { w.onNode(before.(*corev1.Node), after.(*corev1.Node)) },
+	}); err != nil {
 		return err
 	}
 
@@ -92,6 +98,7 @@ func (w *Watcher) onObject(event any, gone bool) {
 		w.history.scaled(machineAPI, object, object.Spec.Replicas)
 	case *clusterv1.MachineDeployment:
 		w.history.scaled(clusterAPI, object, object.Spec.Replicas)
+		w.history.onTemplate(object)
 	case *bridgev1.Handover:
 		w.onHandover(object)
 		w.health.onHandover(object, gone)
