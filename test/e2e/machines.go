@@ -139,6 +139,11 @@ type NodeState struct {
 	Unschedulable bool
 }
 
+// StateOf returns a Node's.
+func StateOf(node *corev1.Node) NodeState {
+	return NodeState{UID: node.UID, Labels: node.Labels, Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable}
+}
+
 // Snapshot records the state of every VM and Node.
 func (c *Cluster) Snapshot(t testing.TB) Snapshot {
 	t.Helper()
@@ -149,7 +154,7 @@ func (c *Cluster) Snapshot(t testing.TB) Snapshot {
 	var nodes corev1.NodeList
 	must(t, c.Client.List(t.Context(), &nodes))
 	for _, node := range nodes.Items {
-		snapshot.Nodes[node.Name] = NodeState{UID: node.UID, Labels: node.Labels, Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable}
+		snapshot.Nodes[node.Name] = StateOf(&node)
 	}
 	return snapshot
 }

@@ -22,13 +22,19 @@ func TestDefault(t *testing.T) {
 	c := e2e.Start(t, e2e.Options{Intercept: true})
 	tellInTurn(t, c, story{"Demo", playDemo})
 	tellTogether(t, c,
+		story{"AWholeLifeInGit", aWholeLifeInGit},
 		story{"RollbackAndMigrateAgain", rollbackAndMigrateAgain},
 		story{"DeletePolicies", deletePolicies},
 		story{"AutoscalerAfterTemplateEdit", autoscalerAfterTemplateEdit},
 		story{"HealthCheckKeepsOneBudget", healthCheckKeepsOneBudget},
 		story{"HooksAndNodeMetadata", hooksAndNodeMetadata},
-		story{"DisruptionBudget", disruptionBudget},
-		story{"SecondMachineSet", secondMachineSet},
+		story{"DisruptionBudgetOfASet", asSet.told(disruptionBudget)},
+		story{"DisruptionBudgetOfAPool", asPool.told(disruptionBudget)},
+		story{"ASetAfterATemplateEdit", asSet.told(afterATemplateEdit)},
+		story{"APoolAfterATemplateEdit", asPool.told(afterATemplateEdit)},
+		story{"PoolDropsNodeMetadata", poolDropsNodeMetadata},
+		story{"AttachRollBackAndMigrate", attachRollBackAndMigrate},
+		story{"APoolsLifeInGit", aPoolsLifeInGit},
 		story{"PlanNamesWhatIsInTheWay", planNamesWhatIsInTheWay},
 		story{"SeveralSetsAndAnInterruption", severalSetsAndAnInterruption},
 		story{"MachineWithNoSet", machineWithNoSet},
@@ -50,6 +56,8 @@ func TestTechPreview(t *testing.T) {
 	c := e2e.Start(t, e2e.Options{FeatureSet: configv1.TechPreviewNoUpgrade, Delivery: sandbox.Bundle, Intercept: true})
 	tellInTurn(t, c, story{"Demo", playDemo})
 	tellTogether(t, c,
+		story{"AWholeLifeInGit", aWholeLifeInGit},
+		story{"GitAfterTheCommandLine", gitAfterTheCommandLine},
 		story{"RollbackAndMigrateAgain", rollbackAndMigrateAgain},
 		story{"BornAskingForClusterAPI", bornAskingForClusterAPI},
 		story{"MachineWithNoSet", machineWithNoSet},

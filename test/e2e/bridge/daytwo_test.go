@@ -11,7 +11,6 @@ import (
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -19,7 +18,6 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/e2e"
 )
@@ -91,7 +89,8 @@ func deletePolicies(t *testing.T, c *e2e.Cluster) {
 		return is("owned, all, and workers", []any{len(owned), len(s.twins()), s.workers(5)}, []any{5, 5, slices.Sorted(slices.Values(byAge))})
 	})
 	setPolicy := func(policy string) { s.edit(func(ms *mapiv1beta1.MachineSet) { ms.Spec.DeletePolicy = policy }) }
-	setPolicy("Oldest")
+	// The ages have to survive a migration that had no use for them.
+	setPolicy("Random")
 	s.migrate()
 
 	left := slices.Clone(byAge)
@@ -101,20 +100,24 @@ func deletePolicies(t *testing.T, c *e2e.Cluster) {
 		s.scale(kind, len(left))
 		s.must(is("survivors", s.workers(len(left)), slices.Sorted(slices.Values(left))))
 	}
-	expect("machinedeployment", byAge[0])
-	expect("machineset", byAge[1])
 	setPolicy("Newest")
-	expect("machineset", byAge[4])
+	s.ordersBy(clusterv1.NewestMachineSetDeletionOrder)
+	expect("machinedeployment", byAge[4])
+	setPolicy("Oldest")
+	expect("machineset", byAge[0])
+	expect("machinedeployment", byAge[1])
 	setPolicy("Random")
 	s.oc("annotate", "machine", byAge[2], names.MAPILegacyDeleteAnnotation+"=yes")
 	expect("machineset", byAge[2])
 }
 
+const infraRole, tierLabel = "node-role.kubernetes.io/infra", "example.com/tier"
+
 var dedicated = corev1.Taint{Key: "example.com/dedicated", Value: "storage", Effect: corev1.TaintEffectNoSchedule}
 
 func withNodeMetadata(ms *mapiv1beta1.MachineSet) {
 	spec := &ms.Spec.Template.Spec
-	spec.Labels = map[string]string{"node-role.kubernetes.io/infra": "", "example.com/tier": "gold"}
+	spec.Labels = map[string]string{infraRole: "", tierLabel: "gold"}
 	spec.Annotations = map[string]string{"example.com/note": "kept"}
 	spec.Taints = []corev1.Taint{dedicated}
 }
@@ -123,8 +126,8 @@ func (s set) hasNodeMetadata(name string) {
 	s.t.Helper()
 	s.eventually("Node "+name+" has the template's metadata", func() error {
 		node := s.node(name)
-		_, infra := node.Labels["node-role.kubernetes.io/infra"]
-		return is("metadata", []any{infra, node.Labels["example.com/tier"], node.Annotations["example.com/note"], node.Spec.Taints},
+		_, infra := node.Labels[infraRole]
+		return is("metadata", []any{infra, node.Labels[tierLabel], node.Annotations["example.com/note"], node.Spec.Taints},
 			[]any{true, "gold", "kept", []corev1.Taint{dedicated}})
 	})
 }
@@ -179,11 +182,9 @@ func hooksAndNodeMetadata(t *testing.T, c *e2e.Cluster) {
 	}
 }
 
-func disruptionBudget(t *testing.T, c *e2e.Cluster) {
-	only := map[string]string{"example.com/pool": "budget"}
-	s := newSet(t, c, "budget", 1, func(ms *mapiv1beta1.MachineSet) { ms.Spec.Template.Spec.Labels = only })
-	first := s.workers(1)[0]
-	s.migrate()
+func disruptionBudget(t *testing.T, c *e2e.Cluster, f form) {
+	only := map[string]string{"example.com/budget": string(f)}
+	s, first := f.start(t, c, "budget", func(ms *mapiv1beta1.MachineSet) { ms.Spec.Template.Spec.Labels = only })
 	c.AddWorkload(t, s.name, 1, only)
 	podsOn := func(node string) []corev1.Pod {
 		var pods corev1.PodList
@@ -205,14 +206,17 @@ func disruptionBudget(t *testing.T, c *e2e.Cluster) {
 	// The only other room for the pod is the replacement, so that has to come first.
 	s.oc("delete", "machine.cluster.x-k8s.io", first, "--wait=false")
 	s.deletionWaits(first, clusterv1.MachineDeletingDrainingNodeReason)
-	s.eventually("the twin is deleted, and the machine replaced", func() error {
-		return is("deleting, and VMs", []any{get[mapiv1beta1.Machine](s, first).DeletionTimestamp != nil, len(s.vms())}, []any{true, 2})
-	})
+	s.eventually("the machine is replaced", func() error { return is("VMs", len(s.vms()), 2) })
 	s.must(is("pods", len(podsOn(first)), 1))
 
 	// An admin who has waited long enough excludes the machine from the drain.
-	s.oc("annotate", "machine", first, "--overwrite", names.MAPIExcludeDrainAnnotation+"=")
-	if second := s.workers(1)[0]; second == first {
+	if f == asPool {
+		s.oc("annotate", "machine.cluster.x-k8s.io", first, clusterv1.ExcludeNodeDrainingAnnotation+"=")
+	} else {
+		s.eventually("the twin is deleted", func() error { return is("deleting", get[mapiv1beta1.Machine](s, first).DeletionTimestamp != nil, true) })
+		s.oc("annotate", "machine", first, "--overwrite", names.MAPIExcludeDrainAnnotation+"=")
+	}
+	if second := s.running(1)[0]; second == first {
 		t.Error("the machine is still there")
 	}
 	s.must(c.Client.Delete(background, budget))
@@ -278,34 +282,4 @@ func healthCheckKeepsOneBudget(t *testing.T, c *e2e.Cluster) {
 	})
 	moved.eventually("an external check is left alone", func() error { return moved.gone(&clusterv1.MachineHealthCheck{ObjectMeta: named("watched")}) })
 	moved.must(c.Client.Delete(background, check))
-}
-
-func secondMachineSet(t *testing.T, c *e2e.Cluster) {
-	s := newSet(t, c, "second", 1)
-	old := s.workers(1)[0]
-	s.migrate()
-
-	// An admin who thinks in Cluster API points the MachineDeployment at a template of their own.
-	own := &infrav1.NutanixMachineTemplate{ObjectMeta: named("admins-own"), Spec: s.templates()[0].Spec}
-	own.Spec.Template.Spec.MemorySize = resource.MustParse("40Gi")
-	s.must(c.Client.Create(background, own))
-	update(s, s.name, func(d *clusterv1.MachineDeployment) {
-		d.Spec.Template.Spec.InfrastructureRef.Name = own.Name
-		d.Spec.Replicas = new(int32(2))
-	})
-	young := without(s.workers(2), old)[0]
-	s.waitFor(toCAPI)
-	s.must(is("memory", []int64{s.memoryOf(old), s.memoryOf(young)}, []int64{16384, 40960}))
-	if raw := string(s.mapiSet().Spec.Template.Spec.ProviderSpec.Value.Raw); !strings.Contains(raw, "40Gi") {
-		t.Errorf("the MachineSet did not follow: %s", raw)
-	}
-	s.must(is("template", s.deployment().Spec.Template.Spec.InfrastructureRef.Name, own.Name))
-
-	// A version is a field that only Cluster API has, and it too starts a second set.
-	update(s, s.name, func(d *clusterv1.MachineDeployment) { d.Spec.Template.Spec.Version = "v1.34.0" })
-	s.oc("annotate", "machine", young, names.MAPIDeleteAnnotation+"=true")
-	s.scale("machineset", 1)
-	s.must(is("survivors", s.workers(1), []string{old}))
-	s.waitFor(toCAPI)
-	s.eventually("the old Node has no taint", func() error { return is("taints", len(s.node(old).Spec.Taints), 0) })
 }

@@ -100,7 +100,7 @@ func severalSetsAndAnInterruption(t *testing.T, c *e2e.Cluster) {
 	broken.oc("patch", "machineset", broken.name, "--type=merge", "-p", `{"spec":{"template":{"spec":{"providerSpec":{"value":{"memory":"8Gi"}}}}}}`)
 	broken.synchronized(corev1.ConditionFalse, "providerSpec.value.memory")
 
-	first.refused("not started: machineset/wave-c", "capi", "migrate", "-l", "example.com/wave=one")
+	first.exits(partlyDone, "not started: machineset/wave-c", "capi", "migrate", "-l", "example.com/wave=one")
 	first.waitFor(toCAPI)
 	broken.waitFor(toMAPI)
 	last.waitFor(toMAPI)
@@ -177,6 +177,8 @@ func bornAskingForClusterAPI(t *testing.T, c *e2e.Cluster) {
 	s.must(is("Cluster API's Machines", len(s.machines()), 2))
 	s.ask(toMAPI)
 	s.waitFor(toMAPI)
+	// A second sync of a manifest that changed only the set's own field would leave new Machines to neither API.
+	s.refused("neither API", "patch", "machineset", s.name, "-n", names.MachineNamespace, "--type=merge", "-p", `{"spec":{"template":{"spec":{"authoritativeAPI":"ClusterAPI"}}}}`)
 	s.grow()
 }
 
@@ -204,8 +206,11 @@ func detach(t *testing.T, c *e2e.Cluster) {
 	s.must(is("twins", len(s.twins()), 0))
 
 	s.scale("machinedeployment", 2)
-	for _, m := range c.WaitForDeployment(t, s.name, 2) {
-		s.hasNodeMetadata(m.Name)
+	machines := s.running(2)
+	for _, name := range machines {
+		s.hasNodeMetadata(name)
 	}
 	s.must(is("sets and twins", []int{len(s.capiSets()), len(s.twins())}, []int{1, 0}))
+	// The operator wrote the first Machine, and core the second.
+	s.dropsNodeMetadata(machines...)
 }

@@ -137,9 +137,17 @@ func (s set) capi(args ...string) string {
 // refused runs oc, which must fail and give the advice.
 func (s set) refused(advice string, args ...string) {
 	s.t.Helper()
+	s.exits(1, advice, args...)
+}
+
+// partlyDone is the exit code of a command that moved some sets and not others.
+const partlyDone = 4
+
+func (s set) exits(code int, advice string, args ...string) {
+	s.t.Helper()
 	r := s.c.Run(s.t, "oc", args...)
-	if r.ExitCode != 1 || !strings.Contains(r.Stderr+r.Stdout, advice) {
-		s.t.Errorf("oc %s: want exit 1 and %q, got exit %d:\n%s%s", strings.Join(args, " "), advice, r.ExitCode, r.Stdout, r.Stderr)
+	if r.ExitCode != code || !strings.Contains(r.Stderr+r.Stdout, advice) {
+		s.t.Errorf("oc %s: want exit %d and %q, got exit %d:\n%s%s", strings.Join(args, " "), code, advice, r.ExitCode, r.Stdout, r.Stderr)
 	}
 }
 
@@ -354,39 +362,6 @@ func (s set) migrate() {
 func (s set) rollBack() {
 	s.t.Helper()
 	s.untouchedBy(func() { s.capi("rollback", s.name); s.waitFor(toMAPI) })
-}
-
-type footprint struct {
-	Power         string
-	Writes        int
-	Node          string
-	Labels        map[string]string
-	Taints        []corev1.Taint
-	Unschedulable bool
-}
-
-// untouchedBy checks that the set's VMs and Nodes come through something as they were.
-func (s set) untouchedBy(do func()) {
-	s.t.Helper()
-	look := func() map[string]footprint {
-		seen := map[string]footprint{}
-		for _, vm := range s.vms() {
-			node := s.node(vm.Name)
-			writes := slices.DeleteFunc(s.c.Prism.Writes(), func(r prismsim.Request) bool { return !strings.Contains(r.Path, vm.UUID) })
-			seen[vm.UUID] = footprint{vm.PowerState, len(writes), string(node.UID), node.Labels, node.Spec.Taints, node.Spec.Unschedulable}
-		}
-		return seen
-	}
-	before := look()
-	written := len(s.c.Writes(s.t))
-	do()
-	s.must(is("VMs and Nodes", look(), before))
-	// A taint that comes and goes counts too.
-	for _, write := range s.c.Writes(s.t)[written:] {
-		if write.Resource == "nodes" && strings.HasPrefix(write.Name, s.name+"-") && strings.Contains(string(write.Patch), clusterv1.NodeOutdatedRevisionTaint.Key) {
-			s.t.Errorf("a Node was tainted: %s %s", write, write.Patch)
-		}
-	}
 }
 
 func (s set) synchronized(status corev1.ConditionStatus, text string) {
