@@ -1,6 +1,11 @@
 package safety_test
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,6 +17,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/e2e"
 	"github.com/capibridge/capibridge/test/e2e/invariants"
+	"github.com/capibridge/capibridge/test/sandbox"
 )
 
 func cascadesDrainFirst(t *testing.T, c *e2e.Cluster) {
@@ -52,7 +58,7 @@ func cascadesDrainFirst(t *testing.T, c *e2e.Cluster) {
 		deleting("fgmigrated", migrated, "machinedeployment", "foreground"),
 		deleting("fgpool", pool, "machinedeployment", "foreground"),
 		deleting("fgset", bare, "machinesets.cluster.x-k8s.io", "foreground"),
-		deleting("bgpool", pool, "machinedeployment", "background"),
+		deleting("bgrolling", rolling, "machinedeployment", "background"),
 	)
 }
 
@@ -74,7 +80,7 @@ func orphaningKeepsTheMachines(t *testing.T, c *e2e.Cluster) {
 
 // The provider's messages offer this as the way to keep a VM.
 func keptVMKeepsItsNode(t *testing.T, c *e2e.Cluster) {
-	g := pool(t, c, "released", 1)
+	g := rolling(t, c, "released", 1)
 	before, vm := g.footprint(), g.only()
 	c.Invariants.Waive(invariants.OneVMPerMachine, vm.Name+" ("+vm.UUID+") has outlived its Machine")
 	g.oc("delete", "nutanixmachine", vm.Name, "--wait=false")
@@ -84,55 +90,44 @@ func keptVMKeepsItsNode(t *testing.T, c *e2e.Cluster) {
 	g.must(is("the machine", g.footprint(), before))
 }
 
-// holdInFencing starts a migration that waits for a deletion, until finish is called.
+// holdInFencing starts a migration that cannot prove its fence, until finish is called.
 func holdInFencing(g group) (finish func()) {
-	var victim string
-	for victim = range g.vms() {
-		break
-	}
-	g.oc("patch", "machine", victim, "--type=merge", "-p", `{"spec":{"lifecycleHooks":{"preDrain":[{"name":"hold","owner":"test"}]}}}`)
-	g.oc("delete", "machine", victim, "--wait=false")
-	g.eventually("the Machine API replaces it", func() error { return g.c.MachinesReady(g.t.Context(), living(g, 1)...) })
+	stop, err := g.c.FailRequests(&sandbox.Failure{Component: e2e.Operator, Status: http.StatusServiceUnavailable, Matches: func(r *http.Request) bool {
+		if r.Method != http.MethodPost || !r.URL.Query().Has("dryRun") {
+			return false
+		}
+		body, err := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		return err == nil && bytes.Contains(body, []byte(strconv.Quote(g.name)))
+	}})
+	g.must(err)
+	g.t.Cleanup(stop)
 	g.oc("annotate", "machineset", g.name, names.AuthoritativeAPIAnnotation+"=ClusterAPI")
 	g.eventually("the handover waits", func() error {
 		h := &bridgev1.Handover{}
-		g.must(g.get(g.name, h))
-		return is("phase", h.Spec.Phase, bridgev1.PhaseFencing)
-	})
-	return func() { g.oc("patch", "machine", victim, "--type=merge", "-p", `{"spec":{"lifecycleHooks":null}}`) }
-}
-
-// living waits for n Machine API Machines that are not being deleted.
-func living(g group, n int) (found []mapiv1beta1.Machine) {
-	g.eventually("the set has its Machines", func() error {
-		found = nil
-		for _, m := range g.c.Machines(g.t, g.name) {
-			if m.DeletionTimestamp == nil {
-				found = append(found, m)
-			}
+		if err := g.get(g.name, h); err != nil {
+			return err
 		}
-		return is("Machines", len(found), n)
+		return has("the conditions", fmt.Sprint(h.Status.Conditions), "probing the fence")
 	})
-	return found
+	return stop
 }
 
 func mirrorDeletedInHandover(t *testing.T, c *e2e.Cluster) {
 	g := unmigrated(t, c, "mirror", 1)
 	finish := holdInFencing(g)
-	survivor := living(g, 1)[0].Name
-	before := g.footprint()[survivor]
+	before := g.footprint()
 	g.oc("delete", "machinedeployment", g.name, "--wait=false")
 	finish()
 	g.awaitMigrated(1)
-	g.must(is("the machines", g.footprint(), map[string]string{survivor: before}))
+	g.must(is("the machines", g.footprint(), before))
 	g.oc("delete", "machinedeployment", g.name)
 }
 
 func clusterDeleted(t *testing.T, c *e2e.Cluster) {
 	set, alone, empty, moving := migrated(t, c, "kept", 1), pool(t, c, "keptpool", 1), migrated(t, c, "zero", 0), unmigrated(t, c, "moving", 1)
 	finish := holdInFencing(moving)
-	survivor := living(moving, 1)[0].Name
-	before, poolBefore, movingBefore := set.footprint(), alone.footprint(), moving.footprint()[survivor]
+	before, poolBefore, movingBefore := set.footprint(), alone.footprint(), moving.footprint()
 	c.Invariants.Waive(invariants.OneVMPerMachine, alone.only().Name+" ("+alone.only().UUID+") has outlived its Machine")
 
 	old := &clusterv1.Cluster{}
@@ -150,7 +145,7 @@ func clusterDeleted(t *testing.T, c *e2e.Cluster) {
 	empty.awaitMigrated(0)
 	moving.awaitMigrated(1)
 	set.must(is("the migrated set's machines", set.footprint(), before))
-	set.must(is("the moving set's machines", moving.footprint(), map[string]string{survivor: movingBefore}))
+	set.must(is("the moving set's machines", moving.footprint(), movingBefore))
 	set.must(is("the pool's machines", alone.footprint(), poolBefore))
 	set.must(has("the events", set.oc("get", "events", "--field-selector=reason=VMKept,type=Warning"), alone.only().UUID))
 	set.must(is("the metric is zero", strings.Contains(c.Metrics(t, e2e.Provider), "\ncapibridge_vms_kept_total 0\n"), false))

@@ -66,6 +66,15 @@ func standalone(t *testing.T, c *e2e.Cluster, name string, replicas int32) (grou
 func pool(t *testing.T, c *e2e.Cluster, name string, replicas int32) group {
 	g, objects := standalone(t, c, name, replicas)
 	g.create(objects.Template, objects.Deployment)
+	g.awaitMigrated(int(replicas))
+	return g
+}
+
+// rolling is a MachineDeployment that the operator leaves to core, and so does not repair.
+func rolling(t *testing.T, c *e2e.Cluster, name string, replicas int32) group {
+	g, objects := standalone(t, c, name, replicas)
+	objects.Deployment.Spec.Rollout.Strategy.Type = clusterv1.RollingUpdateMachineDeploymentStrategyType
+	g.create(objects.Template, objects.Deployment)
 	c.WaitForDeployment(t, name, int(replicas))
 	return g
 }
@@ -228,7 +237,7 @@ func (g group) awaitSays(name, text string) {
 	})
 }
 
-// awaitMigrated waits until Cluster API has n running machines of the set, none of them on its way out.
+// awaitMigrated waits until Cluster API has n running machines of the set or pool, none of them on its way out.
 func (g group) awaitMigrated(n int) {
 	g.t.Helper()
 	g.eventually("Cluster API has the set", func() error {

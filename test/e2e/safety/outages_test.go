@@ -92,6 +92,7 @@ func ordinaryDeletions(t *testing.T, c *e2e.Cluster) {
 	check.Spec.Selector.MatchLabels = map[string]string{"checked": "true"}
 	check.Spec.Checks.UnhealthyNodeConditions = []clusterv1.UnhealthyNodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, TimeoutSeconds: new(int32(0))}}
 	g.create(objects.Template, objects.Deployment, check)
+	g.awaitMigrated(4)
 	var all []string
 	for _, m := range c.WaitForDeployment(t, g.name, 4) {
 		all = append(all, m.Name)

@@ -70,7 +70,7 @@ func copiedLabel(t *testing.T, c *e2e.Cluster) {
 
 // Upstream's core would take the larger set for the current one, and scale the original to nothing.
 func copiedMachineSet(t *testing.T, c *e2e.Cluster) {
-	g := pool(t, c, "copied", 1)
+	g := rolling(t, c, "copied", 1)
 	before, original := g.footprint(), &clusterv1.MachineSet{}
 	g.must(g.get(metav1.GetControllerOf(&g.machines()[0]).Name, original))
 	duplicate := &clusterv1.MachineSet{ObjectMeta: named("second"), Spec: original.Spec}

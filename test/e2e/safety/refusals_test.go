@@ -32,12 +32,18 @@ func refusals(t *testing.T, c *e2e.Cluster) {
 	g.create(objects.Template, objects.Deployment.DeepCopy())
 	refused("nothing would manage", "delete machinedeployment idle --cascade=orphan")
 	refused("its own VM", `patch machinedeployment idle --type=merge -p {"spec":{"template":{"spec":{"providerID":"nutanix://x"}}}}`)
+	for _, name := range []string{"idle", "empty"} {
+		restart := c.Run(t, "clusterctl", "alpha", "rollout", "restart", "machinedeployment/"+name, "-n", names.MachineNamespace)
+		g.must(is("the exit code of a restart of "+name, restart.ExitCode, 1))
+		g.must(has("the refusal", restart.Stderr, "ValidatingAdmissionPolicy 'capibridge-"))
+	}
 
 	tryCreate := func(as client.Client, o client.Object) string {
 		return fmt.Sprint(as.Create(t.Context(), o, client.DryRunAll))
 	}
-	g.must(has("a copied set", tryCreate(c.Client, bareSet(objects, "day")), clusterv1.MachineSetNameLabel))
-	g.must(is("a set with its own name", tryCreate(c.Client, bareSet(objects, "idle")), "<nil>"))
+	_, night := standalone(t, c, "night", 0)
+	g.must(has("a copied set", tryCreate(c.Client, bareSet(night, "day")), clusterv1.MachineSetNameLabel))
+	g.must(is("a set with its own name", tryCreate(c.Client, bareSet(night, "night")), "<nil>"))
 	copied := objects.Deployment.DeepCopy()
 	copied.Name = "renamed"
 	g.must(has("a copied MachineDeployment", tryCreate(c.Client, copied), clusterv1.MachineDeploymentNameLabel))
