@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	configv1 "github.com/openshift/api/config/v1"
@@ -50,8 +51,10 @@ func TestIPI(t *testing.T) {
 	infra.Spec.PlatformSpec.Nutanix = &configv1.NutanixPlatformSpec{FailureDomains: []configv1.NutanixFailureDomain{
 		domain("rack-a", sandbox.DefaultElementUUID, sandbox.DefaultSubnetUUID), domain("Rack_B", elementB, subnetB),
 	}}
-	c := e2e.Start(t, e2e.Options{Infrastructure: infra, Installation: sandbox.Installation{Method: installer.IPI, Workers: 3}})
+	c := e2e.Start(t, e2e.Options{Infrastructure: infra, Installation: sandbox.Installation{Method: installer.IPI, Workers: 3, MachineSets: true}})
 
+	c.WaitForWorkers(t, pool+"-0", 1)
+	c.WaitForWorkers(t, pool+"-1", 2)
 	expectWorkers(t, c, 3)
 	placement := map[string]int{}
 	for _, vm := range c.Prism.VMs() {
@@ -89,13 +92,52 @@ func TestUPI(t *testing.T) {
 	c := startUnconfigured(t, installer.UPI, names.DefaultCredentialsSecret)
 	NewWithT(t).Expect(c.OC(t, "get", "infrastructure", "cluster", "-o=jsonpath={.status.platformStatus.type}")).To(Equal("None"))
 	growAndShrink(t, c)
+	refusesAMachineSet(t, c, "on platform None the Machine API's controllers do not run")
+	scale(t, c, pool, 2)
 	removeAll(t, c)
+}
+
+func TestUPIWithNoMachineAPI(t *testing.T) {
+	t.Parallel()
+	c := e2e.Start(t, e2e.Options{NoMachineAPI: true, Installation: sandbox.Installation{Method: installer.UPI, Workers: 1}})
+	refusesAMachineSet(t, c, "no Machine API")
+
+	// Only the operator replaces a machine while its deletion is held.
+	held := c.WaitForDeployment(t, pool, 1)[0].Name
+	machine := []string{"machine.cluster.x-k8s.io", held, "-n", names.MachineNamespace}
+	const hook = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/hold"
+	c.OC(t, slices.Concat([]string{"annotate"}, machine, []string{hook + "=test"})...)
+	c.OC(t, slices.Concat([]string{"delete", "--wait=false"}, machine)...)
+	expectWorkers(t, c, 2)
+	c.OC(t, slices.Concat([]string{"annotate"}, machine, []string{hook + "-"})...)
+	expectWorkers(t, c, 1)
+	removeAll(t, c)
+}
+
+// refusesAMachineSet asks for one by the command and by the annotation, and leaves the second request standing.
+func refusesAMachineSet(t *testing.T, c *e2e.Cluster, why string) {
+	g := NewWithT(t)
+	result := c.Run(t, "oc", "capi", "attach", pool)
+	g.Expect(result.ExitCode).To(Equal(1))
+	g.Expect(result.Stdout + result.Stderr).To(ContainSubstring(why))
+
+	c.OC(t, "annotate", "machinedeployment", pool, "-n", names.MachineNamespace, names.MachineSetAnnotation+"=true")
+	g.Eventually(func() string {
+		return c.OC(t, "get", "handover", pool, "-n", names.MachineNamespace, `-o=jsonpath={.status.conditions[?(@.type=="Progressing")]['reason','message']}`)
+	}, c.Timeout, time.Second).Should(And(HavePrefix(bridgev1.BlockedReason), ContainSubstring(why)))
+}
+
+// hasMachineSets is true of the installs whose guides use --machinesets.
+func hasMachineSets(t *testing.T, c *e2e.Cluster) bool {
+	var infra configv1.Infrastructure
+	NewWithT(t).Expect(c.Client.Get(t.Context(), client.ObjectKey{Name: "cluster"}, &infra)).To(Succeed())
+	return infra.Status.PlatformStatus.Type == configv1.NutanixPlatformType
 }
 
 // startUnconfigured returns a cluster that waits, and says for what, until it has Prism's settings.
 func startUnconfigured(t *testing.T, method installer.Method, missing string) *e2e.Cluster {
 	g := NewWithT(t)
-	c := e2e.Start(t, e2e.Options{Installation: sandbox.Installation{Method: method, Workers: 2, Unconfigured: true}})
+	c := e2e.Start(t, e2e.Options{Installation: sandbox.Installation{Method: method, Workers: 2, MachineSets: method != installer.UPI, Unconfigured: true}})
 	c.WaitForOperator(t, "")
 	c.Eventually(t, "the CAPIBridge says what to set", func() error {
 		var config bridgev1.CAPIBridge
@@ -140,10 +182,16 @@ func growAndShrink(t *testing.T, c *e2e.Cluster) {
 	expectWorkers(t, c, 1)
 }
 
-func scale(t *testing.T, c *e2e.Cluster, deployment string, replicas int) {
+// scale uses the command that the install's guide gives.
+func scale(t *testing.T, c *e2e.Cluster, name string, replicas int) {
 	t.Helper()
-	c.OC(t, "scale", "machinedeployment", deployment, "-n", names.MachineNamespace, "--replicas", strconv.Itoa(replicas))
-	c.WaitForDeployment(t, deployment, replicas)
+	if hasMachineSets(t, c) {
+		c.OC(t, "scale", "machineset", name, "-n", names.MachineNamespace, "--replicas", strconv.Itoa(replicas))
+		c.WaitForWorkers(t, name, replicas)
+	} else {
+		c.OC(t, "scale", "machinedeployment", name, "-n", names.MachineNamespace, "--replicas", strconv.Itoa(replicas))
+	}
+	c.WaitForDeployment(t, name, replicas)
 }
 
 // expectWorkers checks that n VMs and n worker Nodes go together, that the Machine
@@ -178,24 +226,36 @@ func expectWorkers(t *testing.T, c *e2e.Cluster, n int) {
 	}
 	g.Expect(slices.ContainsFunc(c.Prism.Requests(), prismsim.Request.FromMAPI)).To(BeFalse(), "the Machine API should not have called Prism")
 
-	// With no sets, the machine-api operator's count of workers is met.
-	var sets mapiv1beta1.MachineSetList
-	var machines mapiv1beta1.MachineList
-	g.Expect(c.Client.List(t.Context(), &sets)).To(Succeed())
-	g.Expect(c.Client.List(t.Context(), &machines)).To(Succeed())
-	g.Expect(sets.Items).To(BeEmpty())
-	g.Expect(machines.Items).To(BeEmpty())
+	// The machine-api operator counts its workers by these.
+	want := 0
+	if hasMachineSets(t, c) {
+		want = n
+	}
+	c.Eventually(t, fmt.Sprintf("the Machine API has %d Running Machines", want), func() error {
+		var machines mapiv1beta1.MachineList
+		if err := c.Client.List(t.Context(), &machines); err != nil && !meta.IsNoMatchError(err) {
+			return err
+		}
+		if len(machines.Items) != want {
+			return fmt.Errorf("it has %d", len(machines.Items))
+		}
+		return c.MachinesReady(t.Context(), machines.Items...)
+	})
 }
 
-// removeAll deletes every MachineDeployment, and expects no pool to bring one back.
+// removeAll retires every pool, and expects the CAPIBridge to bring none back.
 func removeAll(t *testing.T, c *e2e.Cluster) {
 	t.Helper()
-	g := NewWithT(t)
-	c.OC(t, "delete", "machinedeployment", "--all", "-n", names.MachineNamespace)
+	g, kind := NewWithT(t), "machinedeployment"
+	if hasMachineSets(t, c) {
+		kind = "machineset"
+	}
+	c.OC(t, "scale", kind, "--all", "--replicas=0", "-n", names.MachineNamespace)
 	expectWorkers(t, c, 0)
-
-	var deployments clusterv1.MachineDeploymentList
-	g.Expect(c.Client.List(t.Context(), &deployments)).To(Succeed())
-	g.Expect(deployments.Items).To(BeEmpty())
+	g.Eventually(func() e2e.Result { return c.Run(t, "oc", "delete", kind, "--all", "-n", names.MachineNamespace) }, c.Timeout, time.Second).
+		Should(HaveField("ExitCode", 0))
+	g.Eventually(func() string {
+		return c.OC(t, "get", kind+",machinedeployment,handover", "-n", names.MachineNamespace, "-o=name")
+	}, c.Timeout, time.Second).Should(BeEmpty())
 	g.Expect(c.Prism.VolumeGroups()).To(BeEmpty())
 }
