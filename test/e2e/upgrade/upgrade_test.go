@@ -13,6 +13,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/e2e"
@@ -54,6 +55,7 @@ func TestUpgrade(t *testing.T) {
 	c.AddMachineSet(t, e2e.MachineSet(set, 2))
 	c.OC(t, "wait", "handover/"+set, inMachines, "--for=condition=Migratable", "--timeout="+c.Timeout.String())
 	c.OC(t, "capi", "migrate", set)
+	c.editPool(t, from == "")
 	reportedVersions := c.watchStatus(t)
 
 	_ = t.Run("from the old release, while a set and a pool scale", c.upgradeWhileScaling) &&
@@ -72,19 +74,26 @@ func (c cluster) upgradeWhileScaling(t *testing.T) {
 	g.Expect(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(overlay), 0o600)).To(Succeed())
 	defer c.keepsMachines(t)()
 	defer c.staysGuarded(t)()
-	requests := c.operatorRequests(t)
+	requests, earlier := c.operatorRequests(t), c.Snapshot(t).VMs
 
 	c.scale(t, "machineset", set, 3)
-	c.scale(t, "machinedeployment", pool, 2)
+	c.scale(t, "machinedeployment", pool, 3)
 	c.OC(t, "apply", "-k", dir)
 	c.scale(t, "machineset", set, 4)
 	c.WaitForOperator(t, "4.22.1")
 	c.WaitForWorkers(t, set, 4)
-	c.WaitForDeployment(t, pool, 2)
-	c.scale(t, "machinedeployment", pool, 3)
-	c.WaitForDeployment(t, pool, 3)
+	c.waitUntilPoolIsMerged(t)
 
-	g.Expect(c.Prism.VMs()).To(HaveLen(4 + 3))
+	// With two sets, the machine of the older template would go.
+	for _, m := range c.WaitForDeployment(t, pool, 3) {
+		if _, ran := earlier[m.Name]; !ran {
+			c.OC(t, "annotate", "machine.cluster.x-k8s.io", m.Name, inMachines, clusterv1.DeleteMachineAnnotation+"=")
+		}
+	}
+	c.scale(t, "machinedeployment", pool, 2)
+	c.WaitForDeployment(t, pool, 2)
+
+	g.Expect(c.Prism.VMs()).To(HaveLen(4 + 2))
 	checkAccessPrecedesPods(t, requests())
 	c.checkNothingIsLeftBehind(t)
 }

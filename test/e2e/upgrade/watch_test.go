@@ -89,17 +89,26 @@ func (c cluster) checkNoOlderOperand(t *testing.T, reported string) {
 	}
 }
 
-// keepsMachines returns a check that every VM, Node and template of now is still as it is.
+// keepsMachines returns a check that every VM, Node and template of now, and the migrated set's Cluster API
+// MachineSet, is still as it is. The one change is that a Node loses core's taint for an older set.
 func (c cluster) keepsMachines(t *testing.T) func() {
 	templates := func() string {
-		return c.OC(t, "get", "nutanixmachinetemplates,machinesets.cluster.x-k8s.io", inMachines, "-o=jsonpath={.items[*].metadata['name','uid']}")
+		return c.OC(t, "get", "nutanixmachinetemplates", inMachines, "-o=jsonpath={.items[*].metadata['name','uid']}") +
+			c.OC(t, "get", "machinesets.cluster.x-k8s.io", set, inMachines, "-o=jsonpath={.metadata.uid}")
 	}
 	before, templatesBefore := c.Snapshot(t), templates()
 	return func() {
 		g, after := NewWithT(t), c.Snapshot(t)
 		for name, vm := range before.VMs {
 			g.Expect(after.VMs).To(HaveKeyWithValue(name, vm))
-			g.Expect(after.Nodes).To(HaveKeyWithValue(name, before.Nodes[name]))
+			want := before.Nodes[name]
+			want.Taints = nil
+			for _, taint := range before.Nodes[name].Taints {
+				if taint.Key != clusterv1.NodeOutdatedRevisionTaint.Key {
+					want.Taints = append(want.Taints, taint)
+				}
+			}
+			g.Expect(after.Nodes).To(HaveKeyWithValue(name, want))
 		}
 		g.Expect(templates()).To(Equal(templatesBefore))
 	}
