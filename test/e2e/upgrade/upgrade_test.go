@@ -40,12 +40,13 @@ patches:
 
 type cluster struct{ *e2e.Cluster }
 
-// The old release's oc capi install prepares the cluster. The first upgrade is
+// The old release's oc capi prepares the cluster. The first upgrade is
 // by oc apply -k and the others by the payload, and each starts where the last one ended.
 func TestUpgrade(t *testing.T) {
 	from := os.Getenv("UPGRADE_FROM")
+	old := oldRelease(t, from, "4.22.0")
 	c := cluster{e2e.Start(t, e2e.Options{
-		Release:      oldRelease(t, from, "4.22.0"),
+		Release:      old,
 		Installation: sandbox.Installation{Method: installer.IPI, Workers: 1},
 		Intercept:    true,
 	})}
@@ -54,7 +55,7 @@ func TestUpgrade(t *testing.T) {
 	}
 	c.AddMachineSet(t, e2e.MachineSet(set, 2))
 	c.OC(t, "wait", "handover/"+set, inMachines, "--for=condition=Migratable", "--timeout="+c.Timeout.String())
-	c.OC(t, "capi", "migrate", set)
+	NewWithT(t).Expect(c.Run(t, filepath.Join(old.BinDir, "oc-capi"), "migrate", set)).To(HaveField("ExitCode", 0))
 	c.editPool(t, from == "")
 	reportedVersions := c.watchStatus(t)
 
