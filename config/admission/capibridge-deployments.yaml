@@ -86,7 +86,11 @@ spec:
         request.operation == 'DELETE' &&
         oldObject.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') != '' &&
         !(params.spec.phase in ['MachineAPI', 'Unfencing']) &&
-        params.spec.phase != 'ClusterAPI'
+        params.spec.phase != 'ClusterAPI' &&
+        !(
+          params.?status.?machines.orValue(1) == 0 &&
+          params.?status.?conditions.orValue([]).exists(c, c.reason == 'MachineSetMissing')
+        )
       )
     messageExpression: |-
       "MachineSet " +
@@ -104,7 +108,11 @@ spec:
         oldObject.spec.?replicas.orValue(1) > 0 &&
         !has(oldObject.metadata.deletionTimestamp) &&
         !(request.userInfo.username == "system:serviceaccount:openshift-capibridge:cluster-api-core") &&
-        !("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({}))
+        !("clusterctl.cluster.x-k8s.io/delete-for-move" in oldObject.metadata.?annotations.orValue({})) &&
+        !(
+          params.?status.?machines.orValue(1) == 0 &&
+          params.?status.?conditions.orValue([]).exists(c, c.reason == 'MachineSetMissing')
+        )
       )
     messageExpression: |-
       "deleting MachineDeployment " +

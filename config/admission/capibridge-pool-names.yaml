@@ -51,6 +51,16 @@ spec:
       object.metadata.name +
       " has the machines of that name: give it the strategy OnDelete and run oc capi attach, or use another name"
     reason: Forbidden
+  - expression: |-
+      !(
+        object.metadata.name == params.metadata.name &&
+        params.metadata.?labels[?"capibridge.openshift.io/handover"].orValue('') == ''
+      )
+    messageExpression: |-
+      "capibridge has not taken up pool " +
+      object.metadata.name +
+      " yet, so the Machine API would make more VMs: check that the operator is running, and try again"
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -55,6 +55,51 @@ spec:
     reason: Forbidden
   - expression: |-
       !(
+        oldObject != null &&
+        (
+          object.metadata.?annotations[?"capibridge.openshift.io/synced-replicas"].orValue('') != '' &&
+          (
+            oldObject == null ||
+            object.metadata.?annotations[?"capibridge.openshift.io/synced-replicas"].orValue('') != oldObject.metadata.?annotations[?"capibridge.openshift.io/synced-replicas"].orValue('')
+          )
+        )
+      )
+    messageExpression: '"the annotation capibridge.openshift.io/synced-replicas is
+      capibridge''s own record, and this value is out of date: remove it from the
+      manifest"'
+    reason: Forbidden
+  - expression: |-
+      !(
+        oldObject != null &&
+        (
+          object.metadata.?annotations[?"capibridge.openshift.io/pending-replicas"].orValue('') != '' &&
+          (
+            oldObject == null ||
+            object.metadata.?annotations[?"capibridge.openshift.io/pending-replicas"].orValue('') != oldObject.metadata.?annotations[?"capibridge.openshift.io/pending-replicas"].orValue('')
+          )
+        )
+      )
+    messageExpression: '"the annotation capibridge.openshift.io/pending-replicas is
+      capibridge''s own record, and this value is out of date: remove it from the
+      manifest"'
+    reason: Forbidden
+  - expression: |-
+      !(
+        oldObject != null &&
+        (
+          object.metadata.?annotations[?"capibridge.openshift.io/synced-template"].orValue('') != '' &&
+          (
+            oldObject == null ||
+            object.metadata.?annotations[?"capibridge.openshift.io/synced-template"].orValue('') != oldObject.metadata.?annotations[?"capibridge.openshift.io/synced-template"].orValue('')
+          )
+        )
+      )
+    messageExpression: '"the annotation capibridge.openshift.io/synced-template is
+      capibridge''s own record, and this value is out of date: remove it from the
+      manifest"'
+    reason: Forbidden
+  - expression: |-
+      !(
         (
           object.metadata.?annotations[?"capibridge.openshift.io/detach"].orValue('') != '' &&
           (

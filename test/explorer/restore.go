@@ -106,7 +106,8 @@ func (s *schedule) restore() error {
 		clear(s.marked)
 	}
 	// The Machine API does not drain a Machine that it has not linked to its Node again.
-	return s.restIf(s.target == toMAPI)
+	// Machines are taken back from their Nodes only up to the replicas, so a scale-down before that would rightly leave VMs to report.
+	return s.restIf(s.target == toMAPI || s.pool && !slices.Contains(order, capiMachine) && !slices.Contains(order, nutanixMachine))
 }
 
 // recreate skips an object that exists or is refused, as Velero does. The API server drops the status.

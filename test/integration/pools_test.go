@@ -203,7 +203,11 @@ func aPoolBornWithAMachineSet(t *testing.T, c *cluster) {
 	s.grow()
 	s.must(is("Cluster API's Machines", len(s.machines()), 2))
 	s.must(is("the labels on a twin and on the MachineDeployment",
-		[]string{s.twins()[0].Spec.Labels[tier], s.deployment().Spec.Template.Annotations[names.NodeLabelsAnnotation]}, []string{"gold", ""}))
+		[]string{s.twins()[0].Spec.Labels[tier], s.deployment().Spec.Template.Annotations[names.NodeLabelsAnnotation]}, []string{"", `{"` + tier + `":"gold"}`}))
+	exported := s.deployment().Annotations[names.SyncedReplicasAnnotation]
+	s.scale(1)
+	s.bothWant(1)
+	s.refused("out of date", func() error { return s.annotateDeployment(names.SyncedReplicasAnnotation, &exported) })
 
 	// It is retired as any MachineSet is.
 	s.scale(0)
@@ -280,4 +284,48 @@ func aRestoredPool(t *testing.T, c *cluster) {
 	})
 	s.scaleDeployment(3)
 	s.poolOf(3)
+}
+
+// The MachineSet is from before the pool was scaled and edited.
+func anOldMachineSetDoesNotScaleAPool(t *testing.T, c *cluster) {
+	s := newPool(t, c, "oldset", 2)
+	for _, name := range s.poolOf(2) {
+		s.labelled(name, "gold")
+	}
+	s.resize("24Gi")
+	s.isPool()
+	s.untouchedBy(func() {
+		s.eventually("the MachineSet is accepted", func() error { return c.client.Create(background, sandbox.MachineSet(sandbox.DefaultName, s.name, 1)) })
+		s.bothWant(2)
+		s.workers(2)
+	})
+}
+
+func aPausedPoolIsNotScaled(t *testing.T, c *cluster) {
+	s := newPool(t, c, "halted", 1, func(d *clusterv1.MachineDeployment) {
+		d.Spec.Rollout.Strategy.Type = clusterv1.RollingUpdateMachineDeploymentStrategyType
+	})
+	s.labelled(s.poolOf(1)[0], "gold")
+	s.untouchedBy(func() {
+		update(s, s.name, func(d *clusterv1.MachineDeployment) {
+			d.Annotations, d.Spec.Replicas = map[string]string{clusterv1.PausedAnnotation: "true"}, new(int32(0))
+			d.Spec.Rollout.Strategy.Type = clusterv1.OnDeleteMachineDeploymentStrategyType
+		})
+		s.isPool()
+		s.must(is("the set's replicas", *get[clusterv1.MachineSet](s, s.name).Spec.Replicas, 1))
+	})
+	s.must(s.annotateDeployment(clusterv1.PausedAnnotation, nil))
+	s.poolOf(0)
+}
+
+// Both have marks that only a set's MachineDeployment should have.
+func exportsCanBeDeleted(t *testing.T, c *cluster) {
+	s := newPool(t, c, "exported", 0, func(d *clusterv1.MachineDeployment) { d.Finalizers = []string{names.Finalizer} })
+	s.isPool()
+
+	copied, d := set{t, c, "renamed"}, poolManifests(t, "renamed", 1).Deployment
+	d.Labels[names.HandoverLabel], d.Annotations = d.Name, map[string]string{names.SyncedTemplateAnnotation: "1", names.MachineSetAnnotation: "true"}
+	s.must(c.client.Create(background, d))
+	copied.awaitsMachineSet()
+	copied.cleanUp()
 }

@@ -36,6 +36,8 @@ func (m *move) refusal(ctx context.Context, f *fleet.Fleet, s *fleet.Subject) er
 		return fmt.Errorf("%s: %w", s, errDetached)
 	case s.Stranded():
 		return refusal(reasonSetMissing, f.NotFound(s))
+	case s.Object == nil && !alone && m.direction == attach && s.Kind == bridgev1.SubjectMachineSet:
+		return refusal(reasonNotFound, fmt.Errorf("no pool named %q in %s; 'oc capi status' lists them", s.Name, names.MachineNamespace))
 	case s.Object == nil && !alone:
 		return refusal(reasonNotFound, f.NotFound(s))
 	case m.direction == attach:

@@ -40,10 +40,13 @@ func say(parts ...string) string {
 	return message
 }
 
+// guardsNothing is true of the Handover of a set that was never restored, or is only a copy's.
+func guardsNothing(handover string) string {
+	return "(" + handover + ".?status.?machines.orValue(1) == 0 && " +
+		handover + ".?status.?conditions.orValue([]).exists(c, c.reason == '" + bridgev1.MachineSetMissingReason + "'))"
+}
+
 func machineAPIGuards() []policy {
-	// A set that was never restored has nothing behind its fence.
-	const guardsNothing = "oldObject.?status.?machines.orValue(1) == 0 && " +
-		"oldObject.?status.?conditions.orValue([]).exists(c, c.reason == '" + bridgev1.MachineSetMissingReason + "')"
 	const empty = "oldObject.spec.?replicas.orValue(1) == 0 && params.spec.phase == 'ClusterAPI' && !params.spec.?restored.orValue(false) && " +
 		"params.?status.?machines.orValue(1) == 0 && params.?status.?subjectGeneration.orValue(0) == oldObject.metadata.generation"
 	labelChanged := func(key string) string { return label("object", key) + " != " + label("oldObject", key) }
@@ -52,7 +55,7 @@ func machineAPIGuards() []policy {
 		rules: rules(bridgev1.GroupVersion.Group, []string{"handovers"}, update, remove),
 		when:  "!(" + byOperator + ")",
 		refusals: []refusal{{
-			when:    isDelete + " ? oldObject.spec.phase != 'MachineAPI' && !(" + guardsNothing + ") : " + changed("spec"),
+			when:    isDelete + " ? oldObject.spec.phase != 'MachineAPI' && !" + guardsNothing("oldObject") + " : " + changed("spec"),
 			message: say("Handover ", target, " holds the fence, and only capibridge changes it: use oc capi migrate, oc capi rollback or oc capi detach"),
 		}},
 	}, {
@@ -105,12 +108,12 @@ func deploymentGuards() []policy {
 			message: say("this field follows MachineSet ", subject, ": use oc edit machineset ", subject,
 				inNamespace+", or first run oc capi detach ", subject),
 		}, {
-			when:    ours + " && " + isDelete + " && " + bridged + " && " + fenced + " && params.spec.phase != 'ClusterAPI'",
+			when:    ours + " && " + isDelete + " && " + bridged + " && " + fenced + " && params.spec.phase != 'ClusterAPI' && !" + guardsNothing("params"),
 			message: say("MachineSet ", subject, " is being handed over: wait for oc capi status ", subject, " to show that it is done"),
 		}, {
 			// Swapping the MachineDeployment for a MachineSet in Git would otherwise prune every machine.
 			when: target + " == params.spec.clusterAPIName && " + isDelete + " && " + fenced + " && " + annotation("oldObject", names.MachineSetAnnotation) + " != '' && " +
-				"oldObject.spec.?replicas.orValue(1) > 0 && !has(oldObject.metadata.deletionTimestamp) && !(" + byCore + ") && " + notMoving,
+				"oldObject.spec.?replicas.orValue(1) > 0 && !has(oldObject.metadata.deletionTimestamp) && !(" + byCore + ") && " + notMoving + " && !" + guardsNothing("params"),
 			message: say("deleting MachineDeployment ", target, " deletes its machines, whatever stands in front of it. If you mean that, scale it to 0 first, "+
 				"or remove its annotation "+names.MachineSetAnnotation),
 		}},

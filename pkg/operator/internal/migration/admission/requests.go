@@ -55,6 +55,14 @@ func misplaced(key, advice string) refusal {
 	}
 }
 
+// staleRecord refuses an old value of one of the bridge's records, by which the other API would seem to have been edited.
+func staleRecord(key string) refusal {
+	return refusal{
+		when:    "oldObject != null && " + brings(func(object string) string { return annotation(object, key) }),
+		message: strconv.Quote("the annotation " + key + " is capibridge's own record, and this value is out of date: remove it from the manifest"),
+	}
+}
+
 // requestGuards refuse a request that would be ignored, or that another contradicts.
 func requestGuards() []policy {
 	const name, capi, mapi = "object.metadata.name", string(bridgev1.AuthorityClusterAPI), string(bridgev1.AuthorityMachineAPI)
@@ -97,6 +105,7 @@ func requestGuards() []policy {
 		refusals: []refusal{
 			oneOf(names.MachineSetAnnotation, "true", "false"),
 			misplaced(names.AuthoritativeAPIAnnotation, "put it on the MachineSet, which oc capi attach gives a pool"),
+			staleRecord(names.SyncedReplicasAnnotation), staleRecord(names.PendingReplicasAnnotation), staleRecord(names.SyncedTemplateAnnotation),
 			misplaced(names.DetachAnnotation, "set "+names.MachineSetAnnotation+" to false"),
 			{
 				when: becomes(func(o string) string {
@@ -138,6 +147,9 @@ func poolGuards() []policy {
 		}, {
 			when:    name + " == params.metadata.name && !" + keepsOneSet("params"),
 			message: say("MachineDeployment ", name, " has the machines of that name: give it the strategy OnDelete and run oc capi attach, or use another name"),
+		}, {
+			when:    name + " == params.metadata.name && " + label("params", names.HandoverLabel) + " == ''",
+			message: say("capibridge has not taken up pool ", name, " yet, so the Machine API would make more VMs: check that the operator is running, and try again"),
 		}},
 	}, {
 		name:       "pool-cluster",

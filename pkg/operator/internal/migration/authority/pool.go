@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
@@ -15,7 +18,6 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/machinesync"
-	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
@@ -43,11 +45,8 @@ func Attach(ctx context.Context, s *scope.Scope) error {
 	}
 	err := s.Patch(ctx, s.Deployment, func() {
 		setsync.Claim(s.Snapshot, s.Deployment)
-		marks.Annotate(s.Deployment, names.SyncedReplicasAnnotation, decide.CountsOf(s.Snapshot).Record())
-		// With no Node to take them off, they can move to the MachineSet altogether.
-		if len(s.Machines)+len(s.Lost) == 0 {
-			nodesettings.Strip(s.Deployment)
-		}
+		// The MachineSet's count may be from long ago. Recording it as agreed makes the pool's the newer.
+		marks.Annotate(s.Deployment, names.SyncedReplicasAnnotation, strconv.Itoa(int(ptr.Deref(set.Spec.Replicas, 1))))
 	})
 	if err != nil {
 		return err
@@ -78,6 +77,12 @@ func AttachFirst(ctx context.Context, s *scope.Scope) error {
 func StandAside(ctx context.Context, s *scope.Scope) error {
 	if err := resumeSets(ctx, s); err != nil {
 		return err
+	}
+	if s.Deployment != nil {
+		// An old export may have brought it.
+		if err := s.Patch(ctx, s.Deployment, func() { controllerutil.RemoveFinalizer(s.Deployment, names.Finalizer) }); err != nil {
+			return err
+		}
 	}
 	cascade := decide.Cascade(s.Snapshot)
 	if s.Deployment != nil && cascade == "" || s.Deployment == nil && s.Cluster != nil && !marks.Deleting(s.Cluster) {

@@ -53,7 +53,7 @@ func ReleaseSet(ctx context.Context, s *scope.Scope) error {
 		return err
 	}
 	err := s.Patch(ctx, set, func() {
-		set.Spec.Replicas = s.Deployment.Spec.Replicas
+		set.Spec.Replicas = decide.SetReplicas(s.Snapshot)
 		marks.Set(set, clusterv1.PausedAnnotation, false)
 	})
 	if err != nil {

@@ -94,7 +94,7 @@ func BuildSet(ctx context.Context, s *scope.Scope) error {
 func newSet(s *snapshot.Snapshot) *clusterv1.MachineSet {
 	set := &clusterv1.MachineSet{
 		ObjectMeta: metav1.ObjectMeta{Name: s.CAPIName(), Finalizers: []string{clusterv1.MachineSetFinalizer}},
-		Spec:       clusterv1.MachineSetSpec{ClusterName: s.Deployment.Spec.ClusterName, Replicas: s.Deployment.Spec.Replicas, MachineNaming: s.Deployment.Spec.MachineNaming},
+		Spec:       clusterv1.MachineSetSpec{ClusterName: s.Deployment.Spec.ClusterName, Replicas: decide.SetReplicas(s), MachineNaming: s.Deployment.Spec.MachineNaming},
 	}
 	// Core never compares the hash with the template. It only has to be there, and be unique.
 	set.Spec.Selector.MatchExpressions = s.Deployment.Spec.Selector.MatchExpressions

@@ -91,6 +91,9 @@ func MissingSetMessage(s *snapshot.Snapshot) string {
 	otherwise := "delete its Machines"
 	if s.Deployment != nil && s.Phase() == bridgev1.PhaseClusterAPI {
 		otherwise = "delete MachineDeployment " + s.CAPIName()
+	} else if len(s.Living()) == 0 && s.Deployment != nil {
+		otherwise = fmt.Sprintf("delete MachineDeployment %s, or make that a pool by removing its annotation %s", s.CAPIName(), names.SyncedTemplateAnnotation)
+		return fmt.Sprintf("MachineSet %s is gone, or not restored yet: create it again in %s, or %s", s.ID.Name, names.MachineNamespace, otherwise)
 	} else if len(s.Living()) == 0 {
 		return fmt.Sprintf("MachineSet %s is gone, or not restored yet: create it again in %s, or delete Handover %s", s.ID.Name, names.MachineNamespace, s.HandoverName())
 	}

@@ -5,9 +5,11 @@ import (
 	"strconv"
 
 	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
@@ -72,9 +74,6 @@ func (c Counts) Agree() (want int32, winner bridgev1.Authority) {
 	}
 }
 
-// Record is the value of the synced-replicas annotation for the MachineDeployment's own count.
-func (c Counts) Record() string { return strconv.Itoa(int(c.CAPI)) }
-
 // Replicas is the count that a set with a MachineDeployment should have.
 func Replicas(s *snapshot.Snapshot) int {
 	want, _ := CountsOf(s).Agree()
@@ -87,4 +86,16 @@ func Shortfall(s *snapshot.Snapshot) int {
 		return 0
 	}
 	return Replicas(s) - len(s.Living())
+}
+
+// SetReplicas is the count for the Cluster API MachineSet. A MachineDeployment that an admin has paused passes none on.
+func SetReplicas(s *snapshot.Snapshot) *int32 {
+	switch set := s.CAPISet(); {
+	case !marks.ByAdmin(s.Deployment, clusterv1.PausedAnnotation):
+		return s.Deployment.Spec.Replicas
+	case set != nil:
+		return set.Spec.Replicas
+	default:
+		return new(int32(len(s.Living())))
+	}
 }

@@ -82,13 +82,13 @@ func instructions(m *clusterv1.Machine) map[string]string {
 // health checks to select by. It lists what it copied on the Machine, so that
 // it can take away its own and no others.
 func mirror(twin *mapiv1beta1.Machine, m *clusterv1.Machine, set *clusterv1.MachineSet) {
-	var fromSet map[string]string
+	var fromSet clusterv1.ObjectMeta
 	if set != nil {
-		fromSet = set.Spec.Template.Labels
+		fromSet = set.Spec.Template.ObjectMeta
 	}
 	copied := map[string]string{}
 	for key, value := range twin.Labels {
-		if _, has := fromSet[key]; !has && key != names.HandoverLabel {
+		if _, has := fromSet.Labels[key]; !has && key != names.HandoverLabel {
 			copied[handover.MirroredLabel(key)] = value
 		}
 	}
@@ -104,7 +104,10 @@ func mirror(twin *mapiv1beta1.Machine, m *clusterv1.Machine, set *clusterv1.Mach
 		delete(m.Labels, key)
 	}
 	for _, key := range oldHooks {
-		delete(m.Annotations, key)
+		// One that has moved from the twin to the template stays.
+		if _, moved := fromSet.Annotations[key]; !moved || marks.Deleting(m) {
+			delete(m.Annotations, key)
+		}
 	}
 	m.Labels, m.Annotations = labels.Merge(m.Labels, copied), labels.Merge(m.Annotations, hooks)
 	m.Annotations[names.MirroredAnnotation] = strings.Join(slices.Concat(slices.Sorted(maps.Keys(copied)), slices.Sorted(maps.Keys(hooks))), ",")

@@ -15,6 +15,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/inventory/inventorytest"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
 func TestWhatIsMirrored(t *testing.T) {
@@ -64,4 +65,13 @@ func TestARestoredTwinIsLinkedToItsNodeAgain(t *testing.T) {
 	g.Expect(twinStatus(m, inventorytest.Born)).To(And(
 		HaveField("NodeRef.UID", m.Node.UID), HaveField("Phase", HaveValue(Equal(mapiv1beta1.PhaseRunning))),
 		HaveField("ProviderStatus.Raw", ContainSubstring(`"vmUUID":"worker-0"`))))
+}
+
+func TestATwinLeavesToItsPoolWhatThatGivesTheNode(t *testing.T) {
+	e := inventorytest.Migrated("worker", 1)
+	m := &inventory.Machine{Twin: &e.Twins[0], CAPI: &e.Machines[0]}
+	m.Twin.Spec.Labels = map[string]string{"tier": "one", "own": "label"}
+	e.Deployment.Spec.Template.Annotations = names.NodeMetadata{Labels: map[string]string{"tier": "two"}}.Encode()
+	fillTwin(&snapshot.Snapshot{MAPISet: e.MAPISet, Deployment: e.Deployment}, m.Twin, m)
+	NewWithT(t).Expect(m.Twin.Spec.Labels).To(Equal(map[string]string{"own": "label"}))
 }

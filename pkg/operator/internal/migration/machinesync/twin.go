@@ -90,7 +90,6 @@ func newTwin(s *snapshot.Snapshot, m *inventory.Machine) (*mapiv1beta1.Machine, 
 	if lostItsTwin(m) || m.CAPI.CreationTimestamp.Before(&s.MAPISet.CreationTimestamp) {
 		keepWhatTheNodeHas(twin, m)
 	}
-	nodesettings.Remove(&twin.Spec, nodesettings.Of(s.Deployment))
 	fillTwin(s, twin, m)
 	return twin, nil
 }
@@ -139,6 +138,10 @@ func fillTwin(s *snapshot.Snapshot, twin *mapiv1beta1.Machine, m *inventory.Mach
 	// The Machine API drains any Machine that is being deleted, fenced or not.
 	marks.Set(twin, names.MAPIExcludeDrainAnnotation, true)
 	s.Subject().Claim(twin)
+	// With two values for one label, nodelink and core would overwrite each other for ever.
+	if !m.Deleting() {
+		nodesettings.Remove(&twin.Spec, nodesettings.Of(s.Deployment))
+	}
 	if m.Infra == nil {
 		return
 	}

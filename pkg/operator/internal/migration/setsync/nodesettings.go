@@ -9,6 +9,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/nodesettings"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
@@ -18,6 +19,12 @@ import (
 func FollowNodeSettings(ctx context.Context, s *scope.Scope) error {
 	if s.MAPISet == nil || s.Deployment == nil {
 		return nil
+	}
+	// This and the template's sync may edit the MachineSet, after which nothing shows that its count is from a backup.
+	if decide.CountsOf(s.Snapshot).Recreated {
+		if err := SyncReplicas(ctx, s); err != nil {
+			return err
+		}
 	}
 	version := s.MAPISet.ResourceVersion
 	if err := s.Patch(ctx, s.MAPISet, func() { nodesettings.Follow(s.MAPISet, s.Deployment) }); err != nil || s.MAPISet.ResourceVersion == version {

@@ -180,7 +180,7 @@ func (r *Reader) readHealthChecks(ctx context.Context, s *Snapshot) (covering []
 func (s *Snapshot) owns(deployment *clusterv1.MachineDeployment) bool {
 	// Behind the fence it is, even if a manifest has replaced all its labels. After a restore it may be anyone's.
 	moved := s.Handover != nil && s.Phase().Fenced() && s.Handover.Spec.Template != "" && !s.Handover.Spec.Restored && s.Handover.Generation > 1
-	return moved || deployment.Labels[names.HandoverLabel] == s.HandoverName() || deployment.Spec.Template.Labels[names.HandoverLabel] == s.HandoverName()
+	return moved || marks.PausedByBridge(deployment) || deployment.Labels[names.HandoverLabel] == s.HandoverName() || deployment.Spec.Template.Labels[names.HandoverLabel] == s.HandoverName()
 }
 
 // hasMachineOf says whether a MachineDeployment runs a machine of one of the subject's
