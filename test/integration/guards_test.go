@@ -84,9 +84,11 @@ func dangerousWrites(t *testing.T, c *cluster) {
 func theFenceOutlastsItsHandover(t *testing.T, c *cluster) {
 	s := newSet(t, c, "unfenceable", 0)
 	s.moveTo(toCAPI)
-	defer s.fail(sandbox.Operator, func(*http.Request) bool { return true })()
+	resume := s.fail(sandbox.Operator, func(*http.Request) bool { return true })
 	s.lose(s.name, handovers)
 	m, machineAPI := newMachine(s.name+"-aaaaa", "worker"), c.as(t, standin.MachineAPIUser, "system:masters")
 	m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(s.mapiSet(), mapiSets)}
 	s.refused("capibridge-running-fence", func() error { return machineAPI.Create(background, m, client.DryRunAll) })
+	resume()
+	s.waitFor(toCAPI)
 }

@@ -45,6 +45,8 @@ func Attach(ctx context.Context, s *scope.Scope) error {
 	}
 	err := s.Patch(ctx, s.Deployment, func() {
 		setsync.Claim(s.Snapshot, s.Deployment)
+		// From the next write on, a MachineDeployment that vanished would be taken for lost, and made again.
+		controllerutil.AddFinalizer(s.Deployment, names.Finalizer)
 		// The MachineSet's count may be from long ago. Recording it as agreed makes the pool's the newer.
 		marks.Annotate(s.Deployment, names.SyncedReplicasAnnotation, strconv.Itoa(int(ptr.Deref(set.Spec.Replicas, 1))))
 	})
@@ -79,7 +81,7 @@ func StandAside(ctx context.Context, s *scope.Scope) error {
 		return err
 	}
 	if s.Deployment != nil {
-		// An old export may have brought it.
+		// An old export, or an attach that did not finish, may have brought it.
 		if err := s.Patch(ctx, s.Deployment, func() { controllerutil.RemoveFinalizer(s.Deployment, names.Finalizer) }); err != nil {
 			return err
 		}

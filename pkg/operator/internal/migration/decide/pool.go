@@ -47,6 +47,8 @@ func Faults(s *snapshot.Snapshot) (faults []string) {
 		if conflict := nodesettings.Conflict(s.MAPISet, d); conflict != "" {
 			faults = append(faults, conflict)
 		}
+	}
+	if !s.Standalone {
 		return faults
 	}
 	if cluster := s.Infrastructure.Status.InfrastructureName; d.Spec.ClusterName != cluster {
