@@ -106,7 +106,7 @@ func (s *scope) failureDomain(ctx context.Context, seen *vm.Observation) (string
 	}
 	placement, err := s.Config.Placement(ctx, s.nutanixCluster, name)
 	if vm.Explain(err) != nil {
-		return "", nil // Only a new VM needs its failure domain to exist.
+		return "", nil //nolint:nilerr // Only a new VM needs its failure domain to exist.
 	}
 	if err != nil || !seen.IsOn(placement.PrismElementCluster) {
 		return "", err
