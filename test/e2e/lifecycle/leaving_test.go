@@ -86,6 +86,10 @@ func (c cluster) removal(t *testing.T) {
 func (c cluster) uninstallFromPayload(t *testing.T) {
 	g, pool := NewWithT(t), c.addEmptyPool(t)
 	g.Expect(c.Run(t, "oc", "capi", "uninstall")).To(And(HaveField("ExitCode", 1), HaveField("Stderr", ContainSubstring("machinedeployment.cluster.x-k8s.io/"+pool))))
+	// A pool has the handover label too, and the rollback by hand must pass it over.
+	c.prints(t, pool, "get", "machinedeployments", inMachines, "-l="+names.HandoverLabel+"="+pool, "-o=jsonpath={.items[*].metadata.name}")
+	removed := c.bash(t, commandsIn(t, "rollback-without-operator.md", "# Rolling back", "## 1.")+`oc get machinedeployments $NS -l "$MIGRATED" -o name`)
+	g.Expect(removed).To(And(ContainSubstring("/worker\n"), Not(ContainSubstring(pool))))
 	c.deletePool(t, pool)
 	g.Expect(c.OC(t, "capi", "uninstall", "--dry-run")).To(ContainSubstring("machineset/worker rolled back"))
 	c.prints(t, "ClusterAPI", "get", "handover", "worker", inMachines, "-o=jsonpath={.spec.target}")

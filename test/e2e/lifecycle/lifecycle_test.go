@@ -49,7 +49,12 @@ func TestLifecycle(t *testing.T) {
 		{"the cluster's settings reach every pod", c.settings},
 		{"certificates rotate", c.rotation},
 		{"another core stops migrations", c.anotherCore},
-		{"a Node that no cloud controller initializes is reported", c.cloudControllerWithoutCredentials},
+		{"a Node that no cloud controller initializes is reported", func(t *testing.T) {
+			// This step alone makes a VM, and deletes it again.
+			before.PrismWrites -= c.Snapshot(t).PrismWrites
+			c.cloudControllerWithoutCredentials(t)
+			before.PrismWrites += c.Snapshot(t).PrismWrites
+		}},
 		{"rejected credentials degrade", c.rejectedCredentials},
 		{"Removed is refused while a set is migrated", c.removalRefused},
 		{"a dead operand and a stuck handover degrade", c.stuck},
