@@ -64,6 +64,7 @@ func dangerousWrites(t *testing.T, c *cluster) {
 	s.refused("oc edit machineset", patching(capiSet, `{"spec":{"deletion":{"order":"Oldest"}}}`))
 	clone := get[clusterv1.MachineSet](s, s.name)
 	clone.Name, clone.ResourceVersion, clone.Spec.Template.Labels[names.HandoverLabel] = "cloned", "", "cloned"
+	clone.Labels[clusterv1.MachineDeploymentNameLabel], clone.Spec.Selector.MatchLabels[clusterv1.MachineDeploymentNameLabel] = "cloned", "cloned"
 	s.refused("is a copy", func() error {
 		return c.client.Create(background, clone, client.DryRunAll, client.FieldOwner("kubectl-create"))
 	})
