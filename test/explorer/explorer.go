@@ -61,6 +61,9 @@ type Options struct {
 	// RestoreOnlyMigrated is for the real Machine API, which links a Node once for each start of
 	// its process. A restored Machine that it controls would never be Running.
 	RestoreOnlyMigrated bool
+	// RestorePoolMachines is for a cluster that is watched for VMs with no Machine. A pool's
+	// have none for as long as the operator waits for a restore, before it goes by their Nodes.
+	RestorePoolMachines bool
 	// Patience is how long a set that is not as it should be may stay unchanged.
 	Patience time.Duration
 }

@@ -132,8 +132,10 @@ func (s *schedule) restoreOrder() []kind {
 		if s.oneIn(2) {
 			order = slices.DeleteFunc(order, func(k kind) bool { return k != mapiSet && (!s.pool || k != deployment && k != template) && s.oneIn(2) })
 		}
-		if s.pool {
+		if s.pool && (slices.Contains(order, capiMachine) || !s.options.RestorePoolMachines) {
 			return order
+		} else if s.pool {
+			continue
 		}
 		beforeSet := order[:slices.Index(order, mapiSet)]
 		fenced := s.target == toCAPI && slices.Contains(beforeSet, handover)

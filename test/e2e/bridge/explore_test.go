@@ -29,7 +29,7 @@ func newExplorer(t *testing.T, c *e2e.Cluster, steps int) *explorer.Explorer {
 	newSet(t, c, "stock", 0)
 	e, err := explorer.New(t.Context(), explored{c.Sandbox}, explorer.Options{
 		Config: c.Config, Components: []string{e2e.Operator, e2e.Operator, e2e.Core, e2e.Provider}, Steps: steps, Patience: c.Timeout,
-		RestoreOnlyMigrated: true,
+		RestoreOnlyMigrated: true, RestorePoolMachines: true,
 	})
 	if err != nil {
 		t.Fatal(err)
