@@ -46,6 +46,8 @@ func newPool(t *testing.T, c *cluster, name string, replicas int32, edits ...fun
 			s.must(client.IgnoreNotFound(s.annotateDeployment(names.MachineSetAnnotation, nil)))
 		}
 		s.cleanUp()
+		// It is the admin's own, so it outlives the pool.
+		s.must(client.IgnoreNotFound(c.client.Delete(background, pool.Template)))
 	})
 	s.poolOf(int(replicas))
 	return s
