@@ -164,6 +164,8 @@ rules:
   - machinedrainrules.cluster.x-k8s.io
   - machinehealthchecks.cluster.x-k8s.io
   - machinepools.cluster.x-k8s.io
+  - machinerolloutpolicies.capibridge.openshift.io
+  - machinerollouts.capibridge.openshift.io
   - machines.cluster.x-k8s.io
   - machinesets.cluster.x-k8s.io
   - nutanixclusters.infrastructure.cluster.x-k8s.io
@@ -293,7 +295,6 @@ rules:
   - config.openshift.io
   resources:
   - apiservers
-  - clusterversions
   - featuregates
   - proxies
   verbs:
@@ -319,11 +320,18 @@ rules:
 - apiGroups:
   - config.openshift.io
   resources:
+  - clusterversions
   - infrastructures
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - machineconfiguration.openshift.io
+  resources:
+  - machineconfigpools
+  verbs:
+  - list
 - apiGroups:
   - multicluster.openshift.io
   resources:

@@ -41,6 +41,8 @@ rules:
   - capibridges
   - externalcontrolplanes
   - handovers
+  - machinerolloutpolicies
+  - machinerollouts
   verbs:
   - get
   - list

@@ -204,6 +204,8 @@ spec:
           - machinedrainrules.cluster.x-k8s.io
           - machinehealthchecks.cluster.x-k8s.io
           - machinepools.cluster.x-k8s.io
+          - machinerolloutpolicies.capibridge.openshift.io
+          - machinerollouts.capibridge.openshift.io
           - machines.cluster.x-k8s.io
           - machinesets.cluster.x-k8s.io
           - nutanixclusters.infrastructure.cluster.x-k8s.io
@@ -333,7 +335,6 @@ spec:
           - config.openshift.io
           resources:
           - apiservers
-          - clusterversions
           - featuregates
           - proxies
           verbs:
@@ -359,11 +360,18 @@ spec:
         - apiGroups:
           - config.openshift.io
           resources:
+          - clusterversions
           - infrastructures
           verbs:
           - get
           - list
           - watch
+        - apiGroups:
+          - machineconfiguration.openshift.io
+          resources:
+          - machineconfigpools
+          verbs:
+          - list
         - apiGroups:
           - multicluster.openshift.io
           resources:

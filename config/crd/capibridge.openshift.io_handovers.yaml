@@ -91,6 +91,11 @@ spec:
                 - Unfencing
                 - Detaching
                 type: string
+              previousProviderSpec:
+                description: |-
+                  previousProviderSpec is the providerSpec that the set's machines were made from
+                  before that template's, as JSON. oc capi rollout undo goes back to it.
+                type: string
               requestedByField:
                 description: |-
                   requestedByField is true while the request stands in the subject's

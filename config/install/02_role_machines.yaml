@@ -79,6 +79,7 @@ rules:
   - capibridge.openshift.io
   resources:
   - handovers
+  - machinerollouts
   verbs:
   - create
   - delete
@@ -90,8 +91,18 @@ rules:
   - capibridge.openshift.io
   resources:
   - handovers/status
+  - machinerolloutpolicies/status
+  - machinerollouts/status
   verbs:
   - patch
+- apiGroups:
+  - capibridge.openshift.io
+  resources:
+  - machinerolloutpolicies
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - cluster.x-k8s.io
   resources:

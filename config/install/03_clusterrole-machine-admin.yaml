@@ -46,6 +46,20 @@ rules:
   - list
   - watch
 - apiGroups:
+  - capibridge.openshift.io
+  resources:
+  - machinerolloutpolicies
+  - machinerollouts
+  verbs:
+  - create
+  - delete
+  - deletecollection
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
   - cluster.x-k8s.io
   resources:
   - clusters

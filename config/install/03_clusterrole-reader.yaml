@@ -37,6 +37,8 @@ rules:
   - capibridges
   - externalcontrolplanes
   - handovers
+  - machinerolloutpolicies
+  - machinerollouts
   verbs:
   - get
   - list

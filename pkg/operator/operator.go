@@ -12,6 +12,7 @@ import (
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"github.com/spf13/pflag"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -139,7 +140,7 @@ func newOperatorManager(config *rest.Config, settings operand.Options, profile *
 	}
 	options.Scheme = runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme, configv1.Install,
-		mapiv1beta1.Install, clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme)
+		mapiv1beta1.Install, mcfgv1.Install, clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme)
 	if err := kinds.AddToScheme(options.Scheme); err != nil {
 		return nil, err
 	}

@@ -51,6 +51,8 @@ func startServer(t *testing.T) *server {
 			readCRDs(t, checkout, "config/crd/*"),
 			readCRDs(t, moduleDir(t, "sigs.k8s.io/cluster-api"), "core/config/crd/bases/cluster.x-k8s.io_*"),
 			readCRDs(t, s.openShiftAPI, "config/v1/zz_generated.crd-manifests/*_infrastructures-Default.crd.yaml"),
+			readCRDs(t, s.openShiftAPI, "config/v1/zz_generated.crd-manifests/*_clusterversions-Default.crd.yaml"),
+			readCRDs(t, s.openShiftAPI, "machineconfiguration/v1/zz_generated.crd-manifests/*_machineconfigpools-SelfManagedHA.crd.yaml"),
 			s.machineAPICRDs(t, configv1.Default),
 		),
 		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: timeout},

@@ -43,6 +43,7 @@ var (
 		"config/v1/zz_generated.crd-manifests/0000_10_config-operator_01_dnses",
 		"config/v1/zz_generated.crd-manifests/0000_10_config-operator_01_featuregates",
 		"config/v1/zz_generated.crd-manifests/0000_10_config-operator_01_infrastructures",
+		"machineconfiguration/v1/zz_generated.crd-manifests/0000_80_machine-config_01_machineconfigpools-SelfManagedHA",
 	}
 	machineCRDs = []string{
 		"machine/v1beta1/zz_generated.crd-manifests/0000_10_machine-api_01_machinehealthchecks",

@@ -18,6 +18,7 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 	machinev1 "github.com/openshift/api/machine/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -49,7 +50,7 @@ import (
 var Scheme = func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme, configv1.Install,
-		mapiv1beta1.Install, machinev1.Install, clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme)
+		mapiv1beta1.Install, mcfgv1.Install, machinev1.Install, clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(scheme))
 	return scheme
 }()

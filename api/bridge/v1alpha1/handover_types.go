@@ -149,6 +149,10 @@ type HandoverSpec struct {
 	// template is the MachineSet's last template that converted, as JSON. New machines follow it.
 	// +optional
 	Template string `json:"template,omitempty"`
+	// previousProviderSpec is the providerSpec that the set's machines were made from
+	// before that template's, as JSON. oc capi rollout undo goes back to it.
+	// +optional
+	PreviousProviderSpec string `json:"previousProviderSpec,omitempty"`
 	// restored is true from when this object comes from a backup, or is worked out from
 	// restored objects, until the subject is whole. The others are given time to arrive.
 	// +optional

@@ -2,6 +2,7 @@ package vmspec
 
 import (
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -14,10 +15,9 @@ type Settings struct {
 }
 
 // Outdated says whether a machine's VM differs from one that a template would make now.
-// Core's UpToDate condition cannot serve: it is false on every Machine that names no
-// Kubernetes version, as OpenShift's do not.
 func Outdated(machine, template Settings) bool {
-	return machine.Machine.FailureDomain != template.Machine.FailureDomain || !Same(machine.VM, template.VM)
+	return machine.Machine.FailureDomain != template.Machine.FailureDomain || !Same(machine.VM, template.VM) ||
+		!ptr.Equal(machine.Machine.Bootstrap.DataSecretName, template.Machine.Bootstrap.DataSecretName) && !template.Machine.Bootstrap.ConfigRef.IsDefined()
 }
 
 // Same says whether two specs ask for the same VM, whichever VM each has.

@@ -42,7 +42,8 @@ var kinds = map[string]kind{
 			},
 			bridgev1.PhaseClusterAPI: {
 				machinesync.SyncAll, authority.Repair, protocol.SetSubject(protocol.ClusterAPI),
-				setsync.FollowNodeSettings, setsync.SyncTemplate, setsync.SyncReplicas, setsync.Prune, authority.StartDetach, authority.Attach,
+				setsync.FollowNodeSettings, setsync.SyncTemplate, setsync.SyncReplicas, preflight.Monitor,
+				setsync.Prune, authority.StartDetach, authority.Attach,
 			},
 			bridgev1.PhasePausing: {
 				machinesync.SyncAll, authority.WithdrawDetach, authority.StopClusterAPI, setsync.TakeLastEdits, setsync.SyncReplicas,

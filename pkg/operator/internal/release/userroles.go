@@ -58,6 +58,7 @@ func machineAdminRules() []rbacv1.PolicyRule {
 		components.Rule("machine.openshift.io", "machinesets/scale", scale),
 		components.Rule("cluster.x-k8s.io", "machines machinesets machinedeployments machinehealthchecks machinedrainrules", write),
 		components.Rule("cluster.x-k8s.io", "machinesets/scale machinedeployments/scale", scale),
+		components.Rule("capibridge.openshift.io", "machinerollouts machinerolloutpolicies", write),
 		components.Rule(infrav1.GroupVersion.Group, "nutanixmachines nutanixmachinetemplates", write),
 	}
 }

@@ -48,16 +48,20 @@ func prism(ctx context.Context, s *scope.Scope, desired *convert.Set) ([]bridgev
 	if err := setsync.EnsureTemplate(ctx, s, desired.Template); err != nil {
 		return nil, err
 	}
-	spec := infrav1.NutanixPreflightSpec{
-		ClusterName:   desired.Deployment.Spec.ClusterName,
-		TemplateName:  desired.Template.Name,
-		FailureDomain: desired.Deployment.Spec.Template.Spec.FailureDomain,
-	}
+	spec := questionAbout(desired.Deployment, desired.Template)
 	for _, m := range s.Living() {
 		if m.TwinID() != "" {
 			spec.ProviderIDs = append(spec.ProviderIDs, m.TwinID())
 		}
 	}
+	return askProvider(ctx, s, spec)
+}
+
+func questionAbout(deployment *clusterv1.MachineDeployment, template *infrav1.NutanixMachineTemplate) infrav1.NutanixPreflightSpec {
+	return infrav1.NutanixPreflightSpec{ClusterName: deployment.Spec.ClusterName, TemplateName: template.Name, FailureDomain: deployment.Spec.Template.Spec.FailureDomain}
+}
+
+func askProvider(ctx context.Context, s *scope.Scope, spec infrav1.NutanixPreflightSpec) ([]bridgev1.Check, error) {
 	question, err := snapshot.Find[infrav1.NutanixPreflight](ctx, s.From(), s.HandoverName())
 	if err != nil {
 		return nil, err

@@ -50,6 +50,14 @@ func Run(ctx context.Context, s *scope.Scope) error {
 	return setsync.Prune(ctx, s)
 }
 
+// Monitor goes on checking the template that a migrated set or a pool makes its machines from.
+func Monitor(ctx context.Context, s *scope.Scope) (err error) {
+	if s.Deployment != nil && s.Template != nil {
+		s.Checks, err = askProvider(ctx, s, questionAbout(s.Deployment, s.Template))
+	}
+	return err
+}
+
 // Admit lets a requested migration start. It waits for machines that are being made or
 // deleted, because behind the fence the set could not scale for as long as one was stuck.
 func Admit(_ context.Context, s *scope.Scope) error {
