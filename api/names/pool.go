@@ -13,3 +13,7 @@ const (
 // MachineSetAnnotation, on a MachineDeployment, says whether a Machine API MachineSet stands in
 // front of it: "true" attaches a pool, and "false" detaches a migrated set. Removing it asks for nothing.
 const MachineSetAnnotation = "capibridge.openshift.io/machine-set"
+
+// PreviousTemplateAnnotation, on a pool's MachineDeployment, says in JSON what its working machines
+// were last made from before the present template. oc capi rollout undo goes back to that.
+const PreviousTemplateAnnotation = "capibridge.openshift.io/previous-template"
