@@ -195,7 +195,7 @@ func (s *Sandbox) namespacedObjects() (objects []client.Object) {
 		},
 		&corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: guest.BootstrapNamespace, Name: "coreos-bootimages"},
-			Data: map[string]string{"releaseVersion": DefaultVersion, "stream": `{"stream":"rhcos-4.22","architectures":{"x86_64":{"artifacts":{"nutanix":{` +
+			Data: map[string]string{"releaseVersion": string(s.options.OpenShiftVersion) + ".0", "stream": `{"stream":"rhcos-4.22","architectures":{"x86_64":{"artifacts":{"nutanix":{` +
 				`"release":"9.6.20260801-0","formats":{"qcow2":{"disk":{"location":"` + BootImageURL + `","sha256":"` + strings.Repeat("ab", 32) + `"}}}}}}}}`},
 		},
 		// This is where the installer puts additionalTrustBundle.
@@ -211,6 +211,11 @@ func (s *Sandbox) namespacedObjects() (objects []client.Object) {
 
 func (s *Sandbox) configObjects() []client.Object {
 	now, release := metav1.Now(), string(s.options.OpenShiftVersion)+".0"
+	history := []configv1.UpdateHistory{{State: configv1.CompletedUpdate, StartedTime: now, CompletionTime: &now, Version: release}}
+	// A cluster that no installer has just made is an old one, whose boot image is behind its release.
+	if s.options.Installation.Method == "" {
+		history = append(history, configv1.UpdateHistory{State: configv1.CompletedUpdate, StartedTime: now, CompletionTime: &now, Version: "4.14.0"})
+	}
 	return []client.Object{
 		s.infrastructure(),
 		&configv1.APIServer{ObjectMeta: singleton},
@@ -221,7 +226,7 @@ func (s *Sandbox) configObjects() []client.Object {
 			Spec:       configv1.ClusterVersionSpec{ClusterID: configv1.ClusterID(uuid.NewString())},
 			Status: configv1.ClusterVersionStatus{
 				Desired: configv1.Release{Version: release},
-				History: []configv1.UpdateHistory{{State: configv1.CompletedUpdate, StartedTime: now, CompletionTime: &now, Version: release}},
+				History: history,
 				Capabilities: configv1.ClusterVersionCapabilitiesStatus{
 					EnabledCapabilities: s.capabilities(), KnownCapabilities: knownCapabilities,
 				},
