@@ -28,7 +28,28 @@ func TestOutdated(t *testing.T) {
 		machine := template
 		test.change(&machine)
 		NewWithT(t).Expect(vmspec.Outdated(machine, template)).To(Equal(test.want), name)
+		NewWithT(t).Expect(len(vmspec.Differences(machine, template)) > 0).To(Equal(test.want), name)
 	}
+}
+
+func TestDifferencesNameEachFieldWithBothValues(t *testing.T) {
+	named := func(name string) infrav1.NutanixResourceIdentifier {
+		return infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierName, Name: name}
+	}
+	machine := vmspec.Settings{VM: infrav1.NutanixMachineSpec{VCPUSockets: 2, MemorySize: resource.MustParse("16Gi"), Image: new(named("old"))}}
+	template := vmspec.Settings{VM: infrav1.NutanixMachineSpec{
+		VCPUSockets: 4, MemorySize: resource.MustParse("32Gi"), Image: &infrav1.NutanixResourceIdentifier{Type: infrav1.NutanixIdentifierUUID, UUID: "1-2"},
+		Subnets: []infrav1.NutanixResourceIdentifier{named("a"), named("b")}, GPUs: []infrav1.NutanixGPU{{Type: "name", Name: "T4"}},
+	}}
+	machine.Machine.FailureDomain, template.Machine.Bootstrap.DataSecretName = "rack-a", new("infra-user-data")
+	var lines []string
+	for _, difference := range vmspec.Differences(machine, template) {
+		lines = append(lines, difference.String())
+	}
+	NewWithT(t).Expect(lines).To(Equal([]string{
+		"vcpuSockets: 2 -> 4", "memorySize: 16Gi -> 32Gi", "image: old -> 1-2", "subnet: none -> a, b", `gpus: none -> [{"type":"name","name":"T4"}]`,
+		"failureDomain: rack-a -> none", "dataSecretName: none -> infra-user-data",
+	}))
 }
 
 func TestHasFixedIndex(t *testing.T) {
