@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/cli/internal/output"
 )
 
@@ -64,6 +65,8 @@ type setResult struct {
 	Checks []bridgev1.Check `json:"checks,omitempty"`
 	// Changes are how its VMs and Nodes differ from before.
 	Changes []string `json:"changes,omitempty"`
+	// Rollout is only in the reports of the commands that replace machines.
+	Rollout *fleet.RolloutReport `json:"rollout,omitempty"`
 }
 
 type actionResult struct {
