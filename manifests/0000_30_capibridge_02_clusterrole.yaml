@@ -170,6 +170,7 @@ rules:
   - machinesets.cluster.x-k8s.io
   - nutanixclusters.infrastructure.cluster.x-k8s.io
   - nutanixfailuredomains.infrastructure.cluster.x-k8s.io
+  - nutaniximages.infrastructure.cluster.x-k8s.io
   - nutanixmachines.infrastructure.cluster.x-k8s.io
   - nutanixmachinetemplates.infrastructure.cluster.x-k8s.io
   - nutanixpreflights.infrastructure.cluster.x-k8s.io

@@ -158,6 +158,7 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
+  - nutaniximages
   - nutanixmachines
   - nutanixmachinetemplates
   verbs:
@@ -172,6 +173,7 @@ rules:
   - infrastructure.cluster.x-k8s.io
   resources:
   - nutanixclusters/status
+  - nutaniximages/status
   - nutanixmachines/status
   - nutanixmachinetemplates/status
   - nutanixpreflights/status

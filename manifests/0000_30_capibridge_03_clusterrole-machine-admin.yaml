@@ -10,6 +10,14 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - coreos-bootimages
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resources:
   - events
   - nodes
@@ -102,6 +110,7 @@ rules:
   - config.openshift.io
   resources:
   - clusteroperators
+  - clusterversions
   - infrastructures
   verbs:
   - get
@@ -120,6 +129,7 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
+  - nutaniximages
   - nutanixpreflights
   verbs:
   - get

@@ -12,6 +12,14 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - coreos-bootimages
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resources:
   - nodes
   verbs:
@@ -65,6 +73,7 @@ rules:
   - config.openshift.io
   resources:
   - clusteroperators
+  - clusterversions
   - infrastructures
   verbs:
   - get
@@ -83,6 +92,7 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
+  - nutaniximages
   - nutanixmachines
   - nutanixmachinetemplates
   - nutanixpreflights

@@ -8,6 +8,14 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - coreos-bootimages
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resources:
   - nodes
   verbs:
@@ -61,6 +69,7 @@ rules:
   - config.openshift.io
   resources:
   - clusteroperators
+  - clusterversions
   - infrastructures
   verbs:
   - get
@@ -79,6 +88,7 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
+  - nutaniximages
   - nutanixmachines
   - nutanixmachinetemplates
   - nutanixpreflights

@@ -153,6 +153,7 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
+  - nutaniximages
   - nutanixmachines
   - nutanixmachinetemplates
   verbs:
@@ -167,6 +168,7 @@ rules:
   - infrastructure.cluster.x-k8s.io
   resources:
   - nutanixclusters/status
+  - nutaniximages/status
   - nutanixmachines/status
   - nutanixmachinetemplates/status
   - nutanixpreflights/status

@@ -122,6 +122,13 @@ spec:
                                   maxLength: 256
                                   minLength: 1
                                   type: string
+                                sha256:
+                                  description: |-
+                                    sha256 is the digest that Prism Central checks the downloaded file against.
+                                    It defaults to the URL's parameter sha256, if there is one.
+                                  maxLength: 64
+                                  pattern: ^[0-9a-f]{64}$
+                                  type: string
                                 url:
                                   description: url is where Prism Central downloads
                                     it from.

@@ -154,6 +154,7 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
+  - nutaniximages
   - nutanixmachines
   - nutanixmachinetemplates
   verbs:
@@ -168,6 +169,7 @@ rules:
   - infrastructure.cluster.x-k8s.io
   resources:
   - nutanixclusters/status
+  - nutaniximages/status
   - nutanixmachines/status
   - nutanixmachinetemplates/status
   - nutanixpreflights/status

@@ -6,6 +6,14 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - coreos-bootimages
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resources:
   - events
   - nodes
@@ -98,6 +106,7 @@ rules:
   - config.openshift.io
   resources:
   - clusteroperators
+  - clusterversions
   - infrastructures
   verbs:
   - get
@@ -116,6 +125,7 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
+  - nutaniximages
   - nutanixpreflights
   verbs:
   - get

@@ -34,6 +34,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/inuse"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/movable"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixcluster"
+	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutaniximage"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixmachine"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixpreflight"
 	"github.com/capibridge/capibridge/pkg/provider/internal/controller/nutanixtemplate"
@@ -115,6 +116,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 			Provisioned: observed.ObserveProvisioning, Kept: observed.ObserveKeptVM, Filter: filter,
 		},
 		&nutanixcluster.Reconciler{Client: c, Live: mgr.GetAPIReader(), Config: reader, Recorder: recorder, Clock: now, Filter: filter},
+		&nutaniximage.Reconciler{Client: c, Live: mgr.GetAPIReader(), Config: reader, Clock: now, Filter: filter},
 		&nutanixpreflight.Reconciler{Client: c, Config: reader, Clock: now, Filter: filter},
 		&nutanixtemplate.Reconciler{Client: c, Filter: filter},
 	}

@@ -22,6 +22,7 @@ const (
 	NutanixClusterKind         = "NutanixCluster"
 	NutanixClusterTemplateKind = "NutanixClusterTemplate"
 	NutanixFailureDomainKind   = "NutanixFailureDomain"
+	NutanixImageKind           = "NutanixImage"
 	NutanixMachineKind         = "NutanixMachine"
 	NutanixMachineTemplateKind = "NutanixMachineTemplate"
 	NutanixPreflightKind       = "NutanixPreflight"
@@ -33,6 +34,7 @@ func AddToScheme(s *runtime.Scheme) error {
 		&NutanixCluster{}, &NutanixClusterList{},
 		&NutanixClusterTemplate{}, &NutanixClusterTemplateList{},
 		&NutanixFailureDomain{}, &NutanixFailureDomainList{},
+		&NutanixImage{}, &NutanixImageList{},
 		&NutanixMachine{}, &NutanixMachineList{},
 		&NutanixMachineTemplate{}, &NutanixMachineTemplateList{},
 		&NutanixPreflight{}, &NutanixPreflightList{},

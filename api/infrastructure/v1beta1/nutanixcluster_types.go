@@ -199,6 +199,13 @@ type NutanixImageSource struct {
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:Pattern=`^https?://`
 	URL string `json:"url"`
+
+	// sha256 is the digest that Prism Central checks the downloaded file against.
+	// It defaults to the URL's parameter sha256, if there is one.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[0-9a-f]{64}$`
+	SHA256 string `json:"sha256,omitempty"`
 }
 
 // NutanixClusterStatus says whether Prism Central can be used, and whether it has VMs that nothing accounts for.

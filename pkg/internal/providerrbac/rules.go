@@ -31,9 +31,10 @@ func Rules() []rbacv1.PolicyRule {
 			Resources: []string{"nutanixclusters", "nutanixmachines"},
 			Verbs:     []string{"get", "list", "watch", "patch"},
 		},
+		{APIGroups: []string{infrastructure}, Resources: []string{"nutaniximages"}, Verbs: []string{"get", "list", "watch", "delete"}},
 		{
 			APIGroups: []string{infrastructure},
-			Resources: []string{"nutanixclusters/status", "nutanixmachines/status", "nutanixmachinetemplates/status", "nutanixpreflights/status"},
+			Resources: []string{"nutanixclusters/status", "nutaniximages/status", "nutanixmachines/status", "nutanixmachinetemplates/status", "nutanixpreflights/status"},
 			Verbs:     []string{"patch"},
 		},
 	}

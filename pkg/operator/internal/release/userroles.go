@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/bootimage"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
@@ -31,9 +32,10 @@ func userRoles() []manifest {
 func readerRules() []rbacv1.PolicyRule {
 	const read = "get list watch"
 	rules := []rbacv1.PolicyRule{
+		components.Rule("", "configmaps", "get", bootimage.ConfigMap.Name),
 		components.Rule("", "nodes", read),
 		components.Rule("autoscaling.openshift.io", "machineautoscalers", read),
-		components.Rule("config.openshift.io", "clusteroperators infrastructures", read),
+		components.Rule("config.openshift.io", "clusteroperators clusterversions infrastructures", read),
 		components.Rule("coordination.k8s.io", "leases", read),
 		components.Rule("machine.openshift.io", "machines machinesets machinehealthchecks", read),
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/bootimage"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
 )
 
@@ -66,13 +67,11 @@ func (r *resolver) systemImage(ctx context.Context) string {
 	return only(r, "spec.image", "disk image", id, r.forProject(inPrism), found).UUID
 }
 
-var sha256Digest = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
-
-// imageSpec takes a digest from the URL's sha256 parameter, where the OpenShift installer puts it.
+// imageSpec falls back on the digest in the URL's sha256 parameter, where the OpenShift installer puts it.
 func (r *resolver) imageSpec(source infrav1.NutanixImageSource) prism.ImageSpec {
-	image := prism.ImageSpec{Name: source.Name, Description: ourImage, URL: source.URL, Project: r.project}
-	if address, err := url.Parse(source.URL); err == nil {
-		image.SHA256 = strings.ToLower(sha256Digest.FindString(address.Query().Get("sha256")))
+	image := prism.ImageSpec{Name: source.Name, Description: ourImage, URL: source.URL, SHA256: source.SHA256, Project: r.project}
+	if address, err := url.Parse(source.URL); err == nil && bootimage.IsSHA256(address.Query().Get("sha256")) {
+		image.SHA256 = cmp.Or(image.SHA256, strings.ToLower(address.Query().Get("sha256")))
 	}
 	return image
 }

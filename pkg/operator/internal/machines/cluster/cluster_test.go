@@ -185,15 +185,16 @@ func TestAPlaceholderNeverReachesTheProvider(t *testing.T) {
 }
 
 func TestTheBootImageComesFromTheClusterUnlessItIsSet(t *testing.T) {
+	const digest = "42e227cac6f11ac37ee8a2f9528bb3665146566890577fd55f9b950949e5a54b"
 	const stream = `{"architectures": {"x86_64": {"artifacts": {
 		"metal": {"formats": {"qcow2": {"disk": {"location": "https://images.example/metal.qcow2"}}}},
-		"nutanix": {"release": "9.6", "formats": {"qcow2": {"disk": {"location": "https://images.example/nutanix.qcow2"}}}}}}}}`
-	f := newFixture(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: bootImages.Namespace, Name: bootImages.Name}, Data: map[string]string{"stream": stream}})
+		"nutanix": {"release": "9.6", "formats": {"qcow2": {"disk": {"location": "https://images.example/nutanix.qcow2", "sha256": "` + digest + `"}}}}}}}}`
+	f := newFixture(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "openshift-machine-config-operator", Name: "coreos-bootimages"}, Data: map[string]string{"stream": stream}})
 	nutanix := &infrav1.NutanixCluster{}
 	f.Expect(f.after("lab", nutanix)).To(Succeed())
-	f.Expect(nutanix.Spec.CreateIfMissing.Images).To(Equal([]infrav1.NutanixImageSource{{Name: "lab-rhcos", URL: "https://images.example/nutanix.qcow2"}}))
+	f.Expect(nutanix.Spec.CreateIfMissing.Images).To(Equal([]infrav1.NutanixImageSource{{Name: "lab-rhcos", URL: "https://images.example/nutanix.qcow2", SHA256: digest}}))
 
 	f.configure(func(s *bridgev1.CAPIBridgeSpec) { s.BootImage.URL = "http://mirror.example/rhcos.qcow2" })
 	f.Expect(f.after("lab", nutanix)).To(Succeed())
-	f.Expect(nutanix.Spec.CreateIfMissing.Images).To(ConsistOf(HaveField("URL", "http://mirror.example/rhcos.qcow2")))
+	f.Expect(nutanix.Spec.CreateIfMissing.Images).To(ConsistOf(infrav1.NutanixImageSource{Name: "lab-rhcos", URL: "http://mirror.example/rhcos.qcow2"}))
 }

@@ -33,6 +33,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
+	"github.com/capibridge/capibridge/pkg/internal/bootimage"
 	"github.com/capibridge/capibridge/pkg/internal/platform"
 	"github.com/capibridge/capibridge/pkg/internal/workerpool"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
@@ -47,7 +48,7 @@ func Grants() components.Grants {
 	const keep = "list watch create update"
 	return components.Grants{
 		Cluster: []rbacv1.PolicyRule{
-			rule("", "configmaps", "get", bootImages.Name),
+			rule("", "configmaps", "get", bootimage.ConfigMap.Name),
 			rule(configv1.GroupName, "infrastructures", "list watch"),
 			rule(bridgev1.GroupVersion.Group, "capibridges", "list watch"),
 		},
@@ -163,7 +164,7 @@ func (r *reconciler) ensureCluster(ctx context.Context, p platform.Platform) err
 }
 
 func (r *reconciler) ensureNutanixCluster(ctx context.Context, p platform.Platform, config *bridgev1.CAPIBridge) error {
-	imageURL, err := r.bootImageURL(ctx, config)
+	image, err := r.bootImage(ctx, config)
 	if err != nil {
 		// Only a machine whose image is missing needs the address, so nothing else waits for it.
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot tell where the boot image is: set spec.bootImage.url in capibridge/cluster")
@@ -173,8 +174,8 @@ func (r *reconciler) ensureNutanixCluster(ctx context.Context, p platform.Platfo
 		endpoint := r.endpoint(p)
 		nutanix.Spec.ControlPlaneEndpoint = infrav1.APIEndpoint{Host: endpoint.Host, Port: endpoint.Port}
 		nutanix.Spec.CreateIfMissing.OwnershipCategory = true
-		if imageURL != "" {
-			nutanix.Spec.CreateIfMissing.Images = []infrav1.NutanixImageSource{{Name: workerpool.ImageName(p.Name()), URL: imageURL}}
+		if image.URL != "" {
+			nutanix.Spec.CreateIfMissing.Images = []infrav1.NutanixImageSource{{Name: workerpool.ImageName(p.Name()), URL: image.URL, SHA256: image.SHA256}}
 		}
 		// Settings that vanish, as when OLM deletes the CAPIBridge, must not cut machines off from Prism.
 		if p.Unconfigured != "" {

@@ -29,6 +29,8 @@ type Download struct {
 	API   prism.Version `json:"api"`
 	Token string        `json:"token"`
 	Task  string        `json:"task,omitempty"`
+	// Source identifies the URL of a download that FetchImage began.
+	Source string `json:"source,omitempty"`
 }
 
 // DownloadLog keeps each Download across a restart, since no list need show an image that is on its way.
@@ -48,7 +50,11 @@ type download struct {
 	// retryAt is set once the attempt is over, and failure is Prism's reason if it failed.
 	retryAt time.Time
 	failure string
+	// untracked means that failure is only why the attempt cannot be followed. It may yet succeed.
+	untracked bool
 }
+
+func (d *download) failed() bool { return d.failure != "" && !d.untracked }
 
 // downloadID does not show the URL, which can hold a secret.
 func downloadID(spec prism.ImageSpec) string {
@@ -60,27 +66,42 @@ func downloadID(spec prism.ImageSpec) string {
 func (a *Account) DownloadImage(ctx context.Context, spec prism.ImageSpec, log DownloadLog) (failure string, err error) {
 	a.creating.Lock()
 	defer a.creating.Unlock()
-	d, err := a.currentDownload(ctx, downloadID(spec), log)
-	switch {
-	case err != nil:
+	d, err := a.advanceDownload(ctx, downloadID(spec), "", spec, log)
+	if err != nil {
 		return "", err
-	case !d.retryAt.IsZero():
-	case d.Task == "":
-		err = a.startDownload(ctx, d, spec, log)
-	default:
-		err = a.followDownload(ctx, d, downloadID(spec), log)
 	}
-	return d.failure, err
+	return withoutURL(d.failure, spec.URL), nil
+}
+
+// advanceDownload takes an attempt one step further. source is for a new attempt's record.
+func (a *Account) advanceDownload(ctx context.Context, id, source string, spec prism.ImageSpec, log DownloadLog) (*download, error) {
+	d, err := a.currentDownload(ctx, id, source, log)
+	switch {
+	case err != nil, !d.retryAt.IsZero():
+	case d.Task == "":
+		err = errorWithoutURL(a.startDownload(ctx, d, id, spec, log), spec.URL)
+	default:
+		err = a.followDownload(ctx, d, id, log)
+	}
+	return d, err
+}
+
+// recallDownload takes up an attempt that was recorded before a restart, or through another account.
+func (a *Account) recallDownload(ctx context.Context, id string, log DownloadLog) error {
+	if a.downloads[id] != nil {
+		return nil
+	}
+	stored, err := log.LoadDownload(ctx, id)
+	if stored != nil {
+		a.downloads[id] = &download{Download: *stored, mayHaveArrived: true}
+	}
+	return err
 }
 
 // currentDownload returns the attempt that is under way or has just ended, or else records a new one.
-func (a *Account) currentDownload(ctx context.Context, id string, log DownloadLog) (*download, error) {
-	if a.downloads[id] == nil {
-		if stored, err := log.LoadDownload(ctx, id); err != nil {
-			return nil, err
-		} else if stored != nil {
-			a.downloads[id] = &download{Download: *stored, mayHaveArrived: true}
-		}
+func (a *Account) currentDownload(ctx context.Context, id, source string, log DownloadLog) (*download, error) {
+	if err := a.recallDownload(ctx, id, log); err != nil {
+		return nil, err
 	}
 	switch d := a.downloads[id]; {
 	case d == nil:
@@ -97,12 +118,13 @@ func (a *Account) currentDownload(ctx context.Context, id string, log DownloadLo
 		// The other dialect would not know the token, and would make a second image.
 		if d.mayHaveArrived {
 			d.retryAt, d.failure = a.Now().Add(untrackedRetry), "it may still be running an earlier request, made through API "+string(d.API)
+			d.untracked = true
 			return d, nil
 		}
 	}
 	next, err := Call(ctx, a, func(api prism.API) (Download, error) {
 		token, err := api.NewToken(ctx)
-		return Download{API: api.Version(), Token: token}, err
+		return Download{API: api.Version(), Token: token, Source: source}, err
 	})
 	if err == nil {
 		err = log.SaveDownload(ctx, id, &next)
@@ -114,7 +136,7 @@ func (a *Account) currentDownload(ctx context.Context, id string, log DownloadLo
 	return a.downloads[id], nil
 }
 
-func (a *Account) startDownload(ctx context.Context, d *download, spec prism.ImageSpec, log DownloadLog) error {
+func (a *Account) startDownload(ctx context.Context, d *download, id string, spec prism.ImageSpec, log DownloadLog) error {
 	var reply error
 	accepted, err := CallIn(ctx, a, d.API, func(api prism.API) (accepted prism.Accepted, _ error) {
 		accepted, reply = api.CreateImage(ctx, d.Token, spec)
@@ -123,16 +145,17 @@ func (a *Account) startDownload(ctx context.Context, d *download, spec prism.Ima
 	switch refused := isAny(reply, prism.ErrInvalid, prism.ErrConflict); {
 	case refused && d.mayHaveArrived:
 		d.retryAt, d.failure = a.Now().Add(untrackedRetry), "it may still be running an earlier request: "+reply.Error()
+		d.untracked = true
 		return nil
 	case refused:
 		d.retryAt, d.failure = a.Now().Add(downloadRetry), reply.Error()
-		return log.SaveDownload(ctx, downloadID(spec), nil)
+		return log.SaveDownload(ctx, id, nil)
 	case err != nil:
 		d.mayHaveArrived = d.mayHaveArrived || !prism.HadNoEffect(err)
 		return err
 	}
 	d.Task = accepted.Task
-	return log.SaveDownload(ctx, downloadID(spec), &d.Download)
+	return log.SaveDownload(ctx, id, &d.Download)
 }
 
 func (a *Account) followDownload(ctx context.Context, d *download, id string, log DownloadLog) error {
@@ -144,8 +167,11 @@ func (a *Account) followDownload(ctx context.Context, d *download, id string, lo
 	} else if d.deniedSince = (time.Time{}); err != nil || task.State == prism.TaskRunning {
 		return err
 	}
-	if err := log.SaveDownload(ctx, id, nil); err != nil {
-		return err
+	// FetchImage keeps the record until it has seen the image, in case of a restart while the list lags.
+	if d.Source == "" || task.State != prism.TaskSucceeded {
+		if err := log.SaveDownload(ctx, id, nil); err != nil {
+			return err
+		}
 	}
 	d.retryAt, d.failure = a.Now().Add(downloadRetry), task.Message
 	a.images.expire()
