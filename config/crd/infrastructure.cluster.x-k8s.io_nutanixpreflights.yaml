@@ -24,6 +24,9 @@ spec:
     - jsonPath: .status.checks[?(@.name=="TemplateResolves")].passed
       name: Template
       type: boolean
+    - jsonPath: .status.checks[?(@.name=="UserDataExists")].passed
+      name: User data
+      type: boolean
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -59,6 +62,11 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+              dataSecretName:
+                description: dataSecretName is a Secret that must hold user data,
+                  unless the template has a bootstrapRef.
+                maxLength: 253
+                type: string
               failureDomain:
                 description: failureDomain overrides the template's cluster and subnets.
                 maxLength: 256
@@ -69,11 +77,26 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              templateGeneration:
+                description: templateGeneration is the earliest generation of the
+                  template that may be checked.
+                format: int64
+                type: integer
               templateName:
                 description: |-
                   templateName is a NutanixMachineTemplate to resolve. Its credentials are
                   used for every check. When it is unset, no template is checked.
                 maxLength: 253
+                type: string
+              templateUID:
+                description: templateUID is the template's UID. When it is set, no
+                  other template of that name is checked.
+                maxLength: 128
+                type: string
+              version:
+                description: version is the Kubernetes version for the template's
+                  imageLookup.
+                maxLength: 256
                 type: string
             required:
             - clusterName
@@ -93,7 +116,8 @@ spec:
                       description: message says what was found.
                       type: string
                     name:
-                      description: name is PrismAccess, VMsExist or TemplateResolves.
+                      description: name is PrismAccess, VMsExist, TemplateResolves
+                        or UserDataExists.
                       type: string
                     passed:
                       description: passed is false if the check failed or could not

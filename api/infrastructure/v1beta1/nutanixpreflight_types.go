@@ -1,6 +1,9 @@
 package v1beta1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // The names of a NutanixPreflight's checks.
 const (
@@ -10,6 +13,8 @@ const (
 	PreflightVMs = "VMsExist"
 	// PreflightTemplate: everything that the template names resolves.
 	PreflightTemplate = "TemplateResolves"
+	// PreflightUserData: the user-data Secret exists, and is not empty.
+	PreflightUserData = "UserDataExists"
 )
 
 // NutanixPreflightSpec lists what to check.
@@ -26,6 +31,26 @@ type NutanixPreflightSpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	TemplateName string `json:"templateName,omitempty"`
 
+	// templateUID is the template's UID. When it is set, no other template of that name is checked.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	TemplateUID types.UID `json:"templateUID,omitempty"`
+
+	// templateGeneration is the earliest generation of the template that may be checked.
+	// +optional
+	TemplateGeneration int64 `json:"templateGeneration,omitempty"`
+
+	// dataSecretName is a Secret that must hold user data, unless the template has a bootstrapRef.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	DataSecretName string `json:"dataSecretName,omitempty"`
+
+	// version is the Kubernetes version for the template's imageLookup.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Version string `json:"version,omitempty"`
+
 	// failureDomain overrides the template's cluster and subnets.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
@@ -39,7 +64,7 @@ type NutanixPreflightSpec struct {
 
 // NutanixPreflightCheck is the result of one check.
 type NutanixPreflightCheck struct {
-	// name is PrismAccess, VMsExist or TemplateResolves.
+	// name is PrismAccess, VMsExist, TemplateResolves or UserDataExists.
 	// +required
 	Name string `json:"name"`
 
@@ -77,6 +102,7 @@ type NutanixPreflightStatus struct {
 // +kubebuilder:printcolumn:name="Access",type=boolean,JSONPath=`.status.checks[?(@.name=="PrismAccess")].passed`
 // +kubebuilder:printcolumn:name="VMs",type=boolean,JSONPath=`.status.checks[?(@.name=="VMsExist")].passed`
 // +kubebuilder:printcolumn:name="Template",type=boolean,JSONPath=`.status.checks[?(@.name=="TemplateResolves")].passed`
+// +kubebuilder:printcolumn:name="User data",type=boolean,JSONPath=`.status.checks[?(@.name=="UserDataExists")].passed`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type NutanixPreflight struct {
 	metav1.TypeMeta   `json:",inline"`

@@ -3,6 +3,7 @@ package standin
 import (
 	"context"
 	"errors"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -25,9 +26,29 @@ func setupProvider(a actor) error {
 	)
 }
 
+// MissingImage starts the name of any image that fails its check.
+const MissingImage = "missing-"
+
 func (a provider) syncPreflight(ctx context.Context, p *infrav1.NutanixPreflight) error {
+	template := &infrav1.NutanixMachineTemplate{}
+	err := a.Get(ctx, key(p.Spec.TemplateName), template)
+	if p.Spec.TemplateUID != "" && (template.UID != p.Spec.TemplateUID || template.Generation < p.Spec.TemplateGeneration) {
+		err = a.live.Get(ctx, key(p.Spec.TemplateName), template)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	check := infrav1.NutanixPreflightCheck{Name: infrav1.PreflightTemplate}
+	switch image := template.Spec.Template.Spec.Image; {
+	case err != nil:
+		check.Message = err.Error()
+	case image != nil && strings.HasPrefix(image.Name, MissingImage):
+		check.Message = "spec.image: no disk image is named " + image.Name
+	default:
+		check.Passed = true
+	}
 	return a.editStatus(ctx, p, func() {
-		p.Status = infrav1.NutanixPreflightStatus{ObservedGeneration: p.Generation, Checks: []infrav1.NutanixPreflightCheck{{Name: "Prism", Passed: true}}}
+		p.Status = infrav1.NutanixPreflightStatus{ObservedGeneration: p.Generation, Checks: []infrav1.NutanixPreflightCheck{check}}
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
-	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
@@ -48,44 +48,22 @@ func prism(ctx context.Context, s *scope.Scope, desired *convert.Set) ([]bridgev
 	if err := setsync.EnsureTemplate(ctx, s, desired.Template); err != nil {
 		return nil, err
 	}
-	spec := questionAbout(desired.Deployment, desired.Template)
-	for _, m := range s.Living() {
-		if m.TwinID() != "" {
-			spec.ProviderIDs = append(spec.ProviderIDs, m.TwinID())
-		}
-	}
-	return askProvider(ctx, s, spec)
-}
-
-func questionAbout(deployment *clusterv1.MachineDeployment, template *infrav1.NutanixMachineTemplate) infrav1.NutanixPreflightSpec {
-	return infrav1.NutanixPreflightSpec{ClusterName: deployment.Spec.ClusterName, TemplateName: template.Name, FailureDomain: deployment.Spec.Template.Spec.FailureDomain}
-}
-
-func askProvider(ctx context.Context, s *scope.Scope, spec infrav1.NutanixPreflightSpec) ([]bridgev1.Check, error) {
-	question, err := snapshot.Find[infrav1.NutanixPreflight](ctx, s.From(), s.HandoverName())
+	template, err := snapshot.Find[infrav1.NutanixMachineTemplate](ctx, s.From(), desired.Template.Name)
 	if err != nil {
 		return nil, err
 	}
-	if question == nil {
-		question = &infrav1.NutanixPreflight{ObjectMeta: metav1.ObjectMeta{Name: s.HandoverName()}, Spec: spec}
-		marks.Label(question, clusterv1.ClusterNameLabel, spec.ClusterName)
-		err = s.Create(ctx, question)
-	} else {
-		err = s.PatchFromCache(ctx, question, func() { question.Spec = spec })
-	}
-	if err != nil {
-		return nil, err
-	}
-	if question.Status.ObservedGeneration != question.Generation {
-		return []bridgev1.Check{{Name: prismCheck, Result: bridgev1.CheckPending, Message: "the provider has not checked Prism yet"}}, nil
-	}
-	var findings []bridgev1.Check
-	for _, c := range question.Status.Checks {
-		result := bridgev1.CheckFailed
-		if c.Passed {
-			result = bridgev1.CheckPassed
+	deployment := desired.Deployment.DeepCopy()
+	// The user data is left out, as the bridge's own check has it.
+	deployment.Spec.Template.Spec.InfrastructureRef.Name, deployment.Spec.Template.Spec.Bootstrap = desired.Template.Name, clusterv1.Bootstrap{}
+	question, err := ask(ctx, s, func(p *infrav1.NutanixPreflight) {
+		prismhealth.Ask(p, deployment, template)
+		// A single Machine has no MachineDeployment to go with.
+		p.OwnerReferences = []metav1.OwnerReference{{APIVersion: bridgev1.GroupVersion.String(), Kind: "Handover", Name: s.Handover.Name, UID: s.Handover.UID}}
+		for _, m := range s.Living() {
+			if m.TwinID() != "" {
+				p.Spec.ProviderIDs = append(p.Spec.ProviderIDs, m.TwinID())
+			}
 		}
-		findings = append(findings, bridgev1.Check{Name: c.Name, Result: result, Message: c.Message, Fix: c.Fix})
-	}
-	return findings, nil
+	})
+	return prismhealth.Answer(question, deployment, template), err
 }

@@ -1,4 +1,5 @@
 // Package preflight finds out whether an unmigrated subject could move, and holds a request until it can.
+// After a migration, and for a pool, it goes on asking whether a new machine could be made.
 package preflight
 
 import (
@@ -22,7 +23,6 @@ const (
 	machinesCheck     = "Machines"
 	secretsCheck      = "Secrets"
 	healthChecksCheck = "HealthChecks"
-	prismCheck        = "Prism"
 )
 
 // Temporary is an error whose cause should go with no help, so that a request waits instead of failing.
@@ -40,22 +40,14 @@ func Run(ctx context.Context, s *scope.Scope) error {
 	if desired == nil {
 		return nil
 	}
-	for _, ask := range []func(context.Context, *scope.Scope, *convert.Set) ([]bridgev1.Check, error){secrets, prism} {
-		findings, err := ask(ctx, s, desired)
+	for _, check := range []func(context.Context, *scope.Scope, *convert.Set) ([]bridgev1.Check, error){secrets, prism} {
+		findings, err := check(ctx, s, desired)
 		if err != nil {
 			return err
 		}
 		s.Checks = append(s.Checks, findings...)
 	}
 	return setsync.Prune(ctx, s)
-}
-
-// Monitor goes on checking the template that a migrated set or a pool makes its machines from.
-func Monitor(ctx context.Context, s *scope.Scope) (err error) {
-	if s.Deployment != nil && s.Template != nil {
-		s.Checks, err = askProvider(ctx, s, questionAbout(s.Deployment, s.Template))
-	}
-	return err
 }
 
 // Admit lets a requested migration start. It waits for machines that are being made or
@@ -83,7 +75,7 @@ func Verdict(checks []bridgev1.Check) metav1.ConditionStatus {
 	switch {
 	case len(Findings(checks, bridgev1.CheckFailed)) > 0:
 		return metav1.ConditionFalse
-	case len(Findings(checks, bridgev1.CheckPending)) > 0:
+	case Pending(checks):
 		return metav1.ConditionUnknown
 	default:
 		return metav1.ConditionTrue

@@ -46,7 +46,7 @@ func Templates(ctx context.Context, s *scope.Scope) ([]infrav1.NutanixMachineTem
 	return list.Items, nil
 }
 
-// Prune deletes the bridge's templates that nothing names, and the preflight of a subject that has moved or gone.
+// Prune deletes the bridge's templates that nothing names, and the preflight of a subject that is no longer checked.
 func Prune(ctx context.Context, s *scope.Scope) error {
 	var keep []string
 	if s.Deployment != nil {
@@ -58,7 +58,7 @@ func Prune(ctx context.Context, s *scope.Scope) error {
 	}
 	if check != nil && len(s.Checks) > 0 {
 		keep = append(keep, check.Spec.TemplateName)
-	} else if check != nil {
+	} else if check != nil && !s.NameTaken { // Otherwise it is the namesake pool's.
 		if err := s.Delete(ctx, check, cause.Unused); err != nil {
 			return err
 		}

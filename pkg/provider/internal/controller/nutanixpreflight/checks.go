@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,21 +51,19 @@ func (r *Reconciler) check(ctx context.Context, object *infrav1.NutanixPreflight
 	if err != nil {
 		return nil, err
 	}
-	template := &infrav1.NutanixMachineTemplate{}
-	if name := object.Spec.TemplateName; name != "" {
-		err := r.Client.Get(ctx, client.ObjectKey{Namespace: object.Namespace, Name: name}, template)
-		if apierrors.IsNotFound(err) && r.Clock.Since(object.CreationTimestamp.Time) < recheckFailed {
-			return nil, vm.Waiting("", recheckFailed, "the template may be on its way")
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return nil, err
-		}
+	template, err := r.template(ctx, object)
+	if err != nil {
+		return nil, err
+	}
+	userData, err := r.checkUserData(ctx, object, template)
+	if err != nil {
+		return nil, err
 	}
 	acct, err := r.Config.Account(ctx, nutanixCluster, template.Spec.Template.Spec.CredentialsSecret)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := acct.RecentClusters(ctx, recheckFailed); err != nil {
+	if err := r.checkAccess(ctx, acct); err != nil {
 		return nil, err
 	}
 
@@ -74,7 +73,36 @@ func (r *Reconciler) check(ctx context.Context, object *infrav1.NutanixPreflight
 	}
 	resolves, err := r.checkTemplate(ctx, acct, object, nutanixCluster, template)
 	access := infrav1.NutanixPreflightCheck{Name: infrav1.PreflightPrismAccess, Passed: true, Message: "Prism Central accepts the credentials"}
-	return []infrav1.NutanixPreflightCheck{access, vms, resolves}, err
+	return append([]infrav1.NutanixPreflightCheck{access, vms, resolves}, userData...), err
+}
+
+// template returns an empty one if there is none. It waits while the cache has yet to show the one that was asked about.
+func (r *Reconciler) template(ctx context.Context, object *infrav1.NutanixPreflight) (*infrav1.NutanixMachineTemplate, error) {
+	spec, template := object.Spec, &infrav1.NutanixMachineTemplate{}
+	if spec.TemplateName == "" {
+		return template, nil
+	}
+	err := r.Client.Get(ctx, client.ObjectKey{Namespace: object.Namespace, Name: spec.TemplateName}, template)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	behind := spec.TemplateUID != "" && (template.UID != spec.TemplateUID || template.Generation < spec.TemplateGeneration)
+	if behind || apierrors.IsNotFound(err) && r.Clock.Since(object.CreationTimestamp.Time) < failingSlot {
+		return nil, vm.Waiting("", failingSlot, "the template may be on its way")
+	}
+	return template, nil
+}
+
+func (r *Reconciler) checkAccess(ctx context.Context, acct *account.Account) error {
+	if _, err := acct.RecentClusters(ctx, accessLife); err != nil {
+		return err
+	}
+	return r.logins.get(r.Clock, acct, func() (time.Duration, error) {
+		if err := acct.VerifyPassword(ctx); err != nil {
+			return account.FastSlot, err
+		}
+		return accessLife, nil
+	})
 }
 
 func checkVMs(ctx context.Context, acct *account.Account, providerIDs []string) (infrav1.NutanixPreflightCheck, error) {
@@ -124,14 +152,14 @@ func (r *Reconciler) checkTemplate(
 
 	req := vm.Request{
 		Spec: &template.Spec.Template.Spec, FailureDomain: object.Spec.FailureDomain,
-		ClusterID: object.Spec.ClusterName, CreateIfMissing: nutanixCluster.Spec.CreateIfMissing,
+		ClusterID: object.Spec.ClusterName, CreateIfMissing: nutanixCluster.Spec.CreateIfMissing, KubernetesVersion: object.Spec.Version,
 	}
 	var err error
 	if req.Placement, err = r.Config.Placement(ctx, nutanixCluster, req.FailureDomain); err == nil {
 		err = vm.Check(ctx, acct, req)
 	}
 	if wait := vm.Explain(err); wait != nil && wait.Reason == infrav1.InvalidSpecReason {
-		check.Message, check.Fix = wait.Message, "Correct the set's providerSpec, or create what it names in Prism Central."
+		check.Message, check.Fix = wait.Message, "Correct the set's providerSpec or the pool's template, or create what it names in Prism Central."
 		return check, nil
 	}
 	check.Passed, check.Message = true, "everything that the template names exists"

@@ -1,12 +1,16 @@
-// Package nutanixpreflight answers NutanixPreflights, so that a migration can be
-// checked against Prism Central by those who have no route to it.
+// Package nutanixpreflight answers NutanixPreflights, so that a migration or a template
+// can be checked against Prism Central by those who have no route to it.
 package nutanixpreflight
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -18,12 +22,22 @@ import (
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/pkg/provider/internal/config"
+	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
 	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
 )
 
 const (
-	workers       = 4
-	recheckFailed = 10 * time.Second
+	workers = 4
+	// Every preflight is checked at the same edges of these slots, so that all share each look-up.
+	// One is reused for 30 s, so a removal shows within that, a passingSlot, and a failingSlot to confirm it.
+	passingSlot = account.IdleSlot / 4
+	failingSlot = account.IdleSlot / 8
+	// accessLife is how long a login vouches for the credentials.
+	accessLife = 30 * time.Second
+	// unchanging is the life of a result that is about one version of an object.
+	unchanging = time.Duration(math.MaxInt64)
+	// afterConflict gives the cache time to catch up.
+	afterConflict = 200 * time.Millisecond
 )
 
 // Reconciler reconciles NutanixPreflights.
@@ -34,7 +48,10 @@ type Reconciler struct {
 	// Filter limits the objects that are reconciled.
 	Filter config.WatchFilter
 
-	outages vm.Outages
+	outages  vm.Outages
+	doubts   doubts
+	logins   memo[*account.Account]
+	userData memo[secretVersion]
 }
 
 // Setup adds the controller to a manager.
@@ -69,6 +86,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	before := &infrav1.NutanixPreflight{}
 	if err := r.Client.Get(ctx, req.NamespacedName, before); err != nil {
 		r.outages.Forget(req.String())
+		r.doubts.forget(req.NamespacedName)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	if !r.Filter.Selects(before) {
@@ -81,25 +99,37 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 
 	now := r.Clock.Now()
-	after := r.Config.UntilIdlePoll()
 	if wait = r.outages.Debounce(req.String(), now, wait); wait != nil {
 		if wait.Reason == "" {
 			return ctrl.Result{RequeueAfter: wait.After}, nil
 		}
 		checks = noAccess(wait)
 	}
-	for _, c := range checks {
-		if !c.Passed {
-			after = recheckFailed
+	if failing(checks) && before.Status.ObservedGeneration == before.Generation && !failing(before.Status.Checks) {
+		if left := r.doubts.hold(req.NamespacedName, now); left > 0 {
+			return ctrl.Result{RequeueAfter: left}, nil
 		}
 	}
 
 	next := before.DeepCopy()
 	next.Status = infrav1.NutanixPreflightStatus{ObservedGeneration: before.Generation, Checks: checks}
 	if !equality.Semantic.DeepEqual(before.Status, next.Status) {
-		if err := r.Client.Status().Patch(ctx, next, client.MergeFrom(before)); err != nil {
+		// Without the lock, the answer could land on a new preflight of the same name and generation.
+		err := r.Client.Status().Patch(ctx, next, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		if apierrors.IsConflict(err) {
+			return ctrl.Result{RequeueAfter: afterConflict}, nil
+		} else if err != nil {
 			return ctrl.Result{}, client.IgnoreNotFound(err)
 		}
 	}
-	return ctrl.Result{RequeueAfter: after}, nil
+	r.doubts.forget(req.NamespacedName)
+	slot := passingSlot
+	if failing(checks) {
+		slot = failingSlot
+	}
+	return ctrl.Result{RequeueAfter: cmp.Or(r.Config.UntilIdlePoll()%slot, slot)}, nil
+}
+
+func failing(checks []infrav1.NutanixPreflightCheck) bool {
+	return slices.ContainsFunc(checks, func(c infrav1.NutanixPreflightCheck) bool { return !c.Passed })
 }

@@ -97,20 +97,22 @@ func TestAPreflightFollowsPrismAndOnlyReads(t *testing.T) {
 			}})).To(Succeed())
 			g.Expect(failures()).To(And(HaveLen(1), HaveKeyWithValue(infrav1.PreflightTemplate, And(
 				ContainSubstring("failure domain east: subnets[0]: no subnet"), ContainSubstring("spec.additionalCategories[0]")))))
-			g.Expect(waited).To(Equal(recheckFailed))
+			g.Expect(waited).To(BeNumerically("<=", failingSlot))
 
 			sim.AddSubnet(prismsim.Subnet{Name: "net", ClusterUUID: element})
 			sim.AddCategory("k", "v")
 			g.Expect(failures()).To(BeEmpty(), "no GPU need be free, and the image would be created")
 			version := preflight.ResourceVersion
 			sim.Inject(prismsim.Fault{Status: 500})
-			for range 3 {
+			for range 5 {
 				g.Expect(failures()).To(BeEmpty())
 			}
 			g.Expect(sim.PendingFaults()).To(BeZero())
 			g.Expect(preflight.ResourceVersion).To(Equal(version))
 
 			sim.RemoveVM(vm.UUID)
+			now.Step(account.IdleSlot)
+			g.Expect(failures()).To(BeEmpty(), "a failure is confirmed first")
 			g.Expect(failures()).To(And(HaveLen(1), HaveKeyWithValue(infrav1.PreflightVMs, ContainSubstring(vm.UUID))))
 			g.Expect(sim.Writes()).To(BeEmpty())
 		})
