@@ -21,7 +21,10 @@ type deploymentClient struct {
 
 func (c deploymentClient) Get(ctx context.Context, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
 	if deployment, ok := o.(*clusterv1.MachineDeployment); ok && c.guard.recordReconciled(ctx, deployment) {
-		return c.live.Get(ctx, key, o, options...)
+		if err := c.live.Get(ctx, key, o, options...); err != nil {
+			return err
+		}
+		return c.addSurge(ctx, deployment)
 	}
 	return c.Client.Get(ctx, key, o, options...)
 }

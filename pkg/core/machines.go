@@ -35,7 +35,14 @@ func (c machineClient) Get(ctx context.Context, key client.ObjectKey, o client.O
 		if err := c.Client.Get(ctx, key, o, options...); err != nil || !isReconciled {
 			return err
 		}
+		c.followKubelet(ctx, o)
 		return c.adjustMachine(ctx, o)
+	case *clusterv1.MachineSet:
+		machine, ok := c.guard.state(ctx).reconciled.(*clusterv1.Machine)
+		if err := c.Client.Get(ctx, key, o, options...); err != nil || !ok {
+			return err
+		}
+		return c.showOrigin(ctx, o, machine)
 	case *unstructured.Unstructured:
 		machine, ok := c.guard.state(ctx).reconciled.(*clusterv1.Machine)
 		if err := c.getReferenced(ctx, key, o, options...); err != nil || !ok || o.GetKind() != infrav1.NutanixMachineKind {

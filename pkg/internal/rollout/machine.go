@@ -3,9 +3,11 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -29,23 +31,24 @@ func Protected(m *inventory.Machine) bool {
 		m.CAPI != nil && (marked(m.CAPI) || marks.ByAdmin(m.CAPI, clusterv1.PausedAnnotation))
 }
 
-// ReadySince is when a machine's Node became Ready, if it is.
-func ReadySince(m *inventory.Machine) (_ time.Time, ready bool) {
-	if m.Node == nil || m.Failed() {
-		return time.Time{}, false
+// Ready says whether a machine has a Ready Node, and since when that has been so, or not so.
+func Ready(m *inventory.Machine) (ready bool, since time.Time) {
+	if m.Node == nil {
+		return false, m.Created()
 	}
-	conditions := m.Node.Status.Conditions
-	i := slices.IndexFunc(conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue })
-	if i < 0 {
-		return time.Time{}, false
+	since = m.Node.CreationTimestamp.Time
+	for _, c := range m.Node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			// The condition has the kubelet's time, and a new VM's clock may be behind.
+			ready, since = c.Status == corev1.ConditionTrue, slices.MaxFunc([]time.Time{c.LastTransitionTime.Time, since}, time.Time.Compare)
+		}
 	}
-	// The condition has the kubelet's time, and a new VM's clock may be behind.
-	return slices.MaxFunc([]time.Time{conditions[i].LastTransitionTime.Time, m.Node.CreationTimestamp.Time}, time.Time.Compare), true
+	return ready, since
 }
 
 // OutOfService says why a machine cannot take the pods of another, or is empty.
 func OutOfService(m *inventory.Machine, minReady time.Duration, now time.Time) string {
-	since, ready := ReadySince(m)
+	ready, since := Ready(m)
 	switch {
 	case m.Failed():
 		return fmt.Sprintf("Machine %s has failed%s", m.Name, m.Detail())
@@ -62,5 +65,25 @@ func OutOfService(m *inventory.Machine, minReady time.Duration, now time.Time) s
 		return fmt.Sprintf("Node %s has not been Ready for %s yet", m.Node.Name, minReady)
 	default:
 		return ""
+	}
+}
+
+// Departure says how far the deletion of a machine has come, and what holds it up.
+func Departure(m *inventory.Machine) string {
+	var c *metav1.Condition
+	if m.CAPI != nil {
+		c = meta.FindStatusCondition(m.CAPI.Status.Conditions, clusterv1.MachineDeletingCondition)
+	}
+	held := []string{
+		clusterv1.MachineDeletingWaitingForPreDrainHookReason, clusterv1.MachineDeletingDrainingNodeReason,
+		clusterv1.MachineDeletingWaitingForVolumeDetachReason, clusterv1.MachineDeletingWaitingForPreTerminateHookReason,
+	}
+	switch {
+	case c != nil && slices.Contains(held, c.Reason):
+		return fmt.Sprintf("Machine %s is being deleted: %s", m.Name, strings.Join(strings.Fields(c.Message), " "))
+	case m.Readiness().Status == metav1.ConditionFalse:
+		return fmt.Sprintf("Machine %s is being deleted%s", m.Name, m.Detail())
+	default:
+		return fmt.Sprintf("Machine %s is being deleted", m.Name)
 	}
 }

@@ -24,10 +24,17 @@ type Cloud struct {
 	// HoldJoins keeps new VMs from becoming Nodes, until they are asked to Join.
 	HoldJoins atomic.Bool
 
-	client client.Client
-	mu     sync.Mutex
-	vms    []VM
-	notify func(vm VM, deleted bool)
+	client  client.Client
+	mu      sync.Mutex
+	vms     []VM
+	notify  func(vm VM, deleted bool)
+	history []Change
+}
+
+// Change is the making or the deletion of a VM.
+type Change struct {
+	VM      VM
+	Deleted bool
 }
 
 // VM is a virtual machine.
@@ -49,6 +56,21 @@ func (c *Cloud) VMs() []VM {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.vms)
+}
+
+// History returns every change so far, in order.
+func (c *Cloud) History() []Change {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.history)
+}
+
+// record needs the lock.
+func (c *Cloud) record(vm VM, deleted bool) {
+	c.history = append(c.history, Change{vm, deleted})
+	if c.notify != nil {
+		c.notify(vm, deleted)
+	}
 }
 
 // OnChange has a function told of each VM that is made or deleted, in place of any earlier one. It must not call the cloud.
@@ -82,9 +104,7 @@ func (c *Cloud) create(ctx context.Context, owner client.Object, memoryBytes int
 	vm := VM{Name: owner.GetName(), UUID: uuid.NewString(), MemoryMiB: memoryBytes >> 20, intent: string(owner.GetUID())}
 	c.mu.Lock()
 	c.vms = append(c.vms, vm)
-	if c.notify != nil {
-		c.notify(vm, false)
-	}
+	c.record(vm, false)
 	c.mu.Unlock()
 	if c.HoldJoins.Load() {
 		return vm, nil
@@ -96,8 +116,8 @@ func (c *Cloud) create(ctx context.Context, owner client.Object, memoryBytes int
 func (c *Cloud) remove(vm VM) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.notify != nil && slices.Contains(c.vms, vm) {
-		c.notify(vm, true)
+	if slices.Contains(c.vms, vm) {
+		c.record(vm, true)
 	}
 	c.vms = slices.DeleteFunc(c.vms, func(other VM) bool { return other == vm })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 // core follows Cluster API's machinedeployment, machineset and machine controllers, as they act behind pkg/core's clients.
@@ -87,7 +89,13 @@ func (a core) syncDeployment(ctx context.Context, d *clusterv1.MachineDeployment
 	}
 
 	var current *clusterv1.MachineSet
-	room := *d.Spec.Replicas
+	// pkg/core adds a rollout's surge as it reads the MachineDeployment.
+	wanted := *d.Spec.Replicas
+	if i := slices.IndexFunc(sets, func(set clusterv1.MachineSet) bool { return set.Name == d.Name }); i >= 0 {
+		surge, _ := strconv.ParseInt(sets[i].Annotations[names.SurgeAnnotation], 10, 32)
+		wanted += min(int32(surge), wanted)
+	}
+	room := wanted
 	for i := range sets {
 		if room -= *sets[i].Spec.Replicas; current == nil && sameRevision(sets[i].Spec.Template.Spec, d.Spec.Template.Spec) {
 			current = &sets[i]
@@ -97,7 +105,7 @@ func (a core) syncDeployment(ctx context.Context, d *clusterv1.MachineDeployment
 		return a.createSet(ctx, d, max(room, 0))
 	}
 	was := *current.Spec.Replicas
-	if err := a.edit(ctx, current, func() { followDeployment(current, d, min(was+max(room, 0), *d.Spec.Replicas)) }); err != nil {
+	if err := a.edit(ctx, current, func() { followDeployment(current, d, min(was+max(room, 0), wanted)) }); err != nil {
 		return err
 	}
 	room += was - *current.Spec.Replicas

@@ -7,6 +7,7 @@
 package migration
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/authority"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/preflight"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/rollouts"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/status"
@@ -102,6 +104,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		if outcome.Stale(err) {
 			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 		}
+		if rolling := rollouts.Recheck(s); err == nil && rolling > 0 && (after == 0 || rolling < after) {
+			after = rolling
+		}
 		return reconcile.Result{RequeueAfter: after}, err
 	}
 }
@@ -144,10 +149,13 @@ func run(ctx context.Context, s *scope.Scope) error {
 
 // finish reports how a pass ended, and says when to look again.
 func finish(ctx context.Context, s *scope.Scope, result error) (time.Duration, error) {
-	if s.Handover == nil || outcome.Stale(result) {
+	if outcome.Stale(result) {
 		return 0, result
 	}
-	if err := status.Report(ctx, s, result); err != nil {
+	if s.Handover == nil {
+		return 0, cmp.Or(result, rollouts.ReportPolicy(ctx, s))
+	}
+	if err := cmp.Or(status.Report(ctx, s, result), rollouts.ReportWait(ctx, s, result), rollouts.ReportPolicy(ctx, s)); err != nil {
 		return 0, err
 	}
 	wait, waiting := errors.AsType[*outcome.Wait](result)

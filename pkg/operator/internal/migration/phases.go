@@ -12,6 +12,7 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/machinesync"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/preflight"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/protocol"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/rollouts"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/setsync"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
@@ -43,7 +44,7 @@ var kinds = map[string]kind{
 			bridgev1.PhaseClusterAPI: {
 				machinesync.SyncAll, authority.Repair, protocol.SetSubject(protocol.ClusterAPI),
 				setsync.FollowNodeSettings, setsync.SyncTemplate, setsync.SyncReplicas, preflight.Monitor,
-				setsync.Prune, authority.StartDetach, authority.Attach,
+				rollouts.Advance, setsync.Prune, authority.StartDetach, authority.Attach,
 			},
 			bridgev1.PhasePausing: {
 				machinesync.SyncAll, authority.WithdrawDetach, authority.StopClusterAPI, setsync.TakeLastEdits, setsync.SyncReplicas,
@@ -91,7 +92,7 @@ func steps(s *snapshot.Snapshot) []scope.Step {
 	case decide.LeaveToCore:
 		return []scope.Step{authority.LeaveToCore}
 	default:
-		return slices.Concat([]scope.Step{authority.RecordRequest}, k.phases[s.Phase()], []scope.Step{advance})
+		return slices.Concat([]scope.Step{authority.RecordRequest, rollouts.Cancel}, k.phases[s.Phase()], []scope.Step{advance})
 	}
 }
 

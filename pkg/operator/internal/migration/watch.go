@@ -21,7 +21,7 @@ import (
 
 func watched(machineAPI bool) []client.Object {
 	kinds := []client.Object{
-		&bridgev1.Handover{}, &configv1.Infrastructure{},
+		&bridgev1.Handover{}, &bridgev1.MachineRollout{}, &bridgev1.MachineRolloutPolicy{}, &configv1.Infrastructure{},
 		&clusterv1.MachineDeployment{}, &clusterv1.MachineSet{}, &clusterv1.Machine{},
 		&infrav1.NutanixMachineTemplate{}, &infrav1.NutanixMachine{}, &infrav1.NutanixPreflight{},
 	}
@@ -45,8 +45,8 @@ func (r *reconciler) requestsFor(ctx context.Context, o client.Object) []reconci
 	switch o := o.(type) {
 	case *bridgev1.Handover:
 		return []reconcile.Request{requestFor(o.Spec.Subject.Kind, o.Spec.Subject.Name)}
-	case *mapiv1beta1.MachineSet:
-		return []reconcile.Request{requestFor(bridgev1.SubjectMachineSet, o.Name)}
+	case *mapiv1beta1.MachineSet, *bridgev1.MachineRollout, *bridgev1.MachineRolloutPolicy:
+		return []reconcile.Request{requestFor(bridgev1.SubjectMachineSet, o.GetName())}
 	case *mapiv1beta1.Machine:
 		return r.subjectsOfTwin(ctx, o)
 	case *configv1.Infrastructure, *mapiv1beta1.MachineHealthCheck:

@@ -109,7 +109,8 @@ func BecomePool(ctx context.Context, s *scope.Scope) error {
 	}
 	err := s.Patch(ctx, s.Handover, func() {
 		spec := &s.Handover.Spec
-		spec.Standalone, spec.Phase, spec.Target, spec.Template, spec.RequestedByField = true, bridgev1.PhaseClusterAPI, bridgev1.AuthorityClusterAPI, "", false
+		spec.Standalone, spec.Phase, spec.Target, spec.RequestedByField = true, bridgev1.PhaseClusterAPI, bridgev1.AuthorityClusterAPI, false
+		spec.Template, spec.PreviousProviderSpec = "", ""
 	})
 	if err != nil {
 		return err
@@ -162,6 +163,8 @@ func unmark(o client.Object) {
 	strip(o.GetLabels(), o.GetAnnotations())
 	marks.Set(o, clusterv1.MachineSkipRemediationAnnotation, false)
 	marks.Set(o, clusterv1.RemediateMachineAnnotation, false)
+	marks.Set(o, names.ReplaceAnnotation, false)
+	delete(o.GetAnnotations(), names.SurgeAnnotation)
 	switch o := o.(type) {
 	case *clusterv1.MachineDeployment:
 		strip(o.Spec.Template.Labels, o.Spec.Template.Annotations)

@@ -6,6 +6,7 @@ import (
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
@@ -54,6 +55,7 @@ func ReleaseSet(ctx context.Context, s *scope.Scope) error {
 	}
 	err := s.Patch(ctx, set, func() {
 		set.Spec.Replicas = decide.SetReplicas(s.Snapshot)
+		delete(set.Annotations, names.SurgeAnnotation)
 		marks.Set(set, clusterv1.PausedAnnotation, false)
 	})
 	if err != nil {

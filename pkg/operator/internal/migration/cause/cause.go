@@ -18,6 +18,8 @@ var (
 	DeploymentDeleted = Cause{"DeploymentDeleted", "its MachineDeployment was deleted, and the machines are gone", false}
 	SetDeleted        = Cause{"MachineSetDeleted", "its MachineSet was deleted, and had no machines", false}
 	Surplus           = Cause{"SurplusDeleted", "the set has more machines than were asked for, and this one has least to lose", true}
+	Rollout           = Cause{"Replacing", "a rollout is replacing it", false}
+	Surge             = Cause{"SurgeRemoved", "a rollout had added a machine to the set, and this one has least to lose", false}
 )
 
 // These remove objects, and leave every VM.

@@ -60,6 +60,8 @@ func Deletions(s *snapshot.Snapshot) map[*inventory.Machine]Deletion {
 			d = followMachine(m)
 		case Unconfirmed(m) && m.Readiness().Reason == infrav1.VMNotFoundReason && m.Node == nil:
 			d = Deletion{WholeMachine, cause.VMGone}
+		case slices.Contains(surplus, m) && dropsSurge(s):
+			d = Deletion{WholeMachine, cause.Surge}
 		case slices.Contains(surplus, m):
 			d = Deletion{WholeMachine, cause.Surplus}
 		}

@@ -80,12 +80,12 @@ func Replicas(s *snapshot.Snapshot) int {
 	return int(want)
 }
 
-// Shortfall is how many machines a set lacks. It is negative if the set has too many.
+// Shortfall is how many machines a set lacks, a rollout's surge included. It is negative if the set has too many.
 func Shortfall(s *snapshot.Snapshot) int {
 	if s.Deployment == nil {
 		return 0
 	}
-	return Replicas(s) - len(s.Living())
+	return Replicas(s) + Surge(s) - len(s.Living())
 }
 
 // SetReplicas is the count for the Cluster API MachineSet. A MachineDeployment that an admin has paused passes none on.

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -16,13 +17,52 @@ import (
 // Victims returns the machines that a pending scale-down must take, by the twins and the MachineSet as they are
 // now. Core follows the same order, but may see the new count before an edit of the policy.
 func Victims(s *snapshot.Snapshot) []*inventory.Machine {
-	if s.MAPISet == nil || s.Deployment == nil || Replicas(s) == 0 {
-		return nil // The policy is core's, or there is nothing to choose.
+	if s.Deployment == nil {
+		return nil
+	}
+	// The machines that go with a surge are marked before it is lowered.
+	surge := 0
+	if Surge(s) > 0 && Rolling(s) {
+		st := StandingOf(s)
+		surge = min(Surge(s), st.surgeAfter(st.Takeable()))
+	}
+	return victimsAt(s, surge)
+}
+
+// MarkedFor says whether core would take the right machines, and no others, if the set had a given surge.
+func MarkedFor(s *snapshot.Snapshot, surge int) bool {
+	victims := victimsAt(s, surge)
+	return len(victims) == 0 || !slices.ContainsFunc(inSet(s), func(m *inventory.Machine) bool {
+		return slices.Contains(victims, m) != marks.Has(m.CAPI, clusterv1.DeleteMachineAnnotation) && !m.MarkedForDeletion()
+	})
+}
+
+func victimsAt(s *snapshot.Snapshot, surge int) []*inventory.Machine {
+	wanted := Replicas(s) + surge
+	if wanted == 0 || len(s.Living()) <= wanted {
+		return nil // There is nothing to choose.
+	}
+	first, policy := func(_, _ *inventory.Machine) int { return 0 }, string(s.Deployment.Spec.Deletion.Order)
+	switch {
+	case Rolling(s):
+		first = StandingOf(s).scaleDownOrder()
+	case Surging(s):
+		first = surgeFirst
+	case s.MAPISet == nil:
+		return nil // The policy is core's.
+	}
+	if s.MAPISet != nil {
+		policy = s.MAPISet.Spec.DeletePolicy
 	}
 	unasked := unaskedSurplus(s)
 	candidates := slices.DeleteFunc(inSet(s), func(m *inventory.Machine) bool { return slices.Contains(unasked, m) })
-	slices.SortFunc(candidates, func(a, b *inventory.Machine) int { return inventory.ByDeletePolicy(a, b, s.MAPISet.Spec.DeletePolicy) })
-	return candidates[:max(0, len(candidates)-Replicas(s))]
+	slices.SortFunc(candidates, func(a, b *inventory.Machine) int { return cmp.Or(first(a, b), inventory.ByDeletePolicy(a, b, policy)) })
+	return candidates[:max(0, len(candidates)-wanted)]
+}
+
+// surgeFirst is the order in which a set loses what an unfinished rollout has added.
+func surgeFirst(a, b *inventory.Machine) int {
+	return cmp.Or(inventory.First(a, b, (*inventory.Machine).MarkedForDeletion), inventory.LeastToLose(a, b))
 }
 
 // inSet returns the living machines that Cluster API has a Machine for.
@@ -35,7 +75,12 @@ func unaskedSurplus(s *snapshot.Snapshot) []*inventory.Machine {
 	if s.Deployment == nil {
 		return nil
 	}
-	accounted := max(int32(Replicas(s)), ptr.Deref(CountsOf(s).Synced, 0))
+	machines := slices.DeleteFunc(s.Living(), (*inventory.Machine).OnMachineAPI)
+	if dropsSurge(s) {
+		slices.SortFunc(machines, surgeFirst)
+		return machines[:max(0, len(machines)-Replicas(s))]
+	}
+	accounted := max(int32(Replicas(s)), ptr.Deref(CountsOf(s).Synced, 0)) + int32(Surge(s))
 	if set := s.CAPISet(); set != nil {
 		accounted = max(accounted, ptr.Deref(set.Spec.Replicas, 0))
 		if set.Status.ObservedGeneration != set.Generation {
@@ -45,7 +90,6 @@ func unaskedSurplus(s *snapshot.Snapshot) []*inventory.Machine {
 			accounted = max(accounted, ptr.Deref(set.Status.Replicas, 0))
 		}
 	}
-	machines := slices.DeleteFunc(s.Living(), (*inventory.Machine).OnMachineAPI)
 	slices.SortFunc(machines, inventory.LeastToLose)
 	return machines[:max(0, len(machines)-int(accounted))]
 }

@@ -79,7 +79,7 @@ func (p plan) passOnDeletion(ctx context.Context, s *scope.Scope, m *inventory.M
 			return err
 		}
 	}
-	if p.replacing {
+	if p.replacing && !decide.KeepsItsPlace(s.Snapshot, m) {
 		return LeaveSet(ctx, s, m)
 	}
 	return nil

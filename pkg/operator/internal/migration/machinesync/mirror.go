@@ -37,6 +37,7 @@ func syncMachine(ctx context.Context, s *scope.Scope, m *inventory.Machine, vict
 			marks.Annotate(next, names.CreatedAnnotation, createdValue(m))
 		}
 		marks.Set(next, clusterv1.DeleteMachineAnnotation, victim || m.TwinMarkedForDeletion())
+		marks.Set(next, names.ReplaceAnnotation, decide.Named(s.Snapshot, m))
 		// The Machine API's health checks replace a failed machine at once, whatever their timeouts.
 		marks.Set(next, clusterv1.RemediateMachineAnnotation, m.Failed())
 		if !marks.PausedByBridge(next) && decide.AwaitsAdoption(m) == "" {

@@ -30,6 +30,8 @@ type Scope struct {
 	Checks []bridgev1.Check
 	// Problems keep single machines out of step, and do not stop the others.
 	Problems []string
+	// RolloutReported means that the pass has written how the subject's rollout stands.
+	RolloutReported bool
 }
 
 // Step is a part of a phase's work. It returns nil once that is done.

@@ -166,5 +166,7 @@ func recordTemplate(ctx context.Context, s *scope.Scope) error {
 	if err != nil {
 		return fmt.Errorf("recording the template: %w", err)
 	}
-	return s.Patch(ctx, s.Handover, func() { s.Handover.Spec.Template = string(raw) })
+	spec := &s.Handover.Spec
+	previous := decide.PreviousProviderSpec(s.Snapshot, spec.Template != string(raw))
+	return s.Patch(ctx, s.Handover, func() { spec.Template, spec.PreviousProviderSpec = string(raw), previous })
 }

@@ -88,6 +88,9 @@ func (r *Reader) Read(ctx context.Context, id bridgev1.Subject, live bool) (_ *S
 	if s.HealthChecks, err = r.readHealthChecks(ctx, s); err != nil {
 		return nil, err
 	}
+	if err := r.readRollout(ctx, s); err != nil {
+		return nil, err
+	}
 	// A migrated set stays in its place, but may not move to one that means something else to Cluster API.
 	if set := s.CAPISet(); set != nil && s.Desired != nil {
 		if domain := s.Desired.Deployment.Spec.Template.Spec.FailureDomain; domain != set.Spec.Template.Spec.FailureDomain && s.CheckDomain(domain) != nil {

@@ -55,6 +55,9 @@ type Snapshot struct {
 	inventory.Inventory
 	// HealthChecks are those of the Machine API that cover the subject, by name.
 	HealthChecks []*mapiv1beta1.MachineHealthCheck
+	// Rollout and RolloutPolicy are those of a set's or a pool's name, or nil. The rollout may be over.
+	Rollout       *bridgev1.MachineRollout
+	RolloutPolicy *bridgev1.MachineRolloutPolicy
 
 	// Desired is what the MachineSet converts to, unless ConversionErr is set.
 	Desired       *convert.Set

@@ -1,0 +1,66 @@
+package core
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
+)
+
+// followKubelet shows a Machine that names no version with its kubelet's. OpenShift upgrades
+// kubelets in place, and core takes any difference to mean that the Machine is not up to date.
+func (c machineClient) followKubelet(ctx context.Context, machine *clusterv1.Machine) {
+	if machine.Spec.Version != "" || machine.Spec.ProviderID == "" {
+		return
+	}
+	// Where the Node cannot be read, core keeps what it last saw too.
+	if node, _ := c.cachedNode(ctx, clusterOf(machine), machine.Spec.ProviderID); node != nil {
+		machine.Spec.Version = node.Status.NodeInfo.KubeletVersion
+	} else if machine.Status.NodeInfo != nil {
+		machine.Spec.Version = machine.Status.NodeInfo.KubeletVersion
+	}
+}
+
+// showOrigin shows an outdated Machine a set with another template. Core compares only
+// the set with its MachineDeployment, and a set that is kept for life always matches that.
+func (c machineClient) showOrigin(ctx context.Context, set *clusterv1.MachineSet, machine *clusterv1.Machine) error {
+	ref := &set.Spec.Template.Spec.InfrastructureRef
+	if set.Labels[names.HandoverLabel] == "" || ref.Kind != infrav1.NutanixMachineTemplateKind {
+		return nil
+	}
+	var infra infrav1.NutanixMachine
+	var template infrav1.NutanixMachineTemplate
+	err := c.getOwn(ctx, machine.Namespace, infrav1.NutanixMachineKind, machine.Spec.InfrastructureRef.Name, &infra)
+	if err == nil {
+		err = c.getOwn(ctx, set.Namespace, ref.Kind, ref.Name, &template)
+	}
+	// With nothing to compare, as at the end of a deletion, the last answer stands.
+	outdated := conditions.IsFalse(machine, clusterv1.MachineUpToDateCondition)
+	if err == nil {
+		outdated = vmspec.Outdated(vmspec.Settings{Machine: machine.Spec, VM: infra.Spec}, vmspec.Settings{Machine: set.Spec.Template.Spec, VM: template.Spec.Template.Spec})
+	}
+	if outdated || marks.Has(machine, names.ReplaceAnnotation) {
+		ref.Name = "earlier-than-" + ref.Name
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// getOwn reads one of the provider's objects from the cache that core keeps of them, which is untyped.
+func (c machineClient) getOwn(ctx context.Context, namespace, kind, name string, into client.Object) error {
+	o := &unstructured.Unstructured{}
+	o.SetGroupVersionKind(infrav1.GroupVersion.WithKind(kind))
+	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, o); err != nil {
+		return err
+	}
+	// One that cannot be decoded must not hold up its Machine, and compares as empty.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, into)
+	return nil
+}
