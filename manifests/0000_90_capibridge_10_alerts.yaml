@@ -34,6 +34,27 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: CAPIBridgeRolloutStalled
+      annotations:
+        description: 'The rollout of {{ $labels.name }} has stopped, with the reason
+          {{ $labels.reason }}. Run: oc capi rollout status {{ $labels.name }}'
+        runbook_url: https://github.com/capibridge/capibridge/blob/main/docs/runbooks/CAPIBridgeRolloutStalled.md
+        summary: A rollout has stalled, and needs help.
+      expr: max by (namespace, name, reason) (capibridge_rollout_stalled) > 0
+      for: 2m
+      labels:
+        severity: warning
+    - alert: CAPIBridgeTemplateFailsChecks
+      annotations:
+        description: 'The template of {{ $labels.name }} fails the check {{ $labels.check
+          }}. Its machines run on. Run: oc capi status {{ $labels.name }}'
+        runbook_url: https://github.com/capibridge/capibridge/blob/main/docs/runbooks/CAPIBridgeTemplateFailsChecks.md
+        summary: A migrated set or a pool could not make a new machine.
+      expr: max by (namespace, name, check) (capibridge_template_check_failed) > 0
+        unless on (namespace) capibridge_prism_credentials_rejected > 0
+      for: 10m
+      labels:
+        severity: warning
     - alert: CAPIBridgeMachineStuck
       annotations:
         description: '{{ $value }} machines are held up, with the reason {{ $labels.reason

@@ -24,6 +24,14 @@ func alerts() *resource[alerting.RuleSpec] {
 			alerting.Warning("CAPIBridgeSetOutOfSync", `min by (namespace, kind, name) (capibridge_set_synchronized{authority="ClusterAPI"}) == 0`, "15m",
 				"A migrated set or a pool is out of sync.",
 				"Changes to {{ $labels.kind }} {{ $labels.name }} are not reaching Cluster API. Run: oc capi status {{ $labels.name }}"),
+			alerting.Warning("CAPIBridgeRolloutStalled", `max by (namespace, name, reason) (capibridge_rollout_stalled) > 0`, "2m",
+				"A rollout has stalled, and needs help.",
+				"The rollout of {{ $labels.name }} has stopped, with the reason {{ $labels.reason }}. Run: oc capi rollout status {{ $labels.name }}"),
+			// CAPIBridgeCredentialsRejected fires once for what would fail every set's PrismAccess.
+			alerting.Warning("CAPIBridgeTemplateFailsChecks", `max by (namespace, name, check) (capibridge_template_check_failed) > 0 `+
+				`unless on (namespace) capibridge_prism_credentials_rejected > 0`, "10m",
+				"A migrated set or a pool could not make a new machine.",
+				"The template of {{ $labels.name }} fails the check {{ $labels.check }}. Its machines run on. Run: oc capi status {{ $labels.name }}"),
 			alerting.Warning("CAPIBridgeMachineStuck", `max by (namespace, reason) (capibridge_machines_stuck) > 0`, "5m",
 				"Machines have not been ready, or have been deleting, for over 15 minutes.",
 				"{{ $value }} machines are held up, with the reason {{ $labels.reason }}. Run: oc get nutanixmachines -n "+names.MachineNamespace),

@@ -81,6 +81,8 @@ type Standing struct {
 	Differs bool
 	// idle says why a living machine is out of service.
 	idle map[*inventory.Machine]string
+	// failure says which replacements have failed, if any has.
+	failure string
 }
 
 // StandingOf is for a set with a MachineDeployment, whether or not it is being rolled.
@@ -110,6 +112,9 @@ func StandingOf(s *snapshot.Snapshot) Standing {
 			st.idle[m] = why
 		}
 	}
+	if request != nil {
+		st.failure = failedReplacement(s, st)
+	}
 	slices.SortFunc(st.Old, func(a, b *inventory.Machine) int {
 		return cmp.Or(st.idleFirst(a, b), inventory.First(a, b, (*inventory.Machine).MarkedForDeletion), a.Created().Compare(b.Created()), cmp.Compare(a.Name, b.Name))
 	})
@@ -136,8 +141,8 @@ func (st Standing) InService(machines []*inventory.Machine) (n int) {
 	return n
 }
 
-// Takeable returns the old machines that the budget lets go now. One that is out of
-// service goes first, but waits for a replacement like any other, as it may come back.
+// Takeable returns the old machines that the budget lets go now. One that is out of service goes first, but
+// waits for a replacement like any other, as it may come back. Once a replacement has failed, no other goes.
 func (st Standing) Takeable() []*inventory.Machine {
 	unavailable := st.Unavailable
 	if st.InService(st.Current) == 0 {
@@ -145,6 +150,9 @@ func (st Standing) Takeable() []*inventory.Machine {
 		unavailable = min(unavailable, 1-min(st.Surge, 1))
 	}
 	spare := len(st.Old) + st.InService(st.Current) + st.InService(st.Skipped) - (st.Replicas - unavailable)
+	if st.failure != "" {
+		spare = min(spare, len(st.Old)-st.InService(st.Old))
+	}
 	return st.Old[:max(0, min(spare, len(st.Old)))]
 }
 

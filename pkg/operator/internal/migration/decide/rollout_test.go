@@ -112,7 +112,7 @@ func TestTheNextStepOfARollout(t *testing.T) {
 				c.change(s)
 			}
 			step := s.nextStep()
-			NewWithT(t).Expect(fmt.Sprint(step.Phase, step.Surge, namesOf(step.Delete), namesOf(Victims(s.take())))).To(Equal(c.want))
+			NewWithT(t).Expect(fmt.Sprintf("%s %d %v %v", step.Phase, step.Surge, namesOf(step.Delete), namesOf(Victims(s.take())))).To(Equal(c.want))
 		})
 	}
 }

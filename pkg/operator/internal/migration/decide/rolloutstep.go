@@ -41,10 +41,7 @@ func NextRolloutStep(s *snapshot.Snapshot, st Standing, gate rollout.State) Roll
 	if step.State = rolloutStop(s, st, gate); step.Phase != "" {
 		return step
 	}
-	take, failure := st.Takeable(), failedReplacement(s, st)
-	if failure != "" {
-		take = slices.DeleteFunc(slices.Clone(take), func(m *inventory.Machine) bool { return !st.isIdle(m) })
-	}
+	take := st.Takeable()
 	if Scaled(s) {
 		if step.Surge = st.surgeAfter(take); step.Surge == Surge(s) {
 			step.Delete = take
@@ -52,8 +49,8 @@ func NextRolloutStep(s *snapshot.Snapshot, st Standing, gate rollout.State) Roll
 	}
 	step.State = awaited(s, st)
 	switch {
-	case failure != "":
-		step.State = state(bridgev1.RolloutStalled, bridgev1.ReplacementNotReadyReason, "%s", failure)
+	case st.failure != "":
+		step.State = state(bridgev1.RolloutStalled, bridgev1.ReplacementNotReadyReason, "%s", st.failure)
 	case step.Surge != Surge(s) || len(step.Delete) > 0:
 	case s.Now.Sub(lastProgress(s, st)) > st.Deadline+st.MinReady:
 		step.State = state(bridgev1.RolloutStalled, bridgev1.NoProgressReason, "nothing has moved for over %s: %s", st.Deadline, step.Message)

@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,6 +17,7 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 )
 
 var (
@@ -31,6 +33,10 @@ var (
 		"1 while a set converts and both APIs agree, else 0.", append(subject, "authority"), nil)
 	handoverDesc = prometheus.NewDesc("capibridge_handover_age_seconds",
 		"How long a migration, rollback or detach has been under way.", subject, nil)
+	failedChecksDesc = prometheus.NewDesc("capibridge_template_check_failed",
+		"1 for each check that the template of a set or pool on Cluster API fails.", []string{"name", "check"}, nil)
+	stalledDesc = prometheus.NewDesc("capibridge_rollout_stalled",
+		"1 for each rollout that needs help, by the reason.", []string{"name", "reason"}, nil)
 
 	phases = []bridgev1.Phase{
 		bridgev1.PhaseMachineAPI, bridgev1.PhaseFencing, bridgev1.PhaseAdopting, bridgev1.PhaseReleasing, bridgev1.PhaseClusterAPI,
@@ -57,7 +63,7 @@ type collector struct {
 }
 
 func (*collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{setsDesc, machinesDesc, outdatedDesc, synchronizedDesc, handoverDesc} {
+	for _, desc := range []*prometheus.Desc{setsDesc, machinesDesc, outdatedDesc, synchronizedDesc, handoverDesc, failedChecksDesc, stalledDesc} {
 		out <- desc
 	}
 }
@@ -65,16 +71,58 @@ func (*collector) Describe(out chan<- *prometheus.Desc) {
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	handovers := &bridgev1.HandoverList{}
-	if err := c.reader.List(ctx, handovers); err != nil {
-		// Failing the scrape would lose the other metrics too.
-		ctrl.Log.Error(err, "Listing Handovers for metrics")
-		return
-	}
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
+	if err := errors.Join(c.handovers(ctx, gauge), c.rollouts(ctx, gauge), c.checks(ctx, gauge)); err != nil {
+		// Failing the scrape would lose the other metrics too.
+		ctrl.Log.Error(err, "Collecting metrics")
+	}
+}
 
+type gaugeFunc func(desc *prometheus.Desc, value float64, labels ...string)
+
+func (c *collector) rollouts(ctx context.Context, gauge gaugeFunc) error {
+	var rollouts bridgev1.MachineRolloutList
+	err := c.reader.List(ctx, &rollouts)
+	for _, r := range rollouts.Items {
+		if r.Status.Phase == bridgev1.RolloutStalled {
+			gauge(stalledDesc, 1, r.Name, r.Status.Reason)
+		}
+	}
+	return err
+}
+
+// checks goes by the provider's answers, since a RollingUpdate pool has no Handover.
+func (c *collector) checks(ctx context.Context, gauge gaugeFunc) error {
+	var answers infrav1.NutanixPreflightList
+	if err := c.reader.List(ctx, &answers); err != nil {
+		return err
+	}
+	for _, answer := range answers.Items {
+		var h bridgev1.Handover
+		err := c.reader.Get(ctx, client.ObjectKeyFromObject(&answer), &h)
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		// A set that the Machine API runs is none of our alerts' business.
+		if err == nil && !h.Spec.Phase.Fenced() || answer.Status.ObservedGeneration != answer.Generation {
+			continue
+		}
+		for _, check := range answer.Status.Checks {
+			if !check.Passed {
+				gauge(failedChecksDesc, 1, answer.Name, check.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *collector) handovers(ctx context.Context, gauge gaugeFunc) error {
+	var handovers bridgev1.HandoverList
+	if err := c.reader.List(ctx, &handovers); err != nil {
+		return err
+	}
 	sets := map[bridgev1.Phase]float64{}
 	seen := map[bridgev1.Subject]bool{}
 	for _, h := range handovers.Items {
@@ -104,4 +152,5 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, phase := range phases {
 		gauge(setsDesc, sets[phase], string(phase.Authority()), string(phase))
 	}
+	return nil
 }
