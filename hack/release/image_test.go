@@ -112,12 +112,15 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		{func(f *flags) { f.imagePlatforms = "linux/amd64 darwin/arm64" }, `IMAGE_PLATFORMS: "darwin/arm64"`},
 		{func(f *flags) { f.cliPlatforms = "macos/arm64" }, `CLI_PLATFORMS: "macos/arm64"`},
 		{func(f *flags) { f.cliPlatforms = "amd64" }, "CLI_PLATFORMS: "},
+		{func(f *flags) { f.cliPlatforms = "darwin/aarch64" }, `CLI_PLATFORMS: "darwin/aarch64" is not one of darwin/amd64, darwin/arm64`},
+		{func(f *flags) { f.cliPlatforms = "windows/s390x" }, `CLI_PLATFORMS: "windows/s390x"`},
+		{func(f *flags) { f.imagePlatforms = "linux/x86_64" }, `IMAGE_PLATFORMS: "linux/x86_64" is not one of linux/386, linux/amd64`},
 		{func(f *flags) { f.url = "files.example/capibridge" }, "RELEASE_URL: "},
 	} {
 		f := flags{version: "1.0.0", imagePlatforms: "linux/amd64", cliPlatforms: "linux/amd64"}
-		must(f.parse())
+		must(f.parse(t.Context()))
 		c.change(&f)
-		_, err := f.parse()
+		_, err := f.parse(t.Context())
 		Expect(err).To(MatchError(HavePrefix(c.want)), "%+v", f)
 	}
 }

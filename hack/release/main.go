@@ -46,12 +46,12 @@ type job struct {
 }
 
 func run(f flags, command func(context.Context, job) error) error {
-	o, err := f.parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	o, err := f.parse(ctx)
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 
 	if err := os.MkdirAll(o.dist, 0o755); err != nil {
 		return fmt.Errorf("DIST: %w", err)

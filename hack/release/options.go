@@ -2,9 +2,11 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -21,10 +23,7 @@ const (
 	placeholderRepository = "registry.example.com/capibridge"
 )
 
-var (
-	validTag      = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
-	validPlatform = regexp.MustCompile(`^([a-z0-9]+)/([a-z0-9]+)$`)
-)
+var validTag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
 // flags are make's variables, as they were typed. Errors call them by make's names.
 type flags struct {
@@ -40,7 +39,7 @@ type options struct {
 	push                         bool
 }
 
-func (f flags) parse() (o options, err error) {
+func (f flags) parse(ctx context.Context) (o options, err error) {
 	o = options{dist: f.dist, version: f.version, url: strings.TrimSuffix(f.url, "/")}
 	if o.checkout, err = filepath.Abs(f.checkout); err != nil {
 		return o, err
@@ -60,10 +59,15 @@ func (f flags) parse() (o options, err error) {
 	if o.push && o.repository == placeholderRepository {
 		return o, errors.New("PUSH: set IMAGE to the repository to push to")
 	}
-	if o.imagePlatforms, err = parsePlatforms(f.imagePlatforms, "linux"); err != nil {
+	// The compiler would refuse a mistyped platform too, but only after building the others.
+	buildable, err := exec.CommandContext(ctx, "go", "tool", "dist", "list").Output()
+	if err != nil {
+		return o, fmt.Errorf("asking Go for its platforms: %w", err)
+	}
+	if o.imagePlatforms, err = parsePlatforms(f.imagePlatforms, platformsOf(buildable, "linux")); err != nil {
 		return o, fmt.Errorf("IMAGE_PLATFORMS: %w", err)
 	}
-	if o.cliPlatforms, err = parsePlatforms(f.cliPlatforms, "linux", "darwin", "windows"); err != nil {
+	if o.cliPlatforms, err = parsePlatforms(f.cliPlatforms, platformsOf(buildable, "linux", "darwin", "windows")); err != nil {
 		return o, fmt.Errorf("CLI_PLATFORMS: %w", err)
 	}
 	if u, err := url.Parse(f.url); f.url != "" && (err != nil || u.Host == "" || !slices.Contains([]string{"http", "https"}, u.Scheme)) {
@@ -86,8 +90,16 @@ func parseImage(image, defaultTag string) (repository, tag string, err error) {
 	return repository, tag, err
 }
 
+// platformsOf picks some systems' lines from a list of OS/ARCH.
+func platformsOf(list []byte, systems ...string) []string {
+	return slices.DeleteFunc(strings.Fields(string(list)), func(platform string) bool {
+		system, _, _ := strings.Cut(platform, "/")
+		return !slices.Contains(systems, system)
+	})
+}
+
 // parsePlatforms sorts them, so that the order in which they were typed changes no digest.
-func parsePlatforms(list string, systems ...string) ([]v1.Platform, error) {
+func parsePlatforms(list string, known []string) ([]v1.Platform, error) {
 	words := strings.Fields(strings.ReplaceAll(list, ",", " "))
 	if len(words) == 0 {
 		return nil, errors.New("name at least one, such as linux/amd64")
@@ -95,11 +107,11 @@ func parsePlatforms(list string, systems ...string) ([]v1.Platform, error) {
 	slices.Sort(words)
 	var platforms []v1.Platform
 	for _, word := range slices.Compact(words) {
-		parts := validPlatform.FindStringSubmatch(word)
-		if parts == nil || !slices.Contains(systems, parts[1]) {
-			return nil, fmt.Errorf("%q is not OS/ARCH, where OS is %s", word, strings.Join(systems, " or "))
+		if !slices.Contains(known, word) {
+			return nil, fmt.Errorf("%q is not one of %s", word, strings.Join(known, ", "))
 		}
-		platforms = append(platforms, v1.Platform{OS: parts[1], Architecture: parts[2]})
+		system, architecture, _ := strings.Cut(word, "/")
+		platforms = append(platforms, v1.Platform{OS: system, Architecture: architecture})
 	}
 	return platforms, nil
 }

@@ -28,6 +28,9 @@ func writeRelease(ctx context.Context, j job) error {
 	if err != nil {
 		return fmt.Errorf("VERSION: %q is not a version such as 0.1.0 or v0.2.0-rc.1: %w", j.version, err)
 	}
+	if lower := strings.ToLower(j.version); lower != j.version {
+		return fmt.Errorf("VERSION: %q becomes part of the ClusterServiceVersion's name, which cannot have capitals: use %s", j.version, lower)
+	}
 	r := release{job: j, semver: version, folder: filepath.Join(j.work, "release")}
 	if err := os.Mkdir(r.folder, 0o755); err != nil {
 		return err

@@ -107,7 +107,11 @@ func TestARelease(t *testing.T) {
 	})
 
 	story("survives a later run that fails", func() {
-		for setting, message := range map[string]string{"IMAGE_PLATFORMS=linux/amd64 linux/broken": "linux/broken: make image-root", "VERSION=1.2": `VERSION: "1.2"`} {
+		for setting, message := range map[string]string{
+			"IMAGE_PLATFORMS=linux/amd64 linux/mips": "linux/mips: make image-root",
+			"VERSION=1.2":                            `VERSION: "1.2"`,
+			"VERSION=1.2.0-RC1":                      "use 1.2.0-rc1",
+		} {
 			output, err := b.try(append(args, setting)...)
 			Expect(err).To(HaveOccurred())
 			Expect(output).To(ContainSubstring(message))
