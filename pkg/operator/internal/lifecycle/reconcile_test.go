@@ -208,7 +208,9 @@ func TestAPoolIsNoMigratedSet(t *testing.T) {
 	}}
 	c.add(pool, handover)
 	c.setState(bridgev1.Removed)
-	refusal := HaveField("Message", And(ContainSubstring("machinedeployment.cluster.x-k8s.io/pool"), Not(ContainSubstring("rollback"))))
+	refusal := HaveField("Message", And(
+		ContainSubstring("machinedeployment.cluster.x-k8s.io/pool"), ContainSubstring("oc capi attach --all"), Not(ContainSubstring("rollback")),
+	))
 	c.settle()
 	c.Expect(c.config().Status.Sets).To(BeZero())
 	c.Expect(c.condition(bridgev1.DegradedCondition)).To(refusal)

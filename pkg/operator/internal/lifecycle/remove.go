@@ -116,7 +116,8 @@ func (r *reconciler) inUse(ctx context.Context) (string, error) {
 			}
 		}
 		if len(used) > 0 {
-			return "Cluster API has " + summary.Join(used, ", ") + ", which nothing else would look after: delete them first", nil
+			return "Cluster API has " + summary.Join(used, ", ") + ", which nothing else would look after: " +
+				"run oc capi attach --all, which keeps a pool's VMs. What cannot be attached must be deleted, which deletes its VMs", nil
 		}
 	}
 	return "", nil
