@@ -171,7 +171,7 @@ func (v *RolloutView) actionOn(m *inventory.Machine, p PlannedMachine, restarted
 }
 
 func stateOf(m *inventory.Machine) string {
-	switch _, ready := rollout.ReadySince(m); {
+	switch ready, _ := rollout.Ready(m); {
 	case m.Deleting():
 		return "Deleting"
 	case m.Failed():
