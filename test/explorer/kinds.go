@@ -30,6 +30,7 @@ const (
 	mapiMachine    kind = "MAPI Machine"
 	mapiSet        kind = "MAPI MachineSet"
 	handover       kind = "Handover"
+	machineRollout kind = "MachineRollout"
 	node           kind = "Node"
 )
 
@@ -40,6 +41,7 @@ var examples = map[kind]client.Object{
 	nutanixMachine: &infrav1.NutanixMachine{}, capiMachine: &clusterv1.Machine{}, capiSet: &clusterv1.MachineSet{},
 	deployment: &clusterv1.MachineDeployment{}, template: &infrav1.NutanixMachineTemplate{}, preflight: &infrav1.NutanixPreflight{},
 	mapiMachine: &mapiv1beta1.Machine{}, mapiSet: &mapiv1beta1.MachineSet{}, handover: &bridgev1.Handover{}, node: &corev1.Node{},
+	machineRollout: &bridgev1.MachineRollout{},
 }
 
 func kindOf(o client.Object) kind {

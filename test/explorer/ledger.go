@@ -13,6 +13,10 @@ type ledger struct {
 	before map[string]VM
 	// counts are the replicas that the set may end with. Writes to both sides that overlap can go either way.
 	counts []int32
+	// least and most are the lowest and the highest that it has been asked for.
+	least, most int32
+	// roll is nil unless a rollout was asked for.
+	roll *roll
 	// scaled has the sides that have been scaled.
 	scaled map[kind]bool
 	// mayMake and mayTake are how many VMs may be made, and how many that nobody named may be deleted.
@@ -28,11 +32,12 @@ type ledger struct {
 }
 
 func newLedger(vms map[string]VM, replicas int32, memoryMiB int64) ledger {
-	return ledger{before: vms, counts: []int32{replicas}, scaled: map[kind]bool{}, deleted: map[string]bool{}, memory: []int64{memoryMiB}}
+	return ledger{before: vms, counts: []int32{replicas}, least: replicas, most: replicas, scaled: map[kind]bool{}, deleted: map[string]bool{}, memory: []int64{memoryMiB}}
 }
 
 // scale enters a write to one side's replicas. On one side alone, the last value stands.
 func (l *ledger) scale(side kind, replicas int32) {
+	l.least, l.most = min(l.least, replicas), max(l.most, replicas)
 	up, down := max(replicas-slices.Min(l.counts), 0), max(slices.Max(l.counts)-replicas, 0)
 	if l.scaled[side] = true; len(l.scaled) == 1 {
 		l.counts, l.mayMake, l.mayTake = []int32{replicas}, l.mayMake+up, l.mayTake+down

@@ -22,6 +22,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/test/sandbox"
+	"github.com/capibridge/capibridge/test/sandbox/guest"
 )
 
 // nodelinkAnnotation is where the Machine API records a Node's Machine.
@@ -96,6 +97,7 @@ func (o *observer) onObject(event any, gone bool) {
 		switch object := object.(type) {
 		case *corev1.Node:
 			r.cordoned[i.name] = r.cordoned[i.name] || object.Spec.Unschedulable
+			r.serving = append(r.serving, r.nodesInService())
 		case *mapiv1beta1.Machine:
 			// Its controller goes no further than adding this finalizer, or than seeing another authority.
 			authority := cmp.Or(object.Status.AuthoritativeAPI, mapiv1beta1.MachineAuthorityMachineAPI)
@@ -128,9 +130,20 @@ type record struct {
 	vmChanges []VMChange
 	authority []authorityChange
 	// cordoned has the Nodes that were ever unschedulable.
-	cordoned  map[string]bool
+	cordoned map[string]bool
+	// serving has how many Nodes could take pods, after each change of one.
+	serving   []int32
 	changes   int
 	changedAt time.Time
+}
+
+func (r *record) nodesInService() (count int32) {
+	for _, o := range r.objects {
+		if n, ok := o.(*corev1.Node); ok && guest.IsReady(n) && !n.Spec.Unschedulable {
+			count++
+		}
+	}
+	return count
 }
 
 func (r *record) progress() (changes int, at time.Time) {
@@ -146,12 +159,13 @@ type view struct {
 	vmChanges []VMChange
 	authority []authorityChange
 	cordoned  map[string]bool
+	serving   []int32
 }
 
 func (r *record) view() view {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	v := view{maps.Clone(r.objects), maps.Clone(r.revisions), slices.Clip(r.vmChanges), slices.Clip(r.authority), maps.Clone(r.cordoned)}
+	v := view{maps.Clone(r.objects), maps.Clone(r.revisions), slices.Clip(r.vmChanges), slices.Clip(r.authority), maps.Clone(r.cordoned), slices.Clip(r.serving)}
 	// Neither API removes a Node that joined just as its VM was deleted, and which it never linked.
 	vms := v.vms()
 	maps.DeleteFunc(v.objects, func(i id, o client.Object) bool {

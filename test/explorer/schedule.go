@@ -93,6 +93,10 @@ func (s *schedule) play() error {
 		}
 		s.random = rand.New(rand.NewPCG(s.seed, uint64(s.number)))
 		next, changes, heals := s.chooseStep(), oneOf(s, 0, 1, 2, 4, 8, 16, 32, untilQuiet), s.oneIn(4)
+		// Two seeds in five have a rollout among their first steps.
+		if slices.Contains([]uint64{2, 4}, s.seed%5) && s.number == 1+int(s.seed/5%3) {
+			next.do = (*schedule).rollOut
+		}
 		if err := next.do(s); err != nil {
 			return err
 		}

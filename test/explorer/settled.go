@@ -38,6 +38,9 @@ func (s *schedule) settled(v view) error {
 	case find[*infrav1.NutanixMachineTemplate](v, d.Spec.Template.Spec.InfrastructureRef.Name) == nil:
 		return errors.New("the MachineDeployment's template is missing")
 	}
+	if err := s.rolloutSettled(v); err != nil {
+		return err
+	}
 	vms := v.vms()
 	maps.DeleteFunc(vms, func(name string, _ VM) bool { return isCopy(name) })
 	for name := range vms {
@@ -174,7 +177,7 @@ func (s *schedule) vanished(v view) error {
 
 // review checks how a set came to rest. By then the record has all that led there.
 func (s *schedule) review(v view) error {
-	return errors.Join(s.audit(v.vmChanges[s.audited:]), oneAuthority(v.authority), s.reviewNodes(v), s.reviewMarks(v), reviewSecrets(v))
+	return errors.Join(s.audit(v.vmChanges[s.audited:]), oneAuthority(v.authority), s.reviewNodes(v), s.reviewMarks(v), s.reviewBudgets(v), reviewSecrets(v))
 }
 
 func (s *schedule) reviewNodes(v view) error {
@@ -197,6 +200,9 @@ func (s *schedule) reviewNodes(v view) error {
 }
 
 func (s *schedule) reviewMarks(v view) error {
+	if s.roll != nil {
+		return nil // A rollout takes old machines, marked or not.
+	}
 	vms := v.vms()
 	for name := range s.before {
 		if hasKey(vms, name) || hasKey(s.deleted, name) || hasKey(s.marked, name) || s.ended {

@@ -42,8 +42,8 @@ func TestExplore(t *testing.T) {
 	}
 }
 
-// exploreASample is make test's share. Between them these seeds have most kinds of step, and a restore.
-func exploreASample(t *testing.T, c *cluster) { explore(t, c, 1, 15, 38) }
+// exploreASample is make test's share. Between them these seeds have most kinds of step, a restore and a rollout.
+func exploreASample(t *testing.T, c *cluster) { explore(t, c, 1, 7, 15, 38) }
 
 // explore runs a schedule for each seed. Only the operator's requests fail: the stand-ins are not what is tested.
 func explore(t *testing.T, c *cluster, seeds ...uint64) {
