@@ -105,6 +105,7 @@ Exit codes: 0 done; 1 refused or failed; 2 wrong usage; 3 timed out; 4 partly do
 		a.convertCommand(), a.generateCommand(), a.installCommand(), a.uninstallCommand(), a.versionCommand(), a.completionCommand(),
 	)
 	root.AddCommand(a.rolloutCommand())
+	root.AddCommand(a.updateImageCommand())
 	// The connection flags would bury each command's own, so they have a page to themselves.
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
 		"Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",

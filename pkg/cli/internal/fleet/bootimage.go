@@ -122,7 +122,13 @@ func (b *BootImages) upgrade() error {
 }
 
 // Name is an image's name in Prism. It ends in a hash of the whole checksum, so one name has one content, wherever it came from.
+// A name that a set has for that content already is kept.
 func (b *BootImages) Name(image bootimage.Image) string {
+	for _, s := range b.fleet.SetsAndPools() {
+		if set, _ := b.Set(s); set != nil && b.Has(set, image) {
+			return set.Image
+		}
+	}
 	return hashname.Append(workerpool.ImageName(b.Cluster())+"-"+image.Release, image.SHA256)
 }
 
@@ -173,11 +179,11 @@ func (b *BootImages) Advice(reports []SetReport) string {
 	return fmt.Sprintf("Behind the release's boot image: %s. 'oc capi update-image --all --dry-run' shows what an update would do.", summary.Join(behind, ", "))
 }
 
-// Subjects returns every Machine API MachineSet, and then every pool.
-func (b *BootImages) Subjects() []*Subject {
-	out := slices.DeleteFunc(slices.Clone(b.fleet.subjects), func(s *Subject) bool { return s.Kind != bridgev1.SubjectMachineSet || s.Object == nil })
-	for _, name := range slices.Sorted(maps.Keys(b.fleet.deployments)) {
-		if s := b.fleet.ofDeployment(name); s.IsPool() {
+// SetsAndPools returns every set, even one whose MachineSet is gone, and then every pool.
+func (f *Fleet) SetsAndPools() []*Subject {
+	out := slices.DeleteFunc(slices.Clone(f.subjects), func(s *Subject) bool { return s.Kind != bridgev1.SubjectMachineSet || s.IsPool() })
+	for _, name := range slices.Sorted(maps.Keys(f.deployments)) {
+		if s := f.ofDeployment(name); s.IsPool() {
 			out = append(out, s)
 		}
 	}
