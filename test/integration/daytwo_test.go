@@ -166,3 +166,22 @@ func askToJoin(s set, node string) *certificatesv1.CertificateSigningRequest {
 	s.eventually("the kubelet may ask", func() error { return kubelet.Create(background, request) })
 	return request
 }
+
+// The mark is set through one name, and taken back through the other.
+func aMarkThroughThePlural(t *testing.T, c *cluster) {
+	s := newSet(t, c, "respited", 2)
+	s.moveTo(toCAPI)
+	workers := s.workers(2)
+	mark := func(o client.Object, value string) {
+		s.must(s.patch(o, `{"metadata":{"annotations":{"`+names.MAPIDeleteAnnotation+`":`+value+`}}}`))
+	}
+	mark(&clusterv1.Machine{ObjectMeta: named(workers[0])}, `"true"`)
+	s.eventually("only the twin has the mark", func() error {
+		onTwin, onMachine := get[mapiv1beta1.Machine](s, workers[0]).Annotations, get[clusterv1.Machine](s, workers[0]).Annotations
+		return is("marks", []string{onTwin[names.MAPIDeleteAnnotation], onMachine[names.MAPIDeleteAnnotation]}, []string{"true", ""})
+	})
+	mark(&mapiv1beta1.Machine{ObjectMeta: named(workers[0])}, "null")
+	mark(&mapiv1beta1.Machine{ObjectMeta: named(workers[1])}, `"true"`)
+	s.scale(1)
+	s.must(is("survivors", s.workers(1), workers[:1]))
+}

@@ -61,6 +61,7 @@ var together = []story{
 	{"APausedPoolIsNotScaled", aPausedPoolIsNotScaled, inLongRunOnly},
 	{"ExportsCanBeDeleted", exportsCanBeDeleted, inLongRunOnly},
 	{"ARestoredPool", aRestoredPool, inLongRunOnly},
+	{"AMarkThroughThePlural", aMarkThroughThePlural, inLongRunOnly},
 	{"RollASet", rollASet, onBoth},
 	{"RollWithNoSurge", rollWithNoSurge, inLongRunOnly},
 	{"RollAPoolByItsPolicy", rollAPoolByItsPolicy, inLongRunOnly},

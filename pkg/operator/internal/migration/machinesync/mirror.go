@@ -24,6 +24,9 @@ import (
 // syncMachine copies what admins and their tools write on the twin to the Cluster API Machine, and restores lost labels.
 func syncMachine(ctx context.Context, s *scope.Scope, m *inventory.Machine, victim bool) error {
 	next, set := m.CAPI.DeepCopy(), s.CAPISet()
+	if err := moveDeleteMark(ctx, s, m, next); err != nil {
+		return err
+	}
 	if m.Twin != nil {
 		mirror(m.Twin, next, set)
 	}
@@ -60,6 +63,23 @@ func syncMachine(ctx context.Context, s *scope.Scope, m *inventory.Machine, vict
 	if marks.Deleting(next) {
 		return ignoreLostRace(s, err)
 	}
+	return err
+}
+
+// moveDeleteMark takes to the twin a mark of the Machine API's that came through the plural. In two places, it would outlast its removal from one.
+func moveDeleteMark(ctx context.Context, s *scope.Scope, m *inventory.Machine, next *clusterv1.Machine) error {
+	if m.Twin == nil || m.Deleting() || !inventory.HasMAPIDeleteMark(next) {
+		return nil
+	}
+	keys := []string{names.MAPIDeleteAnnotation, names.MAPILegacyDeleteAnnotation}
+	err := s.Patch(ctx, m.Twin, func() {
+		for _, key := range keys {
+			if value := next.Annotations[key]; value != "" {
+				marks.Annotate(m.Twin, key, value)
+			}
+		}
+	})
+	maps.DeleteFunc(next.Annotations, func(key, _ string) bool { return slices.Contains(keys, key) })
 	return err
 }
 
