@@ -30,3 +30,18 @@ jobs:
           cache-dependency-path: "**/go.sum"
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+  # The race detector needs a second build of every dependency, so it has a runner of its own.
+  race:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version: "1.26"
+          check-latest: true
+          cache-dependency-path: "**/go.sum"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test-quick RACE=1 SHORT=
