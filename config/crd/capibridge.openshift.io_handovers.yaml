@@ -163,8 +163,9 @@ spec:
                 - Migrating
                 type: string
               checks:
-                description: checks are the findings behind the Migratable condition.
-                  A name can repeat.
+                description: |-
+                  checks are the findings behind the Migratable condition. In the phase ClusterAPI
+                  they say whether a new machine could be made. A name can repeat.
                 items:
                   description: Check is one finding about whether the subject can
                     move.

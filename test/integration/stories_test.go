@@ -50,6 +50,7 @@ var together = []story{
 	{"CopiedObjects", copiedObjects, onDefault},
 	{"ScaledAndPutBack", scaledAndPutBack, onDefault},
 	{"TemplateEdits", templateEdits, onDefault},
+	{"TheChecksGoOn", theChecksGoOn, onDefault},
 	{"LeftoverDetach", leftoverDetach, onDefault},
 	{"APoolsDayTwo", aPoolsDayTwo, onDefault},
 	{"AttachAndRollBack", attachAndRollBack, onBoth},
@@ -80,6 +81,7 @@ var alone = []story{
 	{"AStalledRolloutCostsNothing", aStalledRolloutCostsNothing, inLongRunOnly},
 	{"ARolloutWaitsForOpenShift", aRolloutWaitsForOpenShift, inLongRunOnly},
 	{"CrashAfterEveryWriteOfARollout", crashAfterEveryWriteOfARollout, inLongRunOnly},
+	{"TheChecksCostNothingAndStopNothing", theChecksCostNothingAndStopNothing, inLongRunOnly},
 	{"RequestsFailAtRandom", requestsFailAtRandom, onDefault},
 	{"Explore", exploreASample, inLongRunOnly},
 }

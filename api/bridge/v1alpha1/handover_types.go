@@ -197,7 +197,8 @@ type HandoverStatus struct {
 	// +optional
 	// +listType=atomic
 	OutdatedMachines []string `json:"outdatedMachines,omitempty"`
-	// checks are the findings behind the Migratable condition. A name can repeat.
+	// checks are the findings behind the Migratable condition. In the phase ClusterAPI
+	// they say whether a new machine could be made. A name can repeat.
 	// +optional
 	// +listType=atomic
 	Checks []Check `json:"checks,omitempty"`

@@ -155,6 +155,7 @@ func finish(ctx context.Context, s *scope.Scope, result error) (time.Duration, e
 	if s.Handover == nil {
 		return 0, cmp.Or(result, rollouts.ReportPolicy(ctx, s))
 	}
+	preflight.Recall(ctx, s)
 	if err := cmp.Or(status.Report(ctx, s, result), rollouts.ReportWait(ctx, s, result), rollouts.ReportPolicy(ctx, s)); err != nil {
 		return 0, err
 	}
@@ -164,9 +165,9 @@ func finish(ctx context.Context, s *scope.Scope, result error) (time.Duration, e
 		return wait.After, nil
 	case result != nil:
 		return 0, result
-	case len(s.Problems) > 0 || preflight.Verdict(s.Checks) != metav1.ConditionTrue:
+	case len(s.Problems) > 0 || s.Phase() == bridgev1.PhaseMachineAPI && preflight.Verdict(s.Checks) != metav1.ConditionTrue:
 		return outcome.Retry, nil
-	case s.Phase() == bridgev1.PhaseMachineAPI || len(s.Lost) > 0 || s.Handover.Spec.Restored && (s.MAPISet != nil || s.Standalone):
+	case s.Phase() == bridgev1.PhaseMachineAPI || preflight.Pending(s.Checks) || len(s.Lost) > 0 || s.Handover.Spec.Restored && (s.MAPISet != nil || s.Standalone):
 		return recheck, nil
 	default:
 		return 0, nil

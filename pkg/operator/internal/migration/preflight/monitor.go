@@ -11,6 +11,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
+	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
@@ -43,7 +44,15 @@ func Recall(ctx context.Context, s *scope.Scope) {
 	// What cannot be read is nil, which leaves the checks pending.
 	question, _ := snapshot.Find[infrav1.NutanixPreflight](ctx, s.From(), s.HandoverName())
 	template, _ := currentTemplate(ctx, s)
-	s.Checks = prismhealth.Answer(question, s.Deployment, template)
+	if s.Checks = prismhealth.Answer(question, s.Deployment, template); template != nil && awaitsEdit(s.Snapshot, template) {
+		s.Checks = prismhealth.Unanswered("the MachineSet's new template has not reached Cluster API yet")
+	}
+}
+
+func awaitsEdit(s *snapshot.Snapshot, template *infrav1.NutanixMachineTemplate) bool {
+	return s.Desired != nil && vmspec.Outdated(
+		vmspec.Settings{Machine: s.Deployment.Spec.Template.Spec, VM: template.Spec.Template.Spec},
+		vmspec.Settings{Machine: s.Desired.Deployment.Spec.Template.Spec, VM: s.Desired.Template.Spec.Template.Spec})
 }
 
 // Pending says whether any check has no result yet.
