@@ -171,7 +171,8 @@ func progress(s *fleet.Subject, mayBeRefused bool) (string, error) {
 		// The conditions still speak of the phase before.
 		return string(s.Phase()), nil
 	case progressing.Reason == bridgev1.BlockedReason && mayBeRefused:
-		if failed := checksWith(s.Handover.Status.Checks, bridgev1.CheckFailed); len(failed) > 0 {
+		// The checks go on after a migration, and then refuse nothing.
+		if failed := checksWith(s.Handover.Status.Checks, bridgev1.CheckFailed); len(failed) > 0 && s.Phase() == bridgev1.PhaseMachineAPI {
 			return "", failedChecks(failed)
 		}
 		return "", fmt.Errorf("%w: %s", errBlocked, progressing.Message)

@@ -73,7 +73,8 @@ func (a *app) planCommand() *cobra.Command {
 		Long: `Say for each set whether it can move to Cluster API, what will be created, and what is in the way.
 
 Nothing is changed. The provider runs the checks against Prism, so this command needs no route to it.
-The exit code is 1 if a set is blocked, or if its checks are still pending at the timeout.`,
+The exit code is 1 if a set is blocked, if one that has moved could not make a new machine, or if
+checks are still pending at the timeout.`,
 		Example: `  # Check every set
   oc capi plan --all
 
@@ -117,16 +118,33 @@ func (a *app) showPlans(ctx context.Context, c client.Client, selected *selectio
 	if plurals.description != "" && !outputFormat.Structured() {
 		a.resultf("\n%s", plurals.description)
 	}
-	var notReady []string
+	return planFailures(plans)
+}
+
+func planFailures(plans []plan) error {
+	var notReady, failing, unchecked []string
 	for _, p := range plans {
-		if p.Verdict == verdictBlocked || p.Verdict == verdictPending {
+		switch {
+		case p.Verdict == verdictBlocked || p.Verdict == verdictPending:
 			notReady = append(notReady, p.title())
+		case p.Verdict == verdictMigrated && len(p.checksWith(bridgev1.CheckFailed)) > 0:
+			failing = append(failing, p.title())
+		case p.pending():
+			unchecked = append(unchecked, p.title())
 		}
 	}
-	if len(notReady) > 0 {
-		return fmt.Errorf("cannot move yet: %s", strings.Join(notReady, ", "))
+	failure := func(what string, titles []string) error {
+		if len(titles) == 0 {
+			return nil
+		}
+		return fmt.Errorf("%s %s", what, strings.Join(titles, ", "))
 	}
-	return nil
+	return errors.Join(failure("cannot move yet:", notReady), failure("new machines would fail in", failing), failure("not checked yet:", unchecked))
+}
+
+// pending says whether waiting could change the outcome.
+func (p plan) pending() bool {
+	return p.Verdict == verdictPending || p.Verdict == verdictMigrated && len(p.checksWith(bridgev1.CheckPending)) > 0
 }
 
 // settledPlans waits, up to timeout, until no plan is pending.
@@ -156,7 +174,7 @@ func (a *app) settledPlans(ctx context.Context, c client.Client, selected *selec
 			}
 			plans = append(plans, planFor(s, f.Installed, cluster))
 		}
-		pending := slices.ContainsFunc(plans, func(p plan) bool { return p.Verdict == verdictPending })
+		pending := slices.ContainsFunc(plans, plan.pending)
 		if err := errors.Join(errs...); err != nil || !pending || !time.Now().Before(deadline) {
 			return plans, err
 		}

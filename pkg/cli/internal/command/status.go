@@ -22,6 +22,9 @@ import (
 type statusReport struct {
 	Items    []fleet.SetReport `json:"items"`
 	Problems []fleet.Problem   `json:"problems,omitempty"`
+
+	// bootImageAdvice is a line on the sets that are behind, or empty.
+	bootImageAdvice string
 }
 
 // statusRun is one run of status.
@@ -44,7 +47,9 @@ func (a *app) statusCommand() *cobra.Command {
 what is being waited for. Name one to see it machine by machine. Warnings say if the operator, Cluster
 API core or the provider is not running, if Prism Central cannot be used, and if a VM is unclaimed.
 
-A machine is out of date if its VM was made from another template. It is never replaced for that.`,
+A set's row says if a new machine would fail, as when its image is missing from Prism, and how far its
+rollout has come. A machine is out of date if its VM was made from another template. Only a rollout
+replaces it for that.`,
 		Example: `  # Every set
   oc capi status
 
@@ -111,7 +116,19 @@ func (s *statusRun) read(ctx context.Context) (statusReport, error) {
 			err = errors.Join(missing...)
 		}
 	}
-	return statusReport{Items: append([]fleet.SetReport{}, reports...), Problems: snap.Problems()}, err
+	report := statusReport{Items: append([]fleet.SetReport{}, reports...), Problems: append(snap.Problems(), fleet.NeedHelp(reports)...)}
+	if err != nil {
+		return report, err
+	}
+	images, err := fleet.ReadBootImages(ctx, s.client, snap.Fleet)
+	if err != nil {
+		return report, err
+	}
+	for i, r := range report.Items {
+		report.Items[i].BootImage = images.Report(r.Kind, r.Name)
+	}
+	report.bootImageAdvice = images.Advice(reports)
+	return report, nil
 }
 
 // settled waits for every set to settle, and returns the last report whether they have or not.
@@ -194,74 +211,18 @@ func (s *statusRun) render(report statusReport) (text string, notes []string, er
 		return "", append(notes, "No Nutanix worker sets or Machines in "+names.MachineNamespace+"."), nil
 	}
 	wide := s.format.Value == output.Wide
+	detailed := len(s.selected.named) > 0
 	text = describeSets(report.Items, wide)
-	if len(s.selected.named) > 0 {
+	for _, r := range report.Items {
+		text += describeReplacements(r, detailed)
+	}
+	if report.bootImageAdvice != "" {
+		text += "\n\n" + report.bootImageAdvice
+	}
+	if detailed {
 		for _, r := range report.Items {
 			text += "\n\n" + describeMachines(r, wide)
 		}
 	}
 	return text + describeDrains(report.Items), notes, nil
-}
-
-func describeDrains(reports []fleet.SetReport) string {
-	var commands []string
-	for _, r := range reports {
-		for _, m := range r.Machines {
-			if m.SkipDrain != "" {
-				commands = append(commands, m.SkipDrain)
-			}
-		}
-	}
-	if len(commands) == 0 {
-		return ""
-	}
-	return "\n\nIf a drain is stuck, this deletes the machine without it, whatever the disruption budgets say:\n" + output.Indent(strings.Join(commands, "\n"), "  ")
-}
-
-func describeSets(reports []fleet.SetReport, wide bool) string {
-	header := []string{"NAME", "AUTHORITY", "DESIRED", "CURRENT", "READY", "OUTDATED", "SYNCHRONIZED"}
-	if wide {
-		header = append(header, "PHASE", "MIGRATABLE", "TEMPLATE", "REASON")
-	}
-	rows := [][]string{append(header, "MESSAGE")}
-	for _, r := range reports {
-		row := []string{
-			r.Title(), string(r.Authority), fmt.Sprint(r.Desired), fmt.Sprint(r.Current), fmt.Sprint(r.Ready),
-			fmt.Sprint(len(r.Outdated)), cmp.Or(string(r.Synchronized), "-"),
-		}
-		if wide {
-			row = append(row, cmp.Or(string(r.Phase), "-"), cmp.Or(string(r.Migratable), "-"), cmp.Or(r.Template, "-"), r.Reason)
-		}
-		rows = append(rows, append(row, r.Message))
-	}
-	text := output.Table(rows)
-	for _, r := range reports {
-		if len(r.Outdated) > 0 {
-			text += fmt.Sprintf("\n\nOut of date in %s: %s", r.Title(), strings.Join(r.Outdated, ", "))
-		}
-	}
-	return text
-}
-
-func describeMachines(r fleet.SetReport, wide bool) string {
-	if len(r.Machines) == 0 {
-		return r.Title() + " has no machines."
-	}
-	header := []string{"MACHINE", "PHASE", "NODE", "UP-TO-DATE"}
-	if wide {
-		header = append(header, "FAILURE DOMAIN", "VM")
-	}
-	rows := [][]string{append(header, "WAITING FOR")}
-	for _, m := range r.Machines {
-		upToDate := "yes"
-		if slices.Contains(r.Outdated, m.Name) {
-			upToDate = "no"
-		}
-		row := []string{m.Name, cmp.Or(m.Phase, "-"), cmp.Or(m.Node, "-"), upToDate}
-		if wide {
-			row = append(row, cmp.Or(m.FailureDomain, "-"), cmp.Or(m.VM, "-"))
-		}
-		rows = append(rows, append(row, cmp.Or(m.WaitingFor, "-")))
-	}
-	return output.Table(rows)
 }

@@ -54,8 +54,10 @@ machineset/worker       ClusterAPI   2         2         2       1          True
 machinedeployment/new   ClusterAPI   1         1         0       1          -              new-0 is waiting for its VM (InvalidSpec): no image
 
 Out of date in machineset/worker: worker-1
+  'oc capi rollout start worker' replaces them; with --dry-run it shows what differs.
 
 Out of date in machinedeployment/new: new-0
+  'oc capi rollout start new' replaces them; with --dry-run it shows what differs.
 `}))
 	c.Expect(c.run("status", "worker", "-o", "wide").out).To(HaveSuffix(`
 MACHINE    PHASE     NODE       UP-TO-DATE   FAILURE DOMAIN   VM            WAITING FOR

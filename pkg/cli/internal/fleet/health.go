@@ -104,8 +104,18 @@ func (snap *Snapshot) judgeDeployment(r *SetReport, md *clusterv1.MachineDeploym
 }
 
 func (snap *Snapshot) template(name string) *infrav1.NutanixMachineTemplate {
-	if at := slices.IndexFunc(snap.templates.Items, func(t infrav1.NutanixMachineTemplate) bool { return t.Name == name }); at >= 0 {
-		return &snap.templates.Items[at]
+	return named(snap.templates.Items, name)
+}
+
+// named returns nil if no item has the name.
+func named[T any, P interface {
+	*T
+	metav1.Object
+}](items []T, name string) P {
+	for i := range items {
+		if item := P(&items[i]); item.GetName() == name {
+			return item
+		}
 	}
 	return nil
 }

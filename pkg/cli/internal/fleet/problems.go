@@ -29,7 +29,7 @@ func (snap *Snapshot) Problems() []Problem {
 	if !snap.Fleet.Installed {
 		return append(out, Problem{"NotInstalled", NotInstalled})
 	}
-	out = append(out, snap.prismProblems()...)
+	out = slices.Concat(out, snap.prismProblems(), snap.forbidden, snap.policyProblems())
 	for _, bad := range []metav1.Condition{
 		{Type: bridgev1.AvailableCondition, Status: metav1.ConditionFalse},
 		{Type: bridgev1.DegradedCondition, Status: metav1.ConditionTrue},

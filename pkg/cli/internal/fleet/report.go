@@ -32,6 +32,13 @@ type SetReport struct {
 	Synchronized metav1.ConditionStatus `json:"synchronized,omitempty"`
 	Migratable   metav1.ConditionStatus `json:"migratable,omitempty"`
 	Template     string                 `json:"template,omitempty"`
+	// Checks say whether Cluster API could make a new machine.
+	Checks    []bridgev1.Check `json:"checks,omitempty"`
+	Rollout   *RolloutSummary  `json:"rollout,omitempty"`
+	Policy    *PolicySummary   `json:"rolloutPolicy,omitempty"`
+	BootImage *BootImageReport `json:"bootImage,omitempty"`
+	// NextStep says what to do about the machines that are out of date.
+	NextStep string `json:"-"`
 	// Settled is true if the set has the machines that it asks for, all Ready, and nothing is under way or in doubt.
 	Settled  bool            `json:"settled"`
 	Reason   string          `json:"reason"`
@@ -78,6 +85,7 @@ func (snap *Snapshot) Reports() []SetReport {
 		}
 	}
 	for i := range out {
+		out[i].judgePendingChecks()
 		out[i] = snap.qualify(out[i])
 	}
 	return out
@@ -100,6 +108,7 @@ func (snap *Snapshot) subjectReport(s *Subject) SetReport {
 		snap.judgeDeployment(&r, s.Deployment)
 	}
 	snap.judgeHandover(&r, s)
+	snap.judgeReplacements(&r, s)
 	return snap.withMachines(r, snap.inventory(s))
 }
 
@@ -118,6 +127,7 @@ func (snap *Snapshot) poolReport(s *Subject) SetReport {
 		r.Desired = 0
 		r.unsettle(reasonObjectMissing, "its MachineDeployment is gone, or is not restored yet")
 	}
+	snap.judgeReplacements(&r, s)
 	return snap.withMachines(r, found)
 }
 

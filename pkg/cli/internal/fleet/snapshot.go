@@ -30,6 +30,13 @@ type Snapshot struct {
 	clustersKnown       bool
 	refusedCertificates corev1.EventList
 	allDeployments      clusterv1.MachineDeploymentList
+
+	preflights    infrav1.NutanixPreflightList
+	rollouts      bridgev1.MachineRolloutList
+	rolloutsKnown bool
+	policies      bridgev1.MachineRolloutPolicyList
+	// forbidden has a problem for each of those kinds that the user may not read.
+	forbidden []Problem
 }
 
 // ReadSnapshot reads the objects of both APIs, the Nodes, and which components run.
@@ -52,7 +59,30 @@ func ReadSnapshot(ctx context.Context, c client.Client, now func() time.Time) (s
 	if err := cmp.Or(list(ctx, c, "NutanixMachineTemplates", &snap.templates), list(ctx, c, "NutanixClusters", &snap.nutanixClusters)); err != nil {
 		return nil, err
 	}
-	return snap, snap.readCauses(ctx, c)
+	return snap, cmp.Or(snap.readCauses(ctx, c), snap.readReplacements(ctx, c))
+}
+
+// readReplacements reads the kinds that an earlier release's operator does not serve, or its roles do not grant.
+func (snap *Snapshot) readReplacements(ctx context.Context, c client.Client) (failure error) {
+	read := func(reason, what string, into client.ObjectList) (known bool) {
+		switch err := c.List(ctx, into, client.InNamespace(names.MachineNamespace)); {
+		case err == nil:
+			return true
+		case apierrors.IsForbidden(err):
+			snap.forbidden = append(snap.forbidden, Problem{reason, fmt.Sprintf("cannot tell what the %s say: %v", what, err)})
+		case !Absent(err):
+			failure = fmt.Errorf("listing %s: %w", what, err)
+		}
+		return false
+	}
+	if snap.rolloutsKnown = read("RolloutsUnknown", "MachineRollouts", &snap.rollouts); snap.rolloutsKnown {
+		read("RolloutsUnknown", "MachineRolloutPolicies", &snap.policies)
+	}
+	// A Handover repeats its own.
+	if slices.ContainsFunc(snap.deployments.Items, func(md clusterv1.MachineDeployment) bool { return snap.Fleet.ofDeployment(md.Name).Handover == nil }) {
+		read("ChecksUnknown", "NutanixPreflights", &snap.preflights)
+	}
+	return failure
 }
 
 // readCauses reads what only explains why machines are missing, which shows without it. So a user may lack the right to.
