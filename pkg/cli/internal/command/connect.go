@@ -9,7 +9,9 @@ import (
 
 	configv1 "github.com/openshift/api/config/v1"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -33,11 +35,12 @@ func newScheme() (*runtime.Scheme, error) {
 	builder := runtime.NewSchemeBuilder(
 		corev1.AddToScheme, appsv1.AddToScheme, coordinationv1.AddToScheme, apiextensionsv1.AddToScheme, configv1.Install, mapiv1beta1.Install,
 		clusterv1.AddToScheme, infrav1.AddToScheme, bridgev1.AddToScheme,
+		admissionv1.AddToScheme, certificatesv1.AddToScheme,
 	)
 	return scheme, builder.AddToScheme(scheme)
 }
 
-func (a *app) dial() (client.Client, error) {
+func (a *app) restConfig() (*rest.Config, error) {
 	if ns := *a.kube.Namespace; ns != "" && ns != names.MachineNamespace {
 		return nil, usagef("machines live in %s, not in %s; leave out --namespace", names.MachineNamespace, ns)
 	}
@@ -58,6 +61,14 @@ func (a *app) dial() (client.Client, error) {
 	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	if config.Timeout == 0 {
 		config.Timeout = defaultRequestTimeout
+	}
+	return config, nil
+}
+
+func (a *app) dial() (client.Client, error) {
+	config, err := a.restConfig()
+	if err != nil {
+		return nil, err
 	}
 	scheme, err := newScheme()
 	if err != nil {

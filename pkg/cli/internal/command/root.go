@@ -102,6 +102,7 @@ Exit codes: 0 done; 1 refused or failed; 2 wrong usage; 3 timed out; 4 partly do
 	a.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(
 		a.planCommand(), a.migrateCommand(), a.rollbackCommand(), a.detachCommand(), a.attachCommand(), a.statusCommand(),
+		a.doctorCommand(),
 		a.convertCommand(), a.generateCommand(), a.installCommand(), a.uninstallCommand(), a.versionCommand(), a.completionCommand(),
 	)
 	root.AddCommand(a.rolloutCommand())

@@ -20,8 +20,10 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
 )
 
-// staleLease is four times as long as a leader waits between renewals.
-const staleLease = 20 * time.Second
+// staleAfter is how long a Lease may go unrenewed. A leader renews it every 5 s, and in some releases every 26 s.
+func staleAfter(lease coordinationv1.LeaseSpec) time.Duration {
+	return max(20*time.Second, time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0))*time.Second/3)
+}
 
 // component is one of capibridge's three programs.
 type component struct {
@@ -64,6 +66,8 @@ type Outage struct {
 	Kind          OutageKind
 	component     component
 	cause, remedy string
+	// Deployment is its name, or is empty if there is none.
+	Deployment string
 }
 
 // IsOperator is false for an outage of core or the provider.
@@ -74,6 +78,17 @@ func (o *Outage) Reason() string { return o.component.reason }
 
 // Summary is the short form of Error.
 func (o *Outage) Summary() string { return o.component.title + " is not running" }
+
+// Cause says how it is known that the component is not running.
+func (o *Outage) Cause() string { return o.cause }
+
+// Effect says what users lose until it runs.
+func (o *Outage) Effect() string { return o.component.effect }
+
+// HasPod says whether a pod is the component's.
+func (o *Outage) HasPod(pod *corev1.Pod) bool {
+	return pod.Labels[packaging.NameLabel] == o.component.deployments[0]
+}
 
 func (o *Outage) Error() string {
 	text := fmt.Sprintf("%s: %s\n  Until it runs, %s.\n  %s", o.Summary(), o.cause, o.component.effect, o.remedy)
@@ -180,14 +195,17 @@ type workloads struct {
 func (w workloads) outage(c component) *Outage {
 	const in = " -n " + names.OperatorNamespace
 	deployment := w.deployment(c)
+	down := func(kind OutageKind, cause, remedy string) *Outage {
+		return &Outage{kind, c, cause, remedy, ptr.Deref(deployment, appsv1.Deployment{}).Name}
+	}
 	switch {
 	case deployment == nil && c.reason == operator.reason:
-		return &Outage{Stopped, c, "it has no Deployment in " + names.OperatorNamespace, "Install it again, the way that you did before, and it carries on."}
+		return down(Stopped, "it has no Deployment in "+names.OperatorNamespace, "Install it again, the way that you did before, and it carries on.")
 	case deployment == nil:
-		return &Outage{Stopped, c, "it has no Deployment in " + names.OperatorNamespace, "The operator installs it: check 'oc get capibridge " + names.Config + " -o yaml'."}
+		return down(Stopped, "it has no Deployment in "+names.OperatorNamespace, "The operator installs it: check 'oc get capibridge "+names.Config+" -o yaml'.")
 	case ptr.Deref(deployment.Spec.Replicas, 1) == 0:
 		name := "deployment/" + deployment.Name
-		return &Outage{Stopped, c, name + " is scaled to 0", "Start it with 'oc scale " + name + in + " --replicas=1'."}
+		return down(Stopped, name+" is scaled to 0", "Start it with 'oc scale "+name+in+" --replicas=1'.")
 	}
 
 	var lease coordinationv1.LeaseSpec
@@ -199,15 +217,15 @@ func (w workloads) outage(c component) *Outage {
 	const afterCrash = " After a crash, the next process waits about two and a half minutes for the Lease."
 	switch free := ptr.Deref(lease.HolderIdentity, "") == "" || lease.RenewTime == nil; {
 	case free && started.IsZero():
-		return &Outage{Restarting, c, name + " has no running pod", remedy}
+		return down(Restarting, name+" has no running pod", remedy)
 	case free:
-		return &Outage{Restarting, c, "no pod of " + name + " has taken its Lease", remedy}
+		return down(Restarting, "no pod of "+name+" has taken its Lease", remedy)
 	case started.IsZero():
-		return &Outage{Failed, c, name + " has no running pod", remedy + afterCrash}
+		return down(Failed, name+" has no running pod", remedy+afterCrash)
 	case started.After(lease.RenewTime.Time):
-		return &Outage{Failed, c, "the process that held its Lease has ended", remedy + afterCrash}
-	case w.now.Sub(lease.RenewTime.Time) > staleLease:
-		return &Outage{Failed, c, "its Lease was last renewed at " + lease.RenewTime.UTC().Format(time.RFC3339), remedy + afterCrash}
+		return down(Failed, "the process that held its Lease has ended", remedy+afterCrash)
+	case w.now.Sub(lease.RenewTime.Time) > staleAfter(lease):
+		return down(Failed, "its Lease was last renewed at "+lease.RenewTime.UTC().Format(time.RFC3339), remedy+afterCrash)
 	}
 	return nil
 }

@@ -66,3 +66,20 @@ func (snap *Snapshot) HasMachines(s *Subject) bool {
 	found := snap.inventory(s)
 	return len(found.Machines)+len(found.Lost) > 0
 }
+
+// Behind returns the subject and the inventory that a report was made from.
+func (snap *Snapshot) Behind(r SetReport) (*Subject, inventory.Inventory) {
+	s := &Subject{Subject: bridgev1.Subject{Kind: r.Kind, Name: r.Name}}
+	switch known := snap.Fleet.index[s.Subject]; {
+	case r.Kind == DeploymentKind:
+		s.Kind = bridgev1.SubjectMachineSet
+		s.Deployment = snap.deployment(s)
+		if pool := cmp.Or(snap.Fleet.index[s.Subject], snap.Fleet.ofDeployment(r.Name)); pool.Standalone() {
+			s = pool
+		}
+	// A set on Cluster API alone may have the name of one that the Machine API controls.
+	case known != nil && known.Phase().Authority() == r.Authority:
+		s = known
+	}
+	return s, snap.inventory(s)
+}

@@ -25,7 +25,7 @@ func (snap *Snapshot) explainJoining(r *MachineReport, m *inventory.Machine) {
 		return
 	}
 	for _, node := range snap.nodeList.Items {
-		if node.Name == m.Name && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint }) {
+		if node.Name == m.Name && Uninitialized(&node) {
 			r.waitFor(reasonNodeUninitialized, fmt.Sprintf(
 				"the cloud controller to initialize Node %s; if this lasts, check its log, and that openshift-cloud-controller-manager has the Secret %s",
 				node.Name, names.DefaultCredentialsSecret))
@@ -36,7 +36,7 @@ func (snap *Snapshot) explainJoining(r *MachineReport, m *inventory.Machine) {
 	for i := range snap.refusedCertificates.Items {
 		event := &snap.refusedCertificates.Items[i]
 		about := m.CAPI != nil && event.InvolvedObject.Name == m.CAPI.Name && event.InvolvedObject.UID == m.CAPI.UID
-		if about && (latest == nil || lastSeen(event).After(lastSeen(latest))) {
+		if about && (latest == nil || LastSeen(event).After(LastSeen(latest))) {
 			latest = event
 		}
 	}
@@ -45,9 +45,18 @@ func (snap *Snapshot) explainJoining(r *MachineReport, m *inventory.Machine) {
 	}
 }
 
-func lastSeen(event *corev1.Event) time.Time {
-	if event.Series != nil {
+// LastSeen is when an event last happened, whichever of the two event APIs recorded it.
+func LastSeen(event *corev1.Event) time.Time {
+	switch {
+	case event.Series != nil:
 		return event.Series.LastObservedTime.Time
+	case event.EventTime.IsZero():
+		return event.LastTimestamp.Time
 	}
 	return event.EventTime.Time
+}
+
+// Uninitialized says whether a Node still waits for the cloud controller.
+func Uninitialized(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitializedTaint })
 }
