@@ -158,7 +158,6 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
-  - nutaniximages
   - nutanixmachines
   - nutanixmachinetemplates
   verbs:
@@ -179,6 +178,15 @@ rules:
   - nutanixpreflights/status
   verbs:
   - patch
+- apiGroups:
+  - infrastructure.cluster.x-k8s.io
+  resources:
+  - nutaniximages
+  verbs:
+  - delete
+  - get
+  - list
+  - watch
 - apiGroups:
   - infrastructure.cluster.x-k8s.io
   resources:

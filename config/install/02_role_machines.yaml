@@ -154,7 +154,6 @@ rules:
   resources:
   - nutanixclusters
   - nutanixfailuredomains
-  - nutaniximages
   - nutanixmachines
   - nutanixmachinetemplates
   verbs:
@@ -175,6 +174,15 @@ rules:
   - nutanixpreflights/status
   verbs:
   - patch
+- apiGroups:
+  - infrastructure.cluster.x-k8s.io
+  resources:
+  - nutaniximages
+  verbs:
+  - delete
+  - get
+  - list
+  - watch
 - apiGroups:
   - infrastructure.cluster.x-k8s.io
   resources:

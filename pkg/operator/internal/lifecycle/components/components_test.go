@@ -92,3 +92,13 @@ func TestUninstalledCRDsNeedNoWebhook(t *testing.T) {
 			To(ConsistOf(HaveField("Storage", true)))
 	}
 }
+
+func TestCoreIsGrantedNoKindThatOnlyTheProviderActsOn(t *testing.T) {
+	var resources []string
+	for _, rule := range coreGrants().MachineNamespace {
+		resources = append(resources, rule.Resources...)
+	}
+	g := NewWithT(t)
+	g.Expect(resources).To(ContainElements("nutanixclusters", "nutanixmachines", "nutanixmachinetemplates"))
+	g.Expect(resources).NotTo(ContainElement(BeElementOf("nutanixfailuredomains", "nutaniximages", "nutanixpreflights")))
+}

@@ -136,9 +136,12 @@ func coreGrants() Grants {
 	return g
 }
 
+// unknownToCore are the provider's kinds that no object of Cluster API's refers to.
+var unknownToCore = []string{"nutanixfailuredomains", "nutaniximages", "nutanixpreflights"}
+
 func narrow(resources, installed []string) []string {
 	if slices.Contains(resources, rbacv1.ResourceAll) {
-		return slices.DeleteFunc(installed, func(r string) bool { return r == "nutanixpreflights" || r == "nutanixfailuredomains" })
+		return slices.DeleteFunc(installed, func(r string) bool { return slices.Contains(unknownToCore, r) })
 	}
 	return slices.DeleteFunc(slices.Clone(resources), func(resource string) bool {
 		parent, _, _ := strings.Cut(resource, "/")
