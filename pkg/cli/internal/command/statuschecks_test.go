@@ -164,3 +164,10 @@ func TestStatusDoesWithoutTheRolloutKinds(t *testing.T) {
 	fail(errors.New("no route"))
 	c.Expect(c.run("status").code).To(Equal(exitFailed))
 }
+
+func TestStatusSaysWhichSetsAreBehindOnTheirBootImage(t *testing.T) {
+	c := newImageCluster(t)
+	c.addImagePool("gpu", clusterv1.OnDeleteMachineDeploymentStrategyType)
+	c.Expect(c.status("-o", "json")).To(And(HaveField("Problems", BeEmpty()), HaveField("Items", ConsistOf(HaveField("BootImage.State", fleet.BootImageBehind)))))
+	c.Expect(c.run("status", "-o", "wide").out).To(And(MatchRegexp(`(?s)BOOT-IMAGE.* Behind +\w`), ContainSubstring("Behind the release's boot image: gpu.")))
+}
