@@ -30,6 +30,12 @@ func TestStatusNamesWhatIsWrongWithAPool(t *testing.T) {
 		{"Paused", "annotation cluster.x-k8s.io/paused", editPool(func(md *clusterv1.MachineDeployment) {
 			md.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
 		})},
+		{"Paused", "Cluster API's MachineSet gpu", func(c *cluster) {
+			set := &clusterv1.MachineSet{ObjectMeta: inNamespace("gpu")}
+			set.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
+			set.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(get[clusterv1.MachineDeployment](c, "gpu"), clusterv1.GroupVersion.WithKind("MachineDeployment"))}
+			c.create(set)
+		}},
 		{"Paused", "Cluster lab-x7k2p", func(c *cluster) { edit(c, clusterName, func(o *clusterv1.Cluster) { o.Spec.Paused = new(true) }) }},
 		{"Scaling", "from 2 to 3", editPool(func(md *clusterv1.MachineDeployment) { md.Spec.Replicas = new(int32(3)) })},
 		{"SyncFailed", "a write was refused", func(c *cluster) {

@@ -101,6 +101,11 @@ func (snap *Snapshot) judgeDeployment(r *SetReport, md *clusterv1.MachineDeploym
 	if ptr.Deref(md.Spec.Paused, false) {
 		r.unsettle(reasonPaused, fmt.Sprintf("%s %s is paused, and rolls out nothing until its spec.paused is false", DeploymentKind, md.Name))
 	}
+	for i := range snap.capiSets.Items {
+		if set := &snap.capiSets.Items[i]; marks.Controller(set, DeploymentKind) == md.Name && marks.ByAdmin(set, clusterv1.PausedAnnotation) {
+			r.unsettle(reasonPaused, fmt.Sprintf("Cluster API's MachineSet %s is paused, and is not scaled until its annotation %s is removed", set.Name, clusterv1.PausedAnnotation))
+		}
+	}
 }
 
 func (snap *Snapshot) template(name string) *infrav1.NutanixMachineTemplate {
