@@ -40,6 +40,7 @@ func TestDefault(t *testing.T) {
 		story{"MachineWithNoSet", machineWithNoSet},
 		story{"LongNameFromZero", longNameFromZero},
 		story{"Detach", detach},
+		story{"ANewBootImage", aNewBootImage},
 	)
 	tellInTurn(t, c,
 		story{"ScaleUpWhileCoreLags", scaleUpWhileCoreLags},
