@@ -13,7 +13,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
-	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/internal/vmspec"
@@ -43,7 +42,7 @@ func TestRolloutStartsOnAnEditThatTheOperatorHasNotSeen(t *testing.T) {
 	c := editedSet(t)
 	c.Expect(c.expectLine("rollout start web", 0)).To(And(
 		ContainSubstring("rollout started: 2 machines to replace, with a surge of 1 and at most 0 unavailable"),
-		ContainSubstring("machineset/web: 1 of 2 updated, 1 to replace: draining web-1"), ContainSubstring("rollout complete")))
+		ContainSubstring("machineset/web: 1 of 2 updated, 1 old left: draining web-1"), ContainSubstring("rollout complete")))
 	c.Expect(c.memoryOf("web")).To(HaveEach("32Gi"))
 	c.expectRun("rollout status web", 0, rolledWell, "web="+rolledWell)
 	c.Expect(c.expectLine("rollout start web", 0)).To(And(ContainSubstring("nothing to replace"), MatchRegexp("labels and taints.*--all-machines")))
@@ -52,6 +51,13 @@ func TestRolloutStartsOnAnEditThatTheOperatorHasNotSeen(t *testing.T) {
 	c.Expect(c.expectLine("rollout status web", 0)).To(ContainSubstring("no rollout is under way; 'oc capi rollout start web' would replace 2 machines"))
 	c.expectDryAndRealRun("rollout start web", 0, rolledWell, "web="+rolledWell)
 	c.Expect(c.memoryOf("web")).To(HaveEach("64Gi"))
+}
+
+func TestRolloutSeesAnEditThatLeavesTheTemplatesNameAlone(t *testing.T) {
+	c := newRollingCluster(t)
+	c.addMigrated("web")
+	c.setProviderField("web", "userDataSecret", corev1.LocalObjectReference{Name: "infra-user-data"})
+	c.Expect(c.expectLine("rollout start web --dry-run", 0)).To(MatchRegexp(`web-0 +Ready +Replace +dataSecretName: .* -> infra-user-data`))
 }
 
 func TestRolloutDryRunSaysWhatDiffersAndWhatIsSkipped(t *testing.T) {
@@ -80,9 +86,10 @@ func TestRolloutIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		c.expectRun("rollout "+verb+" web", 1, "Refused/NoRollout", "web=Refused/NoRollout")
 	}
 
-	c.setCheck("web", bridgev1.Check{Name: "TemplateResolves", Result: bridgev1.CheckPending})
+	c.providerSilent = true
+	c.pass()
 	c.expectRun("rollout start web --timeout 1ns", exitTimedOut, "TimedOut/ChecksPending", "web=TimedOut/ChecksPending")
-	c.setCheck("web", bridgev1.Check{Name: "TemplateResolves", Result: bridgev1.CheckFailed, Message: "no such image"})
+	c.failChecksOf("web")
 	c.Expect(c.expectDryAndRealRun("rollout start web", 1, "Refused/Blocked", "web=Refused/Blocked").Items[0].Checks).To(HaveLen(1))
 	c.setMemory("web", "1Mi")
 	c.Expect(c.expectRun("rollout start web", 1, "Refused/ConversionFailed", "web=Refused/ConversionFailed").Message).To(ContainSubstring("memorySize"))
@@ -228,9 +235,9 @@ func TestRolloutTakesAPoolsFailureDomainsOneAfterAnother(t *testing.T) {
 		c.addRollingPool(member, clusterv1.OnDeleteMachineDeploymentStrategyType)
 		c.setPoolMemory(member, "32Gi")
 	}
-	c.setCheck("db-1", bridgev1.Check{Name: "TemplateResolves", Result: bridgev1.CheckFailed})
+	c.failChecksOf("db-1")
 	c.expectRun("rollout start db", 1, "Refused/Blocked", "db-0=NotStarted/EarlierFailure", "db-1=Refused/Blocked")
-	c.setCheck("db-1", bridgev1.Check{Name: "TemplateResolves", Result: bridgev1.CheckPassed})
+	c.failChecksOf("")
 
 	c.neverJoins = "32Gi"
 	c.expectRun("rollout start db", 1, "Failed/ReplacementNotReady", "db-0=Failed/ReplacementNotReady", "db-1=NotStarted/EarlierFailure")
@@ -248,11 +255,9 @@ func TestRolloutOfARollingUpdatePoolWritesItsMachineDeployment(t *testing.T) {
 	c.addRollingPool("db", clusterv1.RollingUpdateMachineDeploymentStrategyType)
 	pool := func() clusterv1.MachineDeploymentSpec { return get[clusterv1.MachineDeployment](c.cluster, "db").Spec }
 	c.expectRun("rollout start db", 0, rolledWell, "db=Unchanged/NothingToReplace")
-	edit(c.cluster, "db", func(p *infrav1.NutanixPreflight) {
-		p.Status.Checks = []infrav1.NutanixPreflightCheck{{Name: "PrismAccess"}}
-	})
+	c.failChecksOf("db")
 	c.expectRun("rollout start db --all-machines", 1, "Refused/Blocked", "db=Refused/Blocked")
-	edit(c.cluster, "db", func(p *infrav1.NutanixPreflight) { p.Status.Checks[0].Passed = true })
+	c.failChecksOf("")
 
 	edit(c.cluster, "db", func(md *clusterv1.MachineDeployment) {
 		metav1.SetMetaDataAnnotation(&md.ObjectMeta, corev1.LastAppliedConfigAnnotation, `{"spec":{"rollout":{"strategy":{"rollingUpdate":{"maxSurge":1}}}}}`)

@@ -21,6 +21,7 @@ import (
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
+	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 	"github.com/capibridge/capibridge/pkg/internal/rollout"
 	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 	"github.com/capibridge/capibridge/pkg/internal/workerpool"
@@ -36,6 +37,9 @@ type rollingCluster struct {
 	// held keeps every rollout from its next step, and onStep runs after each pass.
 	held   bool
 	onStep func()
+	// failsChecks names a set or pool whose template fails the provider's checks. With providerSilent, the provider does not answer.
+	failsChecks    string
+	providerSilent bool
 	// replaced names the machines in the order in which they were replaced.
 	replaced []string
 }
@@ -82,7 +86,6 @@ func (c *rollingCluster) addRollingPool(name string, strategy clusterv1.MachineD
 	})
 	if c.settle(name); strategy == clusterv1.RollingUpdateMachineDeploymentStrategyType {
 		c.remove(&bridgev1.Handover{ObjectMeta: inNamespace(name)})
-		c.create(&infrav1.NutanixPreflight{ObjectMeta: inNamespace(name), Spec: infrav1.NutanixPreflightSpec{TemplateName: name + "-16gi", FailureDomain: "rack-" + name}})
 	}
 }
 
@@ -94,10 +97,14 @@ func (c *rollingCluster) settle(name string) {
 }
 
 func (c *rollingCluster) setMemory(name, memory string) {
+	c.setProviderField(name, "memorySize", memory)
+}
+
+func (c *rollingCluster) setProviderField(name, field string, to any) {
 	edit(c.cluster, name, func(set *mapiv1beta1.MachineSet) {
 		value, fields := set.Spec.Template.Spec.ProviderSpec.Value, map[string]any{}
 		c.Expect(json.Unmarshal(value.Raw, &fields)).To(Succeed())
-		fields["memorySize"] = memory
+		fields[field] = to
 		raw, err := json.Marshal(fields)
 		c.Expect(err).NotTo(HaveOccurred())
 		value.Raw, set.Generation = raw, set.Generation+1
@@ -142,11 +149,27 @@ func (c *rollingCluster) pass() {
 	var deployments clusterv1.MachineDeploymentList
 	c.Expect(c.store.List(c.t.Context(), &deployments)).To(Succeed())
 	for i := range deployments.Items {
+		c.check(&deployments.Items[i])
 		c.roll(&deployments.Items[i])
 	}
 	if c.onStep != nil {
 		c.onStep()
 	}
+}
+
+func (c *rollingCluster) check(md *clusterv1.MachineDeployment) {
+	preflight := &infrav1.NutanixPreflight{ObjectMeta: inNamespace(md.Name)}
+	c.Expect(client.IgnoreNotFound(c.store.Delete(c.t.Context(), preflight))).To(Succeed())
+	prismhealth.Ask(preflight, md, get[infrav1.NutanixMachineTemplate](c.cluster, md.Spec.Template.Spec.InfrastructureRef.Name))
+	if !c.providerSilent {
+		preflight.Status.Checks = []infrav1.NutanixPreflightCheck{{Name: infrav1.PreflightTemplate, Passed: md.Name != c.failsChecks}}
+	}
+	c.create(preflight)
+}
+
+func (c *rollingCluster) failChecksOf(name string) {
+	c.failsChecks, c.providerSilent = name, false
+	c.pass()
 }
 
 // takeIn puts the subject's template in force.

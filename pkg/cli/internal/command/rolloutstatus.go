@@ -150,5 +150,5 @@ func (r *rolloutRun) describeProgress(v *fleet.RolloutView) string {
 }
 
 func describeCounts(status bridgev1.MachineRolloutStatus) string {
-	return fmt.Sprintf("%d of %d updated, %d to replace", status.Updated, status.Replicas, status.Remaining)
+	return fmt.Sprintf("%d of %d updated, %d old left", status.Updated, status.Replicas, status.Remaining)
 }

@@ -18,7 +18,9 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/pooledit"
+	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/handover"
+	"github.com/capibridge/capibridge/pkg/internal/prismhealth"
 	"github.com/capibridge/capibridge/pkg/internal/rollout"
 )
 
@@ -58,9 +60,12 @@ type RolloutView struct {
 	Policy  *bridgev1.MachineRolloutPolicy
 }
 
-// ReadRollout reads the rollout last, so that its status is no older than the Handover's.
+// ReadRollout reads the MachineDeployment and the rollout after the Handover, so that neither is older than the edit which that has seen.
 func ReadRollout(ctx context.Context, c client.Client, s *Subject) (v *RolloutView, err error) {
 	if err := s.Refresh(ctx, c); err != nil {
+		return nil, err
+	}
+	if s.Deployment, err = find[clusterv1.MachineDeployment](ctx, c, convert.Name(s.Name)); err != nil {
 		return nil, err
 	}
 	v = &RolloutView{Subject: s}
@@ -168,28 +173,14 @@ func (v *RolloutView) StatusCurrent() bool {
 }
 
 // Checks returns what the provider has found of the present template. While it has not looked, one check is pending.
-func (v *RolloutView) Checks(ctx context.Context, c client.Client) (checks []bridgev1.Check, _ error) {
-	pending := []bridgev1.Check{{Name: "Prism", Result: bridgev1.CheckPending, Message: cmp.Or(v.unsynchronized(bridgev1.SyncingReason), "the provider has not checked the template yet")}}
-	if !v.RollingUpdate() {
-		if len(v.Handover.Status.Checks) == 0 {
-			return pending, nil
-		}
-		return v.Handover.Status.Checks, nil
+func (v *RolloutView) Checks(ctx context.Context, c client.Client) ([]bridgev1.Check, error) {
+	// A pool's Handover does not say which edit its checks are of, and the NutanixPreflight does.
+	asked, askedErr := find[infrav1.NutanixPreflight](ctx, c, v.Deployment.Name)
+	template, templateErr := find[infrav1.NutanixMachineTemplate](ctx, c, v.TemplateName())
+	if err := cmp.Or(askedErr, templateErr); err != nil {
+		return nil, fmt.Errorf("reading its checks: %w", err)
 	}
-	asked, err := find[infrav1.NutanixPreflight](ctx, c, v.Deployment.Name)
-	if err != nil {
-		return nil, fmt.Errorf("reading its NutanixPreflight: %w", err)
-	}
-	if asked == nil || asked.Status.ObservedGeneration != asked.Generation ||
-		asked.Spec.TemplateName != v.TemplateName() || asked.Spec.FailureDomain != v.Deployment.Spec.Template.Spec.FailureDomain {
-		return pending, nil
-	}
-	for _, check := range asked.Status.Checks {
-		if !check.Passed {
-			checks = append(checks, bridgev1.Check{Name: check.Name, Result: bridgev1.CheckFailed, Message: check.Message, Fix: check.Fix})
-		}
-	}
-	return checks, nil
+	return prismhealth.Answer(asked, v.Deployment, template), nil
 }
 
 // DeclaredPace is what applies where a rollout says nothing: a RollingUpdate pool's own budgets, or the policy's.

@@ -160,7 +160,7 @@ func (v *RolloutView) actionOn(m *inventory.Machine, p PlannedMachine, restarted
 		return Keep, ""
 	case m.Deleting() && !v.RollingUpdate():
 		return Keep, "it is going already"
-	case rollout.Protected(m) && !v.RollingUpdate():
+	case rollout.Protected(m):
 		return Skip, "it is paused, or has the annotation " + names.DoNotDisturbAnnotation
 	case !p.Outdated:
 		return Replace, "every machine was asked for"
