@@ -18,10 +18,13 @@ type causes struct {
 	// made and taken have the names of the VMs that clients have made and deleted, in order.
 	made, taken []string
 	// surplus has those that went while their set had its fill of older ones.
-	surplus map[string]bool
+	surplus  map[string]bool
+	rollouts rollouts
 }
 
-func newCauses() causes { return causes{deleted: map[string]bool{}, surplus: map[string]bool{}} }
+func newCauses() causes {
+	return causes{deleted: map[string]bool{}, surplus: map[string]bool{}, rollouts: newRollouts()}
+}
 
 // enter records a request that is not capibridge's or core's.
 func (c *causes) enter(request sandbox.APIRequest) {
@@ -86,9 +89,11 @@ func (w *Watcher) suspectNoCause(vm string) {
 	})
 }
 
-// named says whether someone deleted a VM's Machine, or a health check failed it.
+// named says whether someone deleted a VM's Machine, a health check failed it, or a rollout replaced it.
 func (w *Watcher) named(vm string) bool {
-	return slices.ContainsFunc(w.history.twins(vm), func(m *machine) bool { return w.causes.deleted[m.name] || m.unhealthy })
+	return slices.ContainsFunc(w.history.twins(vm), func(m *machine) bool {
+		return w.causes.deleted[m.name] || m.unhealthy || w.causes.rollouts.replaced(m)
+	})
 }
 
 // wasSurplus says whether a set has its fill of VMs that are older than this one.
@@ -111,8 +116,8 @@ func (w *Watcher) beyondReplicas(vm string) error {
 			staying++
 		}
 	}
-	if known && staying > asked.most {
-		return fmt.Errorf("with VM %s, %s has %d VMs, and it never asked for more than %d", vm, sets[0], staying, asked.most)
+	if most := asked.most + w.causes.rollouts.surge(sets, asked.most); known && staying > most {
+		return fmt.Errorf("with VM %s, %s has %d VMs, and it never asked for more than %d", vm, sets[0], staying, most)
 	}
 	return nil
 }

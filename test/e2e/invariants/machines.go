@@ -45,7 +45,9 @@ type machine struct {
 	// acting is when its API was free to act on its VM.
 	acting []span
 	// markedAt is since when it has been marked for deletion.
-	markedAt       revision
+	markedAt revision
+	// deletingAt is when its deletion began.
+	deletingAt     revision
 	deleting, gone bool
 	// condemned means that it was being deleted while its API was free to act.
 	condemned bool
@@ -154,7 +156,7 @@ func (w *Watcher) onClusterAPIMachine(object *clusterv1.Machine, gone bool) {
 func (w *Watcher) record(s sighting) (m *machine, newVM bool) {
 	h, now := w.history, revisionOf(s.object)
 	if m = h.machines[s.object.GetUID()]; m == nil {
-		m = &machine{api: s.api, name: s.object.GetName(), markedAt: never}
+		m = &machine{api: s.api, name: s.object.GetName(), markedAt: never, deletingAt: never}
 		h.machines[s.object.GetUID()], h.byName[m.name] = m, append(h.byName[m.name], m)
 	}
 	switch vm := strings.TrimPrefix(s.providerID, "nutanix://"); {
@@ -173,6 +175,9 @@ func (w *Watcher) record(s sighting) (m *machine, newVM bool) {
 		m.acting[len(m.acting)-1].until = now
 	}
 	m.gone, m.deleting = s.gone, s.gone || s.object.GetDeletionTimestamp() != nil
+	if m.deleting {
+		m.deletingAt = min(m.deletingAt, now)
+	}
 	m.condemned = m.condemned || s.acting && m.deleting
 	if m.markedAt = min(m.markedAt, now); !s.marked {
 		m.markedAt = never

@@ -31,6 +31,8 @@ var watched = map[string]client.Object{
 	"nutanixclusters.infrastructure.cluster.x-k8s.io":   &infrav1.NutanixCluster{},
 	"nutanixpreflights.infrastructure.cluster.x-k8s.io": &infrav1.NutanixPreflight{},
 	"handovers.capibridge.openshift.io":                 &bridgev1.Handover{},
+	"machinerollouts.capibridge.openshift.io":           &bridgev1.MachineRollout{},
+	"machinerolloutpolicies.capibridge.openshift.io":    &bridgev1.MachineRolloutPolicy{},
 	"capibridges.capibridge.openshift.io":               &bridgev1.CAPIBridge{},
 }
 
@@ -99,6 +101,10 @@ func (w *Watcher) onObject(event any, gone bool) {
 	case *clusterv1.MachineDeployment:
 		w.history.scaled(clusterAPI, object, object.Spec.Replicas)
 		w.history.onTemplate(object)
+	case *bridgev1.MachineRollout:
+		w.causes.rollouts.onRollout(object, gone)
+	case *bridgev1.MachineRolloutPolicy:
+		w.causes.rollouts.onPace(object.Name, object.Spec.RolloutPace)
 	case *bridgev1.Handover:
 		w.onHandover(object)
 		w.health.onHandover(object, gone)
