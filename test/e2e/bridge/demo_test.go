@@ -25,5 +25,5 @@ func playDemo(t *testing.T, c *e2e.Cluster) {
 		t.Fatal(err)
 	}
 	// Its pods would land on the Nodes of later stories.
-	c.OC(t, "delete", "deployment", "web", "-n", "default", "--cascade=foreground")
+	c.OC(t, "delete", "poddisruptionbudget,deployment", "web", "-n", "default", "--cascade=foreground")
 }

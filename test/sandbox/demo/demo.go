@@ -51,6 +51,7 @@ func Play(ctx context.Context, s *sandbox.Sandbox, out io.Writer) error {
 		{"Migrate them to Cluster API", p.migrate},
 		{"Scale up, as you always have", p.scaleUp},
 		{"Scale down, through Cluster API", p.scaleDown},
+		{"Give the workers more memory, by a rollout", p.resize},
 		{"See that all is well", p.inspect},
 		{"Roll back to the Machine API", p.rollBack},
 	} {
@@ -68,7 +69,8 @@ func (p *story) run(ctx context.Context, lines ...string) (string, error) {
 	for _, line := range lines {
 		fmt.Fprintf(p.out, "\n$ %s\n", line)
 		output.Reset()
-		words := strings.Fields(line)
+		// No quoted word has a space in it.
+		words := strings.Fields(strings.ReplaceAll(line, "'", ""))
 		cmd := p.Command(ctx, words[0], words[1:]...)
 		cmd.Stdout = io.MultiWriter(p.out, &output)
 		cmd.Stderr = cmd.Stdout
