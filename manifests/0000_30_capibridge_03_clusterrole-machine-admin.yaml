@@ -10,14 +10,6 @@ metadata:
 rules:
 - apiGroups:
   - ""
-  resourceNames:
-  - coreos-bootimages
-  resources:
-  - configmaps
-  verbs:
-  - get
-- apiGroups:
-  - ""
   resources:
   - events
   - nodes

@@ -6,14 +6,6 @@ metadata:
 rules:
 - apiGroups:
   - ""
-  resourceNames:
-  - coreos-bootimages
-  resources:
-  - configmaps
-  verbs:
-  - get
-- apiGroups:
-  - ""
   resources:
   - events
   - nodes

@@ -8,14 +8,6 @@ metadata:
 rules:
 - apiGroups:
   - ""
-  resourceNames:
-  - coreos-bootimages
-  resources:
-  - configmaps
-  verbs:
-  - get
-- apiGroups:
-  - ""
   resources:
   - nodes
   verbs:

@@ -26,6 +26,10 @@ func aNewBootImage(t *testing.T, c *e2e.Cluster) {
 
 	migrated.oc("create", "clusterrolebinding", "image-reader", "--clusterrole=capibridge-reader", "--user=image-reader", "--user=image-admin")
 	migrated.oc("create", "rolebinding", "image-admin", "--clusterrole=capibridge-machine-admin", "--user=image-admin")
+	migrated.refused("coreos-bootimages", append(update, "--as=image-reader", "--dry-run=client")...)
+	const inMCO = "--namespace=openshift-machine-config-operator"
+	c.OC(t, "create", "role", "read-boot-images", inMCO, "--verb=get", "--resource=configmaps", "--resource-name=coreos-bootimages")
+	c.OC(t, "create", "rolebinding", "read-boot-images", inMCO, "--role=read-boot-images", "--user=image-reader", "--user=image-admin")
 	migrated.exits(0, "(dry run)", append(update, "--as=image-reader", "--dry-run=client")...)
 	migrated.refused("forbidden", append(update, "--as=image-reader")...)
 	migrated.refused("ask a cluster administrator", append(update, "--as=image-admin")...)

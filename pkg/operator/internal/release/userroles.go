@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
-	"github.com/capibridge/capibridge/pkg/internal/bootimage"
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 )
 
@@ -32,7 +31,6 @@ func userRoles() []manifest {
 func readerRules() []rbacv1.PolicyRule {
 	const read = "get list watch"
 	rules := []rbacv1.PolicyRule{
-		components.Rule("", "configmaps", "get", bootimage.ConfigMap.Name),
 		components.Rule("", "nodes", read),
 		components.Rule("autoscaling.openshift.io", "machineautoscalers", read),
 		components.Rule("config.openshift.io", "clusteroperators clusterversions infrastructures", read),
