@@ -17,3 +17,13 @@ const MachineSetAnnotation = "capibridge.openshift.io/machine-set"
 // PreviousTemplateAnnotation, on a pool's MachineDeployment, says in JSON what its working machines
 // were last made from before the present template. oc capi rollout undo goes back to that.
 const PreviousTemplateAnnotation = "capibridge.openshift.io/previous-template"
+
+// The operator's and core's records about a pool.
+const (
+	// WorkingTemplateAnnotation, on its MachineDeployment, is the last template that has had a working machine.
+	WorkingTemplateAnnotation = "capibridge.openshift.io/working-template"
+	// ClearanceAnnotation, on the MachineDeployment of a RollingUpdate pool, tells core whether a rollout may go on.
+	ClearanceAnnotation = "capibridge.openshift.io/rollout-clearance"
+	// KeptMachinesAnnotation, on the MachineSets of such a pool, names the Machines that a rollout is leaving as they are.
+	KeptMachinesAnnotation = "capibridge.openshift.io/kept-machines"
+)

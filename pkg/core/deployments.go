@@ -24,7 +24,7 @@ func (c deploymentClient) Get(ctx context.Context, key client.ObjectKey, o clien
 		if err := c.live.Get(ctx, key, o, options...); err != nil {
 			return err
 		}
-		return c.addSurge(ctx, deployment)
+		return cmp.Or(c.paceRollout(ctx, deployment), c.addSurge(ctx, deployment))
 	}
 	return c.Client.Get(ctx, key, o, options...)
 }
@@ -45,6 +45,7 @@ func (c deploymentClient) List(ctx context.Context, list client.ObjectList, opti
 		sets.Items = slices.DeleteFunc(sets.Items, func(set clusterv1.MachineSet) bool { return !cascadesTo(deployment, &set) })
 		return nil
 	}
+	leaveOutOfSets(deployment, sets)
 	return c.dropCopies(deployment, sets)
 }
 

@@ -23,6 +23,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle"
 	"github.com/capibridge/capibridge/pkg/operator/internal/machines/cluster"
 	"github.com/capibridge/capibridge/pkg/operator/internal/machines/pools"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/rolling"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/templates"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/healthcheck"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/metrics"
@@ -134,6 +136,7 @@ func newMachineManager(restConfig *rest.Config, scheme *runtime.Scheme, bridge m
 		return nil, err
 	}
 	errs := []error{cluster.Setup(mgr), pools.Setup(mgr), approver.Setup(mgr), node.Setup(mgr), metrics.Setup(mgr), migration.Setup(mgr, bridge)}
+	errs = append(errs, rolling.Setup(mgr, bridge.Clock), templates.Setup(mgr, bridge.Clock, bridge.RestoreGrace))
 	if bridge.MachineAPI {
 		errs = append(errs, healthcheck.Setup(mgr))
 	}

@@ -42,6 +42,11 @@ func PreviousTemplate(deployment *clusterv1.MachineDeployment) (*Template, error
 	return annotated(deployment, names.PreviousTemplateAnnotation)
 }
 
+// WorkingTemplate returns the last template of a pool that has had a working machine, or nil if nothing is recorded.
+func WorkingTemplate(deployment *clusterv1.MachineDeployment) (*Template, error) {
+	return annotated(deployment, names.WorkingTemplateAnnotation)
+}
+
 func annotated(deployment *clusterv1.MachineDeployment, annotation string) (*Template, error) {
 	text, found := deployment.Annotations[annotation]
 	if !found {

@@ -33,6 +33,7 @@ func TestDefault(t *testing.T) {
 		story{"ASetAfterATemplateEdit", asSet.told(afterATemplateEdit)},
 		story{"APoolAfterATemplateEdit", asPool.told(afterATemplateEdit)},
 		story{"PoolDropsNodeMetadata", poolDropsNodeMetadata},
+		story{"ARollingUpdatePool", aRollingUpdatePool},
 		story{"AttachRollBackAndMigrate", attachRollBackAndMigrate},
 		story{"APoolsLifeInGit", aPoolsLifeInGit},
 		story{"PlanNamesWhatIsInTheWay", planNamesWhatIsInTheWay},

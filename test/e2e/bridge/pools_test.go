@@ -200,3 +200,59 @@ func attachRollBackAndMigrate(t *testing.T, c *e2e.Cluster) {
 	})
 	update(s, machine, func(m *mapiv1beta1.Machine) { m.Spec.LifecycleHooks.PreDrain = nil })
 }
+
+// rollsTo waits until the pool's MachineRollout is about a template, and has a phase and a reason.
+func (s set) rollsTo(template string, phase bridgev1.RolloutPhase, reason string) (status bridgev1.MachineRolloutStatus) {
+	s.t.Helper()
+	s.eventually(fmt.Sprintf("the rollout to %s is %s", template, phase), func() error {
+		r := &bridgev1.MachineRollout{}
+		if err := s.c.Client.Get(background, key(s.name), r); err != nil {
+			return err
+		}
+		status = r.Status
+		return is(status.Message, []string{status.TemplateName, string(status.Phase), status.Reason}, []string{template, string(phase), reason})
+	})
+	return status
+}
+
+// Upstream alone would make a machine from the bad template, and take the one that is not to be disturbed.
+func aRollingUpdatePool(t *testing.T, c *e2e.Cluster) {
+	s := set{t, c, "rolling"}
+	pool, err := convert.MachineSet(e2e.MachineSet(s.name, 2), convert.Options{})
+	s.must(err)
+	pool.Deployment.Spec.Rollout.Strategy.Type = clusterv1.RollingUpdateMachineDeploymentStrategyType
+	// The stories know a VM by its name, which would otherwise have its MachineSet's suffix too.
+	pool.Deployment.Spec.MachineNaming.Template = s.name + "-{{ .random }}"
+	s.must(errors.Join(c.Client.Create(background, pool.Template), c.Client.Create(background, pool.Deployment)))
+	t.Cleanup(s.cleanUp)
+	first := s.running(2)
+	slices.Sort(first)
+	use := func(template string) {
+		update(s, s.name, func(d *clusterv1.MachineDeployment) { d.Spec.Template.Spec.InfrastructureRef.Name = template })
+	}
+
+	good, bad := s.ownTemplate("24Gi"), &infrav1.NutanixMachineTemplate{ObjectMeta: named(s.name + "-bad"), Spec: pool.Template.Spec}
+	bad.Spec.Template.Spec.Image = &infrav1.NutanixResourceIdentifier{Type: "name", Name: "nope"}
+	s.must(c.Client.Create(background, bad))
+	use(bad.Name)
+	s.must(is("the stall names the image", strings.Contains(s.rollsTo(bad.Name, bridgev1.RolloutStalled, bridgev1.ChecksFailedReason).Message, "nope"), true))
+	s.eventually("core has seen the edit", func() error {
+		d := s.deployment()
+		return is("the generation", d.Status.ObservedGeneration, d.Generation)
+	})
+	s.must(is("sets", len(s.capiSets()), 1))
+
+	// Of two machines that are alike, upstream takes the one whose name comes first.
+	s.oc("annotate", "machine.cluster.x-k8s.io", first[0], names.DoNotDisturbAnnotation+"=true")
+	use(good)
+	s.must(is("skipped", s.rollsTo(good, bridgev1.RolloutComplete, bridgev1.AsExpectedReason).Skipped, first[:1]))
+	young := without(s.running(2), first[0])
+	s.must(is("memory", []int64{s.memoryOf(first[0]), s.memoryOf(young[0])}, []int64{16 << 10, 24 << 10}))
+	s.must(is("the previous template is the one that worked", strings.Contains(s.deployment().Annotations[names.PreviousTemplateAnnotation], pool.Template.Name), true))
+	s.eventually("the status counts both", func() error { return is("replicas", s.deployment().Status.Replicas, new(int32(2))) })
+
+	s.oc("annotate", "machine.cluster.x-k8s.io", first[0], names.DoNotDisturbAnnotation+"-")
+	s.eventually("the last old machine goes", func() error { return s.gone(&clusterv1.Machine{ObjectMeta: named(first[0])}) })
+	s.must(is("updated", s.rollsTo(good, bridgev1.RolloutComplete, bridgev1.AsExpectedReason).Updated, 2))
+	s.must(is("the first replacement stays", slices.Contains(s.running(2), young[0]), true))
+}

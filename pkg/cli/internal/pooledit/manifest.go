@@ -34,12 +34,18 @@ func manifestOf(member *convert.Set) *convert.Set {
 	return out
 }
 
+// HealthCheckManifest copies a pool's health check without what the cluster wrote on it.
+func HealthCheckManifest(live *clusterv1.MachineHealthCheck) *clusterv1.MachineHealthCheck {
+	return &clusterv1.MachineHealthCheck{ObjectMeta: manifestMeta(*live.ObjectMeta.DeepCopy()), Spec: *live.Spec.DeepCopy()}
+}
+
 // dropBridgeMarks removes what the operator keeps on a pool. An apply leaves that alone, and a
 // saved copy would put stale values back, or tie a new MachineDeployment to another's Handover.
 func dropBridgeMarks(labels, annotations map[string]string) {
 	delete(labels, names.HandoverLabel)
 	for _, key := range []string{
 		names.ReleasedSetAnnotation, names.SyncedReplicasAnnotation, names.PendingReplicasAnnotation, names.SyncedTemplateAnnotation,
+		names.PreviousTemplateAnnotation, names.WorkingTemplateAnnotation, names.ClearanceAnnotation,
 	} {
 		delete(annotations, key)
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/lifecycle/components"
 	"github.com/capibridge/capibridge/pkg/operator/internal/machines/cluster"
 	"github.com/capibridge/capibridge/pkg/operator/internal/machines/pools"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/rolling"
+	"github.com/capibridge/capibridge/pkg/operator/internal/machines/templates"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration"
 	"github.com/capibridge/capibridge/pkg/operator/internal/nodes/approver"
 	"github.com/capibridge/capibridge/pkg/operator/internal/nodes/node"
@@ -35,6 +37,7 @@ func grants() components.Grants {
 		},
 	}
 	g := process.Add(lifecycle.Grants()).Add(cluster.Grants()).Add(pools.Grants()).Add(approver.Grants()).Add(node.Grants()).
+		Add(rolling.Grants()).Add(templates.Grants()).
 		Add(components.Grants{Cluster: migration.ClusterRules(), MachineNamespace: migration.NamespaceRules()})
 	return components.Grants{Cluster: compactRules(g.Cluster), MachineNamespace: compactRules(g.MachineNamespace), OperatorNamespace: compactRules(g.OperatorNamespace)}
 }
