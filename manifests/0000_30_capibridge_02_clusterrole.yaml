@@ -134,6 +134,7 @@ rules:
   - capibridge-requests
   - capibridge-running-fence
   - capibridge-surroundings
+  - capibridge-template-edits
   - capibridge-templates
   - capibridge-twin-fence
   - capibridge-twins

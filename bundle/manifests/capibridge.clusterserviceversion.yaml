@@ -174,6 +174,7 @@ spec:
           - capibridge-requests
           - capibridge-running-fence
           - capibridge-surroundings
+          - capibridge-template-edits
           - capibridge-templates
           - capibridge-twin-fence
           - capibridge-twins

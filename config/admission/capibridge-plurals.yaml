@@ -78,6 +78,71 @@ spec:
       request.kind.kind.lowerAscii() +
       " -n openshift-machine-api (the singular reaches the Machine API). To skip the drain of a pool's machine, use machine.cluster.x-k8s.io/exclude-node-draining"
     reason: Forbidden
+  - expression: |-
+      !(
+        oldObject.metadata.?annotations.orValue({}).exists(
+          key, key == "capibridge.openshift.io/mirrored" ||
+          key == "capibridge.openshift.io/synced-replicas"
+        ) &&
+        (
+          request.?options.?fieldManager.orValue('') == 'kubectl-annotate' &&
+          !(
+            (object.spec != oldObject.spec) ||
+            (object.metadata.?labels != oldObject.metadata.?labels) ||
+            (object.metadata.?annotations != oldObject.metadata.?annotations) ||
+            (object.metadata.?finalizers != oldObject.metadata.?finalizers) ||
+            (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences)
+          )
+        )
+      )
+    messageExpression: |-
+      "this changes no annotation of Cluster API's " +
+      request.kind.kind +
+      " " +
+      oldObject.metadata.name +
+      ": if you mean the Machine API's, use oc annotate " +
+      request.kind.kind.lowerAscii() +
+      " -n openshift-machine-api (the singular reaches it)"
+    reason: Forbidden
+  - expression: |-
+      !(
+        oldObject.metadata.?annotations.orValue({}).exists(
+          key, key == "capibridge.openshift.io/mirrored" ||
+          key == "capibridge.openshift.io/synced-replicas"
+        ) &&
+        (
+          (
+            request.?options.?fieldManager.orValue('') == 'kubectl-label' &&
+            !(
+              (object.spec != oldObject.spec) ||
+              (object.metadata.?labels != oldObject.metadata.?labels) ||
+              (object.metadata.?annotations != oldObject.metadata.?annotations) ||
+              (object.metadata.?finalizers != oldObject.metadata.?finalizers) ||
+              (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences)
+            )
+          ) ||
+          request.?options.?fieldManager.orValue('') == 'kubectl-label' &&
+          (
+            object.metadata.?labels.orValue({}).exists(
+              key, key.startsWith('machine.openshift.io/') &&
+              object.metadata.labels[?key] != oldObject.metadata.?labels[?key]
+            ) ||
+            oldObject.metadata.?labels.orValue({}).exists(
+              key, key.startsWith('machine.openshift.io/') &&
+              oldObject.metadata.labels[?key] != object.metadata.?labels[?key]
+            )
+          )
+        )
+      )
+    messageExpression: |-
+      "this has no lasting effect on the labels of Cluster API's " +
+      request.kind.kind +
+      " " +
+      oldObject.metadata.name +
+      ": use oc label " +
+      request.kind.kind.lowerAscii() +
+      " -n openshift-machine-api (the singular reaches the Machine API)"
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -130,6 +130,7 @@ rules:
   - capibridge-requests
   - capibridge-running-fence
   - capibridge-surroundings
+  - capibridge-template-edits
   - capibridge-templates
   - capibridge-twin-fence
   - capibridge-twins

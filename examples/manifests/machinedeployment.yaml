@@ -3,6 +3,7 @@
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: NutanixMachineTemplate
 metadata:
+  # A template cannot be edited. To change the VMs, copy it under a new name.
   name: lab-x7k2p-web-v1
   namespace: openshift-machine-api
 spec:

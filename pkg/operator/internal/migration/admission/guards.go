@@ -22,7 +22,7 @@ const (
 
 // guards refuse what people might type, and say what to type instead.
 func guards() []policy {
-	return slices.Concat(machineAPIGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards(), copyGuards(), requestGuards(), poolGuards())
+	return slices.Concat(machineAPIGuards(), deploymentGuards(), machineGuards(), cascadeGuards(), pasteGuards(), copyGuards(), requestGuards(), poolGuards(), templateGuards())
 }
 
 // say joins strings and CEL expressions, in turn, into a message.
