@@ -484,6 +484,34 @@ spec:
                             : !has(self.name)'
                       type: array
                       x-kubernetes-list-type: atomic
+                    healthCheck:
+                      description: healthCheck, even if empty, gives each MachineDeployment
+                        a MachineHealthCheck, which replaces unhealthy machines.
+                      properties:
+                        enabled:
+                          description: enabled, if false, asks for no health check.
+                          type: boolean
+                        maxUnhealthy:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: |-
+                            maxUnhealthy stops all replacement in a MachineDeployment while more of its machines than
+                            this are unhealthy: a number, or a percentage, rounded down. It defaults to 1.
+                          maxLength: 8
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a number such as 1, with no quotes, or
+                              a percentage from 0% to 100%
+                            rule: 'type(self) == string ? self.matches(''^(100|[1-9]?[0-9])%$'')
+                              : self >= 0'
+                        unhealthyAfterSeconds:
+                          description: unhealthyAfterSeconds is how long a Node may
+                            be not Ready. It defaults to 300.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                      type: object
                     image:
                       description: |-
                         image is an image that Prism has already. It defaults to the cluster's
@@ -558,6 +586,51 @@ spec:
                       format: int32
                       minimum: 0
                       type: integer
+                    strategy:
+                      description: strategy says what becomes of the machines when
+                        the pool's VM settings change.
+                      properties:
+                        maxSurge:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: 'maxSurge is how many machines a MachineDeployment
+                            may have beyond its replicas: a number, or a percentage.
+                            It defaults to 1.'
+                          maxLength: 8
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a number such as 1, with no quotes, or
+                              a percentage from 0% to 100%
+                            rule: 'type(self) == string ? self.matches(''^(100|[1-9]?[0-9])%$'')
+                              : self >= 0'
+                        maxUnavailable:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: 'maxUnavailable is how many of those replicas
+                            may be out of service: a number, or a percentage. It defaults
+                            to 0.'
+                          maxLength: 8
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a number such as 1, with no quotes, or
+                              a percentage from 0% to 100%
+                            rule: 'type(self) == string ? self.matches(''^(100|[1-9]?[0-9])%$'')
+                              : self >= 0'
+                        type:
+                          description: |-
+                            type is OnDelete, the default, under which a change reaches only later machines until
+                            a rollout is asked for, or RollingUpdate, under which each change replaces the machines.
+                          enum:
+                          - OnDelete
+                          - RollingUpdate
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: maxSurge and maxUnavailable need the type RollingUpdate
+                        rule: '!has(self.maxSurge) && !has(self.maxUnavailable) ||
+                          has(self.type) && self.type == ''RollingUpdate'''
                     subnets:
                       description: subnets default to the failure domain's, then to
                         spec.prism.subnets.

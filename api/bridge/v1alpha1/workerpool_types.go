@@ -4,6 +4,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // WorkerPool declares workers before the cluster's infrastructure name, or
@@ -88,6 +89,52 @@ type WorkerPool struct {
 	// +kubebuilder:validation:MaxItems=64
 	// +listType=atomic
 	Taints []corev1.Taint `json:"taints,omitempty"`
+	// strategy says what becomes of the machines when the pool's VM settings change.
+	// +optional
+	Strategy *PoolStrategy `json:"strategy,omitempty"`
+	// healthCheck, even if empty, gives each MachineDeployment a MachineHealthCheck, which replaces unhealthy machines.
+	// +optional
+	HealthCheck *PoolHealthCheck `json:"healthCheck,omitempty"`
+}
+
+// PoolStrategy is the rollout strategy of a pool's MachineDeployments.
+// +kubebuilder:validation:XValidation:rule="!has(self.maxSurge) && !has(self.maxUnavailable) || has(self.type) && self.type == 'RollingUpdate'",message="maxSurge and maxUnavailable need the type RollingUpdate"
+type PoolStrategy struct {
+	// type is OnDelete, the default, under which a change reaches only later machines until
+	// a rollout is asked for, or RollingUpdate, under which each change replaces the machines.
+	// +optional
+	// +kubebuilder:validation:Enum=OnDelete;RollingUpdate
+	Type string `json:"type,omitempty"`
+	// maxSurge is how many machines a MachineDeployment may have beyond its replicas: a number, or a percentage. It defaults to 1.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:MaxLength=8
+	// +kubebuilder:validation:XValidation:rule="type(self) == string ? self.matches('^(100|[1-9]?[0-9])%$') : self >= 0",message="must be a number such as 1, with no quotes, or a percentage from 0% to 100%"
+	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
+	// maxUnavailable is how many of those replicas may be out of service: a number, or a percentage. It defaults to 0.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:MaxLength=8
+	// +kubebuilder:validation:XValidation:rule="type(self) == string ? self.matches('^(100|[1-9]?[0-9])%$') : self >= 0",message="must be a number such as 1, with no quotes, or a percentage from 0% to 100%"
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+}
+
+// PoolHealthCheck says when a pool's machines are replaced for being unhealthy.
+type PoolHealthCheck struct {
+	// enabled, if false, asks for no health check.
+	// +optional
+	Enabled *bool `json:"enabled,omitempty"`
+	// unhealthyAfterSeconds is how long a Node may be not Ready. It defaults to 300.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	UnhealthyAfterSeconds *int32 `json:"unhealthyAfterSeconds,omitempty"`
+	// maxUnhealthy stops all replacement in a MachineDeployment while more of its machines than
+	// this are unhealthy: a number, or a percentage, rounded down. It defaults to 1.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:MaxLength=8
+	// +kubebuilder:validation:XValidation:rule="type(self) == string ? self.matches('^(100|[1-9]?[0-9])%$') : self >= 0",message="must be a number such as 1, with no quotes, or a percentage from 0% to 100%"
+	MaxUnhealthy *intstr.IntOrString `json:"maxUnhealthy,omitempty"`
 }
 
 // WorkerPoolState is how far a worker pool has come.

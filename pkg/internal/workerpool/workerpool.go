@@ -116,8 +116,12 @@ func NamedSets(pool bridgev1.WorkerPool, setNames []string, prism bridgev1.Prism
 		if pool.MachineSet != nil {
 			metav1.SetMetaDataAnnotation(&set.Deployment.ObjectMeta, names.MachineSetAnnotation, strconv.FormatBool(*pool.MachineSet))
 		}
+		if faults := ApplyStrategy(set.Deployment, pool.Strategy); len(faults) > 0 {
+			return nil, append(errs, faults...)
+		}
 		sets = append(sets, set)
 	}
+	errs = append(errs, checkHealthCheck(pool.HealthCheck)...)
 	if len(errs) > 0 {
 		return nil, errs
 	}

@@ -19,6 +19,7 @@ type printed struct {
 	templates   []infrav1.NutanixMachineTemplate
 	domains     []infrav1.NutanixFailureDomain
 	machines    []clusterv1.Machine
+	checks      []clusterv1.MachineHealthCheck
 }
 
 func appendDecoded[T any](g Gomega, to *[]T, item unstructured.Unstructured) {
@@ -46,6 +47,8 @@ func objectsOf(g Gomega, got result) printed {
 			appendDecoded(g, &out.templates, item)
 		case "NutanixFailureDomain":
 			appendDecoded(g, &out.domains, item)
+		case "MachineHealthCheck":
+			appendDecoded(g, &out.checks, item)
 		case "Machine":
 			appendDecoded(g, &out.machines, item)
 		}

@@ -29,6 +29,7 @@ type existingPools struct {
 	handovers    []bridgev1.Handover
 	deployments  []clusterv1.MachineDeployment
 	templates    []infrav1.NutanixMachineTemplate
+	healthChecks []clusterv1.MachineHealthCheck
 	// pending maps the names of MachineDeployments that the operator has yet to create to their pool in the CAPIBridge.
 	pending map[string]string
 }
@@ -39,6 +40,7 @@ func readExistingPools(ctx context.Context, c client.Client, config *bridgev1.CA
 		deployments clusterv1.MachineDeploymentList
 		templates   infrav1.NutanixMachineTemplateList
 		handovers   bridgev1.HandoverList
+		checks      clusterv1.MachineHealthCheckList
 		unserved    []client.ObjectList
 	)
 	// Only a kind that the cluster does not serve counts as having no objects.
@@ -51,13 +53,14 @@ func readExistingPools(ctx context.Context, c client.Client, config *bridgev1.CA
 		return nil
 	}
 	err := cmp.Or(listServed("MachineSets", &sets), listServed("MachineDeployments", &deployments),
-		listServed("NutanixMachineTemplates", &templates), listServed("Handovers", &handovers))
+		listServed("NutanixMachineTemplates", &templates), listServed("Handovers", &handovers), listServed("MachineHealthChecks", &checks))
 	if err != nil {
 		return existingPools{}, err
 	}
 	e := existingPools{
 		complete: true, noMachineAPI: slices.Contains(unserved, client.ObjectList(&sets)),
-		mapiSets: sets.Items, handovers: handovers.Items, deployments: deployments.Items, templates: templates.Items, pending: map[string]string{},
+		mapiSets: sets.Items, handovers: handovers.Items, deployments: deployments.Items, templates: templates.Items,
+		healthChecks: checks.Items, pending: map[string]string{},
 	}
 	for _, pool := range config.Spec.WorkerPools {
 		created := slices.ContainsFunc(config.Status.WorkerPools, func(s bridgev1.WorkerPoolStatus) bool {

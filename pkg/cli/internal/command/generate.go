@@ -47,13 +47,16 @@ whose project, categories and boot type a new pool gets too. --from copies every
 If the pool exists, its own values are the defaults, and only the settings that you give change.
 
 If the files include an Infrastructure, no cluster is contacted. To change a pool that way, include
-its MachineDeployments and NutanixMachineTemplates too.`,
+its MachineDeployments, NutanixMachineTemplates and MachineHealthChecks too.`,
 		Example: `  # Two infrastructure Nodes
   oc capi generate infra --replicas 2 --memory 32Gi \
     --node-label node-role.kubernetes.io/infra= --taint node-role.kubernetes.io/infra:NoSchedule | oc apply -f -
 
   # Give that pool's later machines more memory, and keep the rest
   oc capi generate infra --memory 48Gi | oc apply -f -
+
+  # Workers that are replaced after each change, two at a time, and when they are unhealthy
+  oc capi generate app --strategy RollingUpdate --max-surge 2 --health-check | oc apply -f -
 
   # Six workers over two failure domains
   oc capi generate web --replicas 6 --failure-domain rack-a --failure-domain rack-b
@@ -160,6 +163,10 @@ func (g *generation) readFiles(files []string) error {
 			var md clusterv1.MachineDeployment
 			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &md), nil)...)
 			g.existing.deployments = append(g.existing.deployments, md)
+		case doc.Kind == "MachineHealthCheck" && doc.APIVersion == clusterv1.GroupVersion.String():
+			var check clusterv1.MachineHealthCheck
+			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &check), nil)...)
+			g.existing.healthChecks = append(g.existing.healthChecks, check)
 		case doc.Kind == "MachineSet" && doc.APIVersion == mapiv1beta1.GroupVersion.String() && g.from != "":
 			var set mapiv1beta1.MachineSet
 			errs = append(errs, fieldErrors(doc.String(), decodeObject(doc, &set), nil)...)
@@ -177,7 +184,7 @@ func (g *generation) readFiles(files []string) error {
 }
 
 func (g *generation) readCluster(ctx context.Context) error {
-	if len(g.existing.deployments)+len(g.existing.templates)+len(g.existing.mapiSets) > 0 {
+	if len(g.existing.deployments)+len(g.existing.templates)+len(g.existing.mapiSets)+len(g.existing.healthChecks) > 0 {
 		return usagef("MachineSets, MachineDeployments and templates are read from files only offline; add the cluster's Infrastructure, or leave them out")
 	}
 	c, err := g.connect()
@@ -227,11 +234,16 @@ func (g *generation) objects(flags *bridgev1.WorkerPool) ([]runtime.Object, erro
 		errs = append(errs, fieldErrors(where, nil, err)...)
 		errs = append(errs, fieldErrors(where, nil, claims.Claim(sets))...)
 		for _, set := range sets {
+			check, err := g.healthCheck(pool, set, sets)
+			errs = append(errs, fieldErrors(where, nil, err)...)
 			for _, warning := range set.Warnings {
 				g.inputWarningf("%s: %s", where, warning)
 			}
-			out = append(out, set.Template, set.Deployment)
+			if out = append(out, set.Template, set.Deployment); check != nil {
+				out = append(out, check)
+			}
 		}
+		g.noteUnchecked(pool, sets)
 	}
 	return out, errors.Join(errs...)
 }

@@ -104,6 +104,7 @@ func poolFlags(cmd *cobra.Command) *bridgev1.WorkerPool {
 		p.Taints = append(p.Taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
 		return nil
 	}}, "taint", "A taint for the Nodes; can be repeated")
+	poolCareFlags(cmd, p)
 	return p
 }
 
@@ -133,6 +134,7 @@ func overlayPool(pool, flags *bridgev1.WorkerPool) {
 	replaceList(&pool.GPUs, flags.GPUs)
 	replaceList(&pool.DataDisks, flags.DataDisks)
 	replaceList(&pool.Taints, flags.Taints)
+	overlayCare(pool, flags)
 	addEntries(&pool.NodeLabels, flags.NodeLabels)
 	addEntries(&pool.NodeAnnotations, flags.NodeAnnotations)
 }

@@ -90,6 +90,7 @@ func (p *preparation) lostSettings() []string {
 		}
 		// Only flags give these.
 		was.MachineSet, was.UserDataSecret, was.NodeLabels, was.NodeAnnotations, was.Taints = nil, "", nil, nil, nil
+		was.Strategy, was.HealthCheck = nil, nil
 		if at := slices.IndexFunc(p.Config.WorkerPools, func(is bridgev1.WorkerPool) bool { return is.Name == was.Name }); at >= 0 {
 			lost = append(lost, missingFields(was.Name+".", was, p.Config.WorkerPools[at])...)
 		} else {

@@ -66,6 +66,9 @@ func (p Pool) apply(members []*convert.Set, given bridgev1.WorkerPool, converted
 		if given.MachineSet != nil {
 			setEntry(&member.Deployment.Annotations, names.MachineSetAnnotation, strconv.FormatBool(*given.MachineSet))
 		}
+		if faults := workerpool.ApplyStrategy(member.Deployment, given.Strategy); len(faults) > 0 {
+			return nil, faults
+		}
 		before := vm.DeepCopy()
 		editVM(vm, given, converted.Template.Spec.Template.Spec)
 		if machine.Spec.FailureDomain == "" {
@@ -98,7 +101,8 @@ func (p Pool) apply(members []*convert.Set, given bridgev1.WorkerPool, converted
 // convertGiven checks the given settings and returns their Cluster API form, once
 // for each given failure domain. The other settings in the result mean nothing.
 func convertGiven(given bridgev1.WorkerPool, infra *configv1.Infrastructure) ([]*convert.Set, error) {
-	given.Name = "given"
+	// A strategy can be judged only with the one that it changes.
+	given.Name, given.Strategy = "given", nil
 	standIn := mapiv1.NutanixResourceIdentifier{Type: mapiv1.NutanixIdentifierName, Name: ptr.To("unused")}
 	return workerpool.Sets(given, bridgev1.Prism{Cluster: &standIn, Subnets: []mapiv1.NutanixResourceIdentifier{standIn}}, infra)
 }

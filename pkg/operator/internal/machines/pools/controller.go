@@ -53,6 +53,7 @@ func Grants() components.Grants {
 		MachineNamespace: []rbacv1.PolicyRule{
 			rule(clusterv1.GroupVersion.Group, "clusters", "get list watch patch"),
 			rule(clusterv1.GroupVersion.Group, "machinedeployments", "get create"),
+			rule(clusterv1.GroupVersion.Group, "machinehealthchecks", "create"),
 			rule(infrav1.GroupVersion.Group, "nutanixclusters", "list watch"),
 			rule(infrav1.GroupVersion.Group, "nutanixmachinetemplates", "create"),
 		},
@@ -137,7 +138,7 @@ func (r *reconciler) create(ctx context.Context, p platform.Platform, config *br
 	if faults != "" {
 		return bridgev1.WorkerPoolInvalid, faults, nil
 	}
-	if refusal, err := r.createSets(ctx, pool.Name, sets); refusal != "" || err != nil {
+	if refusal, err := r.createSets(ctx, pool, sets); refusal != "" || err != nil {
 		return bridgev1.WorkerPoolInvalid, refusal, err
 	}
 
@@ -162,17 +163,21 @@ func waitingFor(p platform.Platform, config *bridgev1.CAPIBridge, nutanix *infra
 }
 
 // createSets creates all of a pool's objects, or none and says why not.
-func (r *reconciler) createSets(ctx context.Context, pool string, sets []*convert.Set) (string, error) {
+func (r *reconciler) createSets(ctx context.Context, pool bridgev1.WorkerPool, sets []*convert.Set) (string, error) {
 	var objects []client.Object
 	for _, set := range sets {
 		existing := &clusterv1.MachineDeployment{}
 		switch err := r.reader.Get(ctx, client.ObjectKeyFromObject(set.Deployment), existing); {
 		case apierrors.IsNotFound(err):
-			metav1.SetMetaDataAnnotation(&set.Deployment.ObjectMeta, poolAnnotation, pool)
+			metav1.SetMetaDataAnnotation(&set.Deployment.ObjectMeta, poolAnnotation, pool.Name)
+			// The MachineDeployment comes last, as it says that the rest is there.
+			if check := workerpool.HealthCheck(set.Deployment, pool.HealthCheck, nil); check != nil {
+				objects = append(objects, check)
+			}
 			objects = append(objects, set.Template, set.Deployment)
 		case err != nil:
 			return "", err
-		case existing.Annotations[poolAnnotation] != pool:
+		case existing.Annotations[poolAnnotation] != pool.Name:
 			return fmt.Sprintf("machinedeployment/%s exists already: give the pool another name", existing.Name), nil
 		}
 	}

@@ -103,3 +103,16 @@ func TestAPoolDoesNotTakeOverAnotherMachineDeployment(t *testing.T) {
 	f.Expect(status.State).To(Equal(bridgev1.WorkerPoolInvalid))
 	f.Expect(status.Message).To(ContainSubstring("machinedeployment/lab-worker exists already"))
 }
+
+func TestAPoolGetsItsStrategyAndHealthCheck(t *testing.T) {
+	f := newFixture(t)
+	pool := &f.config.Spec.WorkerPools[0]
+	pool.Strategy, pool.HealthCheck = &bridgev1.PoolStrategy{Type: "RollingUpdate"}, &bridgev1.PoolHealthCheck{}
+	f.Expect(f.client.Update(t.Context(), f.config)).To(Succeed())
+	f.prismSays(infrav1.AvailableReason, "")
+	_, deployments := f.reconcile()
+	f.Expect(deployments[0].Spec.Rollout.Strategy.Type).To(Equal(clusterv1.RollingUpdateMachineDeploymentStrategyType))
+	checks := &clusterv1.MachineHealthCheckList{}
+	f.Expect(f.client.List(t.Context(), checks)).To(Succeed())
+	f.Expect(checks.Items).To(ConsistOf(HaveField("Spec.Selector", deployments[0].Spec.Selector)))
+}
