@@ -23,15 +23,37 @@ func TestTableJudgesOnlyWhatWasMeasured(t *testing.T) {
 	g := NewWithT(t)
 	o, err := parse([]string{"--rows", "one, twenty,limited,idle"})
 	g.Expect(err).NotTo(HaveOccurred())
-	failed := timed(time.Second, time.Second)
-	failed.spoiled = true
-	r := results{capibridge: figures{rowOne: timed(6*time.Second, 4*time.Second), rowTwenty: timed(11*time.Second, 4*time.Second), rowLimited: failed}}
-	g.Expect(r.table(o)).To(MatchRegexp(`by 1,.* not measured +6.0 s, 1.5 × floor .* yes\nBy 20 .* no\nBy 200.* no\nAPI server.* not measured +not measured .* -\n$`))
+	r := newResults()
+	for _, row := range []rowID{rowOne, rowTwenty, rowLimited} {
+		r.floors[row] = 4 * time.Second
+	}
+	r.capibridge = figures{rowOne: {took: 5 * time.Second}, rowTwenty: {took: 11 * time.Second}, rowLimited: {took: 4 * time.Second, spoiled: true}}
+	g.Expect(r.table(o)).To(MatchRegexp(`by 1,.* not measured +5.0 s, 1.25 × floor .* yes\nBy 20 .* no\nBy 200.* no\nAPI server.* not measured +not measured .* -\n$`))
 	o.shrink = 2
 	g.Expect(r.table(o)).NotTo(ContainSubstring("yes"))
 
 	_, err = parse([]string{"--rows", "ten"})
 	g.Expect(err).To(MatchError(ContainSubstring(`--rows: "ten"`)))
+}
+
+func TestDeletionIsJudgedAgainstTheMachineAPI(t *testing.T) {
+	g := NewWithT(t)
+	o, err := parse([]string{"--rows", "delete"})
+	g.Expect(err).NotTo(HaveOccurred())
+	r := newResults()
+	r.record(false, rowDelete, figure{took: 4 * time.Second})
+	g.Expect(r.table(o)).To(HaveSuffix(" -\n"))
+	r.record(true, rowDelete, figure{took: 3 * time.Second})
+	g.Expect(r.table(o)).To(HaveSuffix(" no\n"))
+	r.record(true, rowDelete, figure{took: 5 * time.Second})
+	g.Expect(r.table(o)).To(HaveSuffix(" yes\n"))
+}
+
+func TestSmallestFloorKeepsToTheLimitOnCreates(t *testing.T) {
+	g := NewWithT(t)
+	took, err := measureV4Floor(t.Context(), prismsim.Fast, smallestRate+1)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(took).To(BeNumerically(">=", time.Second+prismsim.Fast.Create+prismsim.Fast.Address))
 }
 
 func TestProfileAddsUp(t *testing.T) {

@@ -23,58 +23,113 @@ import (
 )
 
 const (
-	// patience is enough for the Machine API to create 200 machines.
-	patience = time.Hour
 	// stall is how long no Machine may make progress. It outlasts the Machine API's 30-second retries.
-	stall = 5 * time.Minute
+	stall = 2 * time.Minute
 	tick  = 20 * time.Millisecond
 )
-
-// cluster is a sandbox under measurement.
-type cluster struct {
-	*sandbox.Sandbox
-	// mapiProvider is set if the Machine API is measured, and not capibridge.
-	mapiProvider string
-	// machines is a cache, so that watching costs the API server little.
-	machines client.Reader
-	// failed holds the Machines that were ever seen to have failed.
-	failed map[string]bool
-}
 
 // subject is what is measured, and where its figures go.
 type subject struct {
 	options
 	name    string
 	isMAPI  bool
-	floors  map[rowID]time.Duration
-	figures figures
+	results *results
 }
 
-// inSandbox runs some work in a cluster of its own.
-func (s subject) inSandbox(ctx context.Context, name string, limit int, work func(context.Context, *cluster) error) error {
-	name = s.name + "-" + name
-	log.Printf("Starting the sandbox %s", name)
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	o := sandbox.Options{Dir: filepath.Join(s.dir, name), PrismAPI: s.prismAPI, PrismProfile: prismsim.Standard, PrismRateLimit: limit}
+// cluster is a sandbox under measurement.
+type cluster struct {
+	*sandbox.Sandbox
+	subject
+	// first and second are sets under the authority being measured. They start empty.
+	first, second string
+	// machines is a cache, so that watching costs the API server little.
+	machines client.Reader
+	stop     context.CancelFunc
+	// failed holds the Machines that were ever seen to have failed.
+	failed map[string]bool
+}
+
+// step is some work in a cluster, and the rows that need it.
+type step struct {
+	work func(*cluster, context.Context) error
+	rows []rowID
+}
+
+// open starts a sandbox for some steps. It returns nil if none of their rows is wanted.
+func (s subject) open(ctx context.Context, name string, o sandbox.Options, steps ...step) (*cluster, error) {
+	if !slices.ContainsFunc(steps, func(st step) bool { return s.wants(st.rows...) }) || s.isMAPI && s.mapiProvider == "" || ctx.Err() != nil {
+		return nil, nil
+	}
+	o.Dir, o.PrismAPI, o.PrismProfile = filepath.Join(s.dir, s.name+"-"+name), s.prismAPI, prismsim.Standard
 	if s.isMAPI {
 		o.Delivery, o.MAPIProvider = sandbox.NoOperator, s.mapiProvider
 	}
+	log.Printf("Starting the sandbox %s", o.Dir)
 	box, err := sandbox.Start(ctx, o)
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", o.Dir, err)
 	}
-	defer box.Close()
-	machines, err := cache.New(box.Config, cache.Options{Scheme: sandbox.Scheme})
+	c := &cluster{Sandbox: box, subject: s, failed: map[string]bool{}}
+	if err := c.prepare(ctx); err != nil {
+		c.close()
+		return nil, fmt.Errorf("%s: %w", o.Dir, err)
+	}
+	return c, nil
+}
+
+func (c *cluster) prepare(ctx context.Context) error {
+	ctx, c.stop = context.WithCancel(ctx)
+	machines, err := cache.New(c.Config, cache.Options{Scheme: sandbox.Scheme})
 	if err != nil {
 		return err
 	}
 	go func() { _ = machines.Start(ctx) }() // It fails only if started twice.
 	machines.WaitForCacheSync(ctx)
-	if err := work(ctx, &cluster{box, o.MAPIProvider, machines, map[string]bool{}}); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	c.machines = machines
+	added, err := c.emptySets(ctx, "worker", 2)
+	if err == nil {
+		c.first, c.second = added[0], added[1]
+	}
+	return err
+}
+
+// close and do allow for a cluster that was not wanted.
+func (c *cluster) close() {
+	if c != nil {
+		c.stop()
+		c.Close()
+	}
+}
+
+func (c *cluster) do(ctx context.Context, steps ...step) error {
+	for _, st := range steps {
+		if c == nil || !c.wants(st.rows...) {
+			continue
+		}
+		if err := st.work(c, ctx); err != nil {
+			return fmt.Errorf("%s, row %s: %w", filepath.Base(c.Dir), st.rows[0], err)
+		}
 	}
 	return nil
+}
+
+// inSandbox takes some steps in a cluster of their own.
+func (s subject) inSandbox(ctx context.Context, name string, o sandbox.Options, steps ...step) error {
+	c, err := s.open(ctx, name, o, steps...)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	return c.do(ctx, steps...)
+}
+
+func (c *cluster) logf(format string, args ...any) {
+	log.Printf("%s: %s", filepath.Base(c.Dir), fmt.Sprintf(format, args...))
+}
+
+func (c *cluster) record(row rowID, f figure) {
+	c.logf("Row %s: %s", row, f.describe(0))
+	c.results.record(c.isMAPI, row, f)
 }
 
 func (c *cluster) oc(ctx context.Context, args ...string) error {
@@ -104,25 +159,43 @@ func (c *cluster) addSets(ctx context.Context, prefix string, count, replicas in
 }
 
 // emptySets returns sets with no machines, under the authority being measured.
-func (c *cluster) emptySets(ctx context.Context, count int) ([]string, error) {
-	added, err := c.addSets(ctx, "worker", count, 0)
-	if err != nil || c.mapiProvider != "" {
+func (c *cluster) emptySets(ctx context.Context, prefix string, count int) ([]string, error) {
+	added, err := c.addSets(ctx, prefix, count, 0)
+	if err != nil || c.isMAPI {
 		return added, err
 	}
 	return added, c.oc(ctx, append([]string{"capi", "migrate"}, added...)...)
 }
 
-// scale times `oc scale` until each set has just n Machines, all with addresses.
-func (c *cluster) scale(ctx context.Context, sets []string, n int) (time.Duration, error) {
-	log.Printf("Scaling %s to %d", strings.Join(sets, ", "), n)
+func (c *cluster) setReplicas(ctx context.Context, set string, n int) error {
+	c.logf("Scaling %s to %d", set, n)
+	return c.oc(ctx, "scale", "machineset", set, "-n", names.MachineNamespace, fmt.Sprint("--replicas=", n))
+}
+
+// scale times `oc scale` until a set has just n Machines, all with addresses.
+func (c *cluster) scale(ctx context.Context, set string, n int) (time.Duration, error) {
 	start := time.Now()
-	if err := c.oc(ctx, slices.Concat([]string{"scale", "machineset"}, sets, []string{"-n", names.MachineNamespace, fmt.Sprint("--replicas=", n)})...); err != nil {
+	if err := c.setReplicas(ctx, set, n); err != nil {
 		return 0, err
 	}
-	err := c.await(ctx, sets, n, func(m *mapiv1beta1.Machine) bool {
+	err := c.await(ctx, []string{set}, n, func(m *mapiv1beta1.Machine) bool {
 		return slices.ContainsFunc(m.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
 	})
 	return time.Since(start), err
+}
+
+// fill gives a set n machines with Nodes.
+func (c *cluster) fill(ctx context.Context, set string, n int) error {
+	if err := c.setReplicas(ctx, set, n); err != nil {
+		return err
+	}
+	return c.awaitNodes(ctx, []string{set}, n)
+}
+
+func (c *cluster) machinesOf(ctx context.Context, set string) ([]mapiv1beta1.Machine, error) {
+	var list mapiv1beta1.MachineList
+	err := c.machines.List(ctx, &list, client.MatchingLabels{names.MAPIMachineSetLabel: set})
+	return list.Items, err
 }
 
 func (c *cluster) awaitNodes(ctx context.Context, sets []string, n int) error {

@@ -27,12 +27,17 @@ const vmRequest = `{"metadata":{"kind":"vm"},"spec":{"name":"floor-%d","cluster_
 "power_state":"ON","num_sockets":4,"memory_size_mib":16384,"nic_list":[{"subnet_reference":{"kind":"subnet","uuid":%q}}],
 "disk_list":[{"disk_size_mib":122880,"data_source_reference":{"kind":"image","uuid":%q}}]}}}`
 
+// stockedPrism returns a simulator, and the UUIDs of what a VM needs.
+func stockedPrism(o prismsim.Options) (prism *prismsim.Sim, element, subnet, image string) {
+	prism = prismsim.New(o)
+	element = prism.AddCluster(prismsim.Cluster{Name: "element"}).UUID
+	return prism, element, prism.AddSubnet(prismsim.Subnet{Name: "subnet"}).UUID, prism.AddImage(prismsim.Image{Name: "image"}).UUID
+}
+
 // measureFloor times the creation of n VMs, until all have addresses, and then
 // their deletion. A limit of zero is none.
 func measureFloor(ctx context.Context, profile prismsim.Profile, n, limit int) (create, remove time.Duration, err error) {
-	prism := prismsim.New(prismsim.Options{Profile: profile, RateLimit: limit})
-	element := prism.AddCluster(prismsim.Cluster{Name: "element"})
-	subnet, image := prism.AddSubnet(prismsim.Subnet{Name: "subnet"}), prism.AddImage(prismsim.Image{Name: "image"})
+	prism, element, subnet, image := stockedPrism(prismsim.Options{Profile: profile, RateLimit: limit})
 	server, err := prism.Listen("127.0.0.1:0")
 	if err != nil {
 		return 0, 0, err
@@ -44,7 +49,7 @@ func measureFloor(ctx context.Context, profile prismsim.Profile, n, limit int) (
 	}
 
 	create, err = c.race(ctx, n, func(_, addressed int) bool { return addressed == n }, func(i int) (method, path, body string) {
-		return http.MethodPost, "", fmt.Sprintf(vmRequest, i, element.UUID, subnet.UUID, image.UUID)
+		return http.MethodPost, "", fmt.Sprintf(vmRequest, i, element, subnet, image)
 	})
 	if err != nil {
 		return 0, 0, err

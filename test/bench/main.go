@@ -63,7 +63,7 @@ func parse(args []string) (o options, err error) {
 	api := flags.String("prism-api", "both", "what the provider is served: v3, v4 or both")
 	flags.StringVar(&o.dir, "dir", "bin/bench-runs", "where the sandboxes keep their logs")
 	flags.StringVar(&o.mapiProvider, "mapi-provider", "", "a build of the Machine API's Nutanix provider, to measure too")
-	flags.BoolVar(&o.mapiAtScale, "mapi-at-scale", false, "also have that provider create 200 machines, one at a time")
+	flags.BoolVar(&o.mapiAtScale, "mapi-at-scale", false, "also have that provider create 200 machines, one at a time, which takes 35 minutes")
 	flags.IntVar(&o.shrink, "shrink", 1, "divide every number of machines by this, to try the benchmark out")
 	flags.DurationVar(&o.idle, "idle", 2*time.Minute, "how long to count idle writes for")
 	_ = flags.Parse(args) // ExitOnError.

@@ -24,45 +24,40 @@ func procStatus(pid int, field string) (int, error) {
 	return 0, fmt.Errorf("%s has no %s", path, field)
 }
 
-func residentMiB(pid int) (float64, error) {
-	kib, err := procStatus(pid, "VmRSS")
-	return float64(kib) / 1024, err
-}
-
-// children maps the processes that this one has started to their programs.
-func children() map[int]string {
-	found := map[int]string{}
-	files, _ := filepath.Glob("/proc/[0-9]*/cmdline") // The pattern is valid.
-	for _, file := range files {
-		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+// processes maps a sandbox's programs to their processes. Each writes to a log of its name.
+func (c *cluster) processes() map[string]int {
+	found := map[string]int{}
+	logs, _ := filepath.EvalSymlinks(filepath.Dir(c.LogFile("any"))) // With no logs, nothing is found.
+	outputs, _ := filepath.Glob("/proc/[0-9]*/fd/1")                 // The pattern is valid.
+	for _, output := range outputs {
+		pid, _ := strconv.Atoi(strings.Split(output, "/")[2])
 		if parent, err := procStatus(pid, "PPid"); err != nil || parent != os.Getpid() {
 			continue
 		}
-		if line, err := os.ReadFile(file); err == nil {
-			found[pid], _, _ = strings.Cut(string(line), "\x00")
+		if file, err := os.Readlink(output); err == nil && filepath.Dir(file) == logs {
+			found[strings.TrimSuffix(filepath.Base(file), ".log")] = pid
 		}
 	}
 	return found
 }
 
-// childRunning finds the child of this process that was started as a program.
-func childRunning(program string) (int, error) {
-	for pid, running := range children() {
-		if running == program {
-			return pid, nil
-		}
+func (c *cluster) residentMiB(program string) (float64, error) {
+	pid, running := c.processes()[program]
+	if !running {
+		return 0, fmt.Errorf("%s is not running", program)
 	}
-	return 0, fmt.Errorf("%s is not running", program)
+	kib, err := procStatus(pid, "VmRSS")
+	return float64(kib) / 1024, err
 }
 
-// cpuTimes returns the CPU time so far of each child, by its program's name, and of this process.
-func cpuTimes() map[string]time.Duration {
-	programs := children()
-	programs[os.Getpid()] = "simulators"
+// cpuTimes returns the CPU time so far of each program, and of this process.
+func (c *cluster) cpuTimes() map[string]time.Duration {
+	programs := c.processes()
+	programs["simulators"] = os.Getpid()
 	times := map[string]time.Duration{}
-	for pid, program := range programs {
+	for program, pid := range programs {
 		if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil {
-			times[filepath.Base(program)] += cpuTime(string(stat))
+			times[program] = cpuTime(string(stat))
 		}
 	}
 	return times

@@ -3,9 +3,11 @@ package guest
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -14,14 +16,19 @@ import (
 
 const nodeNameIndex = "spec.nodeName"
 
-// pods starts and ends pods at once, on Nodes whose kubelet is working.
+// StopTimeAnnotation on a pod is how long it takes to stop, such as "5s". Its grace period is the limit.
+const StopTimeAnnotation = "sandbox.capibridge.openshift.io/stop-time"
+
+// pods starts and ends pods, on Nodes whose kubelet is working.
 type pods struct {
 	client    client.Client
 	isProcess func(*corev1.Pod) bool
+	// stopping has the time at which each slow pod will have stopped, by its UID.
+	stopping *cache.Expiring
 }
 
 func setupPods(ctx context.Context, mgr ctrl.Manager, isProcess func(*corev1.Pod) bool) error {
-	p := &pods{client: mgr.GetClient(), isProcess: isProcess}
+	p := &pods{client: mgr.GetClient(), isProcess: isProcess, stopping: cache.NewExpiring()}
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, nodeNameIndex, func(o client.Object) []string {
 		return []string{o.(*corev1.Pod).Spec.NodeName}
 	}); err != nil {
@@ -55,6 +62,9 @@ func (p *pods) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, er
 	}
 	ready := IsReady(node)
 	if ready && pod.DeletionTimestamp != nil {
+		if left := p.untilStopped(pod); left > 0 {
+			return ctrl.Result{RequeueAfter: left}, nil
+		}
 		return ctrl.Result{}, client.IgnoreNotFound(p.client.Delete(ctx, pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID}))
 	}
 	if ready == isPodReady(pod) {
@@ -71,6 +81,20 @@ func (p *pods) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, er
 	}
 	SetPodReady(pod, ready)
 	return ctrl.Result{}, client.IgnoreNotFound(p.client.Status().Patch(ctx, pod, client.StrategicMergeFrom(before)))
+}
+
+// untilStopped counts from the kubelet's first sight of the deletion, whose own timestamp is in whole seconds.
+func (p *pods) untilStopped(pod *corev1.Pod) time.Duration {
+	takes, err := time.ParseDuration(pod.Annotations[StopTimeAnnotation])
+	if err != nil {
+		return 0
+	}
+	stopped, known := p.stopping.Get(pod.UID)
+	if !known {
+		stopped = time.Now().Add(takes)
+		p.stopping.Set(pod.UID, stopped, takes+time.Minute)
+	}
+	return min(time.Until(stopped.(time.Time)), time.Until(pod.DeletionTimestamp.Time))
 }
 
 func isPodReady(pod *corev1.Pod) bool {
