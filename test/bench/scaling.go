@@ -84,7 +84,7 @@ func (c *cluster) deleteFew(ctx context.Context) error {
 	n := c.size(few)
 	var times []timing
 	loads := map[time.Time]figure{}
-	for len(times) == 0 || len(times) < repeats && !c.isMAPI {
+	for len(times) == 0 || len(times) < repeats && !c.isMAPI && c.wants(rowDelete) {
 		if err := c.fillFirst(ctx, n); err != nil {
 			return err
 		}
