@@ -2,54 +2,33 @@ package nutanixmachine
 
 import (
 	"context"
-	"encoding/json"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/provider/internal/controller/downloadlog"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
-	"github.com/capibridge/capibridge/pkg/provider/internal/vm"
 )
 
-// Downloads are recorded on the NutanixCluster, which outlives the machine that happened to start one.
+func (s *scope) downloads() downloadlog.Log {
+	return downloadlog.Log{Client: s.Client, Live: clusterReader{s.Live}, NutanixCluster: client.ObjectKeyFromObject(s.nutanixCluster)}
+}
 
-func (s *scope) liveNutanixCluster(ctx context.Context) (*infrav1.NutanixCluster, error) {
-	live := &infrav1.NutanixCluster{}
-	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(s.nutanixCluster), live); err != nil {
-		return nil, readFailed("the NutanixCluster", err)
+// clusterReader has a failed read of the NutanixCluster shown on the machine.
+type clusterReader struct{ client.Reader }
+
+func (r clusterReader) Get(ctx context.Context, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
+	if err := r.Reader.Get(ctx, key, o, options...); err != nil {
+		return readFailed("the NutanixCluster", err)
 	}
-	return live, nil
+	return nil
 }
 
 // LoadDownload implements vm.Host.
 func (s *scope) LoadDownload(ctx context.Context, id string) (*account.Download, error) {
-	live, err := s.liveNutanixCluster(ctx)
-	key := infrav1.DownloadAnnotationPrefix + id
-	if err != nil || !metav1.HasAnnotation(live.ObjectMeta, key) {
-		return nil, err
-	}
-	d := &account.Download{}
-	if json.Unmarshal([]byte(live.Annotations[key]), d) != nil || d.Token == "" {
-		return nil, vm.Invalid("annotation "+key+" of NutanixCluster "+live.Name, "it cannot be read; remove it")
-	}
-	return d, nil
+	return s.downloads().LoadDownload(ctx, id)
 }
 
 // SaveDownload implements vm.Host.
 func (s *scope) SaveDownload(ctx context.Context, id string, d *account.Download) error {
-	live, err := s.liveNutanixCluster(ctx)
-	if err != nil {
-		return err
-	}
-	next, key := live.DeepCopy(), infrav1.DownloadAnnotationPrefix+id
-	delete(next.Annotations, key)
-	if d != nil {
-		text, err := json.Marshal(d)
-		if err != nil {
-			return err
-		}
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, key, string(text))
-	}
-	return s.Client.Patch(ctx, next, client.MergeFrom(live))
+	return s.downloads().SaveDownload(ctx, id, d)
 }
