@@ -118,7 +118,8 @@ func (m *Machine) destroy(ctx context.Context, uuid string, allowed func(context
 	if err := m.backingOff(); err != nil {
 		return false, err
 	}
-	vm, err := m.Account.ReadVM(ctx, uuid)
+	// Only this read yields. A deletion's other requests are shared with every machine, or follow its last checks.
+	vm, err := m.Account.ReadVM(prism.Yielding(ctx), uuid)
 	if err != nil {
 		return false, err
 	}
@@ -180,7 +181,8 @@ func (m *Machine) giveWay(ctx context.Context, vm prism.VM) error {
 
 // settleTask returns a Wait until the remembered task is over.
 func (m *Machine) settleTask(ctx context.Context) (gone bool, err error) {
-	kind, slot := m.Memory.taskKind, m.slotSince(m.Memory.taskSince)
+	// A deletion polls only its task, where a new VM polls the VM too, so it can do so twice as often.
+	kind, slot := m.Memory.taskKind, max(m.slotSince(m.Memory.taskSince)/2, account.FastSlot)
 	task, err := m.Account.Task(ctx, m.Memory.task, slot)
 	switch {
 	case errors.Is(err, prism.ErrNotFound) && m.Memory.taskMisses < missesToAct:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,6 +34,8 @@ const (
 	coreGrace = 5 * time.Second
 	// afterConflict gives the cache time to catch up.
 	afterConflict = 100 * time.Millisecond
+	// awaitWorker is how soon a deletion asks again for one of the deletingWorkers.
+	awaitWorker = 200 * time.Millisecond
 	// These cover what no watch reports: a set's other Machines, twins, Nodes and CRDs.
 	recheckSurplus = 10 * time.Second
 	recheckTwin    = 5 * time.Second
@@ -61,6 +64,8 @@ type Reconciler struct {
 	memories   memories
 	admissions admissions
 	surveys    surveys
+	// deleting counts the workers that have a deletion in hand.
+	deleting atomic.Int32
 }
 
 // scope is one reconcile of one NutanixMachine. It is the vm package's Host.
@@ -89,6 +94,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	if !r.Filter.Selects(cached) {
 		return ctrl.Result{}, nil
+	}
+	if !cached.DeletionTimestamp.IsZero() {
+		defer r.deleting.Add(-1)
+		if r.deleting.Add(1) > deletingWorkers {
+			return ctrl.Result{RequeueAfter: awaitWorker}, nil
+		}
 	}
 	s := &scope{Reconciler: r}
 	s.memory, s.nutanixMachine = r.memories.recall(cached)

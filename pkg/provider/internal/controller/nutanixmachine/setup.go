@@ -22,7 +22,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/provider/internal/config"
 )
 
-const workers = 16
+// A worker may queue for Prism, so deletions get only some of them. Otherwise each step of a new machine would wait for a whole scale-down.
+const workers, deletingWorkers = 24, 16
 
 // Setup adds the controller to a manager.
 func (r *Reconciler) Setup(_ context.Context, mgr ctrl.Manager) error {

@@ -21,6 +21,9 @@ const (
 	pacingStep = 50 * time.Millisecond
 	// maxPeriod is the longest period in a reply's headers that is believed.
 	maxPeriod = time.Minute
+	// For wantedFor after any other request, those that yield leave one turn in every sparedShare.
+	wantedFor   = 2 * time.Second
+	sparedShare = 5
 )
 
 // Endpoint is a call that Prism limits apart from the others. The zero value has only the overall limit.
@@ -47,6 +50,8 @@ type window struct {
 	// open counts the requests that have had no reply, and ended has the times of the others.
 	open  int
 	ended []time.Time
+	// wanted is when a request that does not yield last asked for a turn.
+	wanted time.Time
 
 	// Prism has asked for a pause until then, because of cause.
 	until time.Time
@@ -75,7 +80,7 @@ func (l *Limiter) windowOf(e Endpoint) *window {
 func (l *Limiter) admit(ctx context.Context, e Endpoint) *prism.Error {
 	// A step such as reading a VM and deleting it would start over for ever if its second request could not wait for one turn.
 	for deadline := l.clock.Now().Add(max(maxPacing, l.overall.period)); ; {
-		wait, err := l.take(e)
+		wait, err := l.take(e, prism.Yields(ctx))
 		switch {
 		case err != nil || wait == 0:
 			return err
@@ -89,7 +94,7 @@ func (l *Limiter) admit(ctx context.Context, e Endpoint) *prism.Error {
 }
 
 // take takes a turn, or says how long it is at least until the next.
-func (l *Limiter) take(e Endpoint) (wait time.Duration, _ *prism.Error) {
+func (l *Limiter) take(e Endpoint, yields bool) (wait time.Duration, _ *prism.Error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now, own := l.clock.Now(), l.windowOf(e)
@@ -97,7 +102,13 @@ func (l *Limiter) take(e Endpoint) (wait time.Duration, _ *prism.Error) {
 		if left := w.until.Sub(now); left > 0 {
 			return 0, &prism.Error{Class: w.cause, Message: "Prism Central asked for a pause", RetryAfter: left, Unsent: true}
 		}
-		wait = max(wait, w.untilFree(now))
+		limit := w.limit
+		if !yields {
+			w.wanted = now
+		} else if now.Sub(w.wanted) < wantedFor {
+			limit -= limit / sparedShare
+		}
+		wait = max(wait, w.untilFree(now, limit))
 	}
 	if wait == 0 {
 		// The overall limit is ours, and leaves a margin. An endpoint's is Prism's own.
@@ -107,10 +118,10 @@ func (l *Limiter) take(e Endpoint) (wait time.Duration, _ *prism.Error) {
 	return wait, nil
 }
 
-func (w *window) untilFree(now time.Time) time.Duration {
+func (w *window) untilFree(now time.Time, limit int) time.Duration {
 	w.ended = slices.DeleteFunc(w.ended, func(t time.Time) bool { return w.limit == 0 || now.Sub(t) >= w.period })
 	switch {
-	case w.limit == 0 || w.open+len(w.ended) < w.limit:
+	case w.limit == 0 || w.open+len(w.ended) < limit:
 		return 0
 	case len(w.ended) == 0:
 		return pacingStep

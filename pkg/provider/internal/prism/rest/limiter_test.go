@@ -67,3 +67,23 @@ func TestTheWaitAfterARejectedLoginKeepsGrowing(t *testing.T) {
 	}
 	g.Expect(minutes).To(Equal([]int{0, 1, 9, 25, 57, 121, 249, 505, 1017}))
 }
+
+func TestDeletionsLeaveAShareOnlyWhileOthersWantIt(t *testing.T) {
+	g, now := NewWithT(t), clocktesting.NewFakeClock(time.Now())
+	l, read := NewLimiter(now, 25), Endpoint{"get VM", 10}
+	takeAll := func(yields bool) (turns int) {
+		for ; ; turns++ {
+			if wait, _ := l.take(read, yields); wait > 0 {
+				return turns
+			}
+			l.finish(read, nil)
+		}
+	}
+	g.Expect(takeAll(true)).To(Equal(10))
+	g.Expect(takeAll(false)).To(BeZero())
+	now.Step(time.Second)
+	g.Expect(takeAll(true)).To(Equal(8))
+	g.Expect(takeAll(false)).To(Equal(2))
+	now.Step(wantedFor)
+	g.Expect(takeAll(true)).To(Equal(10))
+}
