@@ -104,7 +104,7 @@ func (m *Machine) MayHaveVM() bool {
 
 // Created is when the machine was first made, by either API. A restore can reset it.
 func (m *Machine) Created() time.Time {
-	if m.CAPI != nil {
+	if m.CAPI != nil && marks.Has(m.CAPI, names.CreatedAnnotation) {
 		if recorded, err := time.Parse(time.RFC3339, m.CAPI.Annotations[names.CreatedAnnotation]); err == nil {
 			return recorded
 		}

@@ -60,6 +60,8 @@ type reconciler struct {
 	reader *snapshot.Reader
 	events events.EventRecorder
 	ready  func(context.Context) error
+
+	memories memories
 }
 
 // Setup adds the bridge to a manager whose cache holds the Machine API's namespace.
@@ -86,6 +88,9 @@ func Setup(mgr ctrl.Manager, options Options) error {
 // Reconcile works from the cache for as long as it writes only what a later pass
 // can put right. Any other write starts the pass again on reads from the API server.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	if left := time.Until(r.memories.of(subjectOf(request)).restUntil); left > 0 {
+		return reconcile.Result{RequeueAfter: left}, nil
+	}
 	for pass := 1; ; pass++ {
 		s, err := r.read(ctx, subjectOf(request), pass > 1)
 		if clash, ok := errors.AsType[*snapshot.NameClashError](err); ok {
@@ -101,6 +106,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			result = fmt.Errorf("the objects kept changing through %d passes", maxPasses)
 		}
 		after, err := finish(ctx, s, result)
+		r.memories.passEnded(s, err)
 		if outcome.Stale(err) {
 			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 		}
@@ -125,7 +131,7 @@ func (r *reconciler) read(ctx context.Context, id bridgev1.Subject, live bool) (
 	} else {
 		w.Regarding = read.Handover.DeepCopy()
 	}
-	return &scope.Scope{Snapshot: read, Writer: w, Reader: r.reader, Ready: r.ready}, nil
+	return &scope.Scope{Snapshot: read, Writer: w, Reader: r.reader, Ready: r.ready, InStep: &r.memories.of(id).inStep}, nil
 }
 
 // run makes one pass. It returns nil if there is nothing left to do.

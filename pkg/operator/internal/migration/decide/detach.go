@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capibridge/capibridge/api/names"
@@ -59,16 +60,18 @@ func ObstaclesToDetach(s *snapshot.Snapshot) (found DetachObstacles) {
 		found.Refusals = append(found.Refusals, err.Error())
 	}
 	found.Losses = lossesOfDetach(s)
+	var pushed *mapiv1beta1.MachineSpec
+	if s.MAPISet != nil {
+		pushed = s.MAPISet.Spec.Template.Spec.DeepCopy()
+		nodesettings.Remove(pushed, nodesettings.Of(s.Deployment))
+	}
 	for _, m := range s.Machines {
 		switch {
 		case !m.Living() || !m.OnClusterAPI() || m.Twin == nil || m.Twin.Status.NodeRef == nil:
 			found.Pending = append(found.Pending, fmt.Sprintf("Machine %s is still joining or leaving", m.Name))
-		case s.MAPISet != nil:
-			pushed := s.MAPISet.Spec.Template.Spec.DeepCopy()
-			if nodesettings.Remove(pushed, nodesettings.Of(s.Deployment)); !nodesettings.Carries(m.Twin.Spec, *pushed) {
-				found.Refusals = append(found.Refusals, fmt.Sprintf(
-					"Machine %s lacks Node labels, annotations, taints or hooks of the template, which Cluster API would push to it: add them to it, or replace it", m.Name))
-			}
+		case pushed != nil && !nodesettings.Carries(m.Twin.Spec, *pushed):
+			found.Refusals = append(found.Refusals, fmt.Sprintf(
+				"Machine %s lacks Node labels, annotations, taints or hooks of the template, which Cluster API would push to it: add them to it, or replace it", m.Name))
 		}
 	}
 	return found

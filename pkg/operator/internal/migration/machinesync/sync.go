@@ -23,26 +23,39 @@ import (
 // plan is what has been decided for the whole set, before any machine is written.
 type plan struct {
 	deletions map[*inventory.Machine]decide.Deletion
-	victims   []*inventory.Machine
+	victims   map[*inventory.Machine]bool
 	// replacing means that a machine which is being deleted needs a replacement at once.
 	replacing bool
 }
 
 func planFor(s *snapshot.Snapshot) plan {
 	running := s.Phase() == bridgev1.PhaseClusterAPI || s.Phase() == bridgev1.PhaseReleasing
-	return plan{decide.Deletions(s), decide.Victims(s), running && !decide.TearingDown(s) && decide.Shortfall(s) > 0}
+	victims := map[*inventory.Machine]bool{}
+	for _, m := range decide.Victims(s) {
+		victims[m] = true
+	}
+	return plan{decide.Deletions(s), victims, running && !decide.TearingDown(s) && decide.Shortfall(s) > 0}
 }
 
 // SyncAll works on every machine. It runs in every fenced phase.
 func SyncAll(ctx context.Context, s *scope.Scope) error {
 	p, hadSubject := planFor(s.Snapshot), s.Subject().Object() != nil
-	// Missing twins come first: machine-approver refuses a certificate request that is much older than its Machine.
+	shared, err := sharedInputs(s.Snapshot)
+	if err != nil {
+		return err
+	}
+	s.InStep.Begin(shared)
+	// Until the twins are as many as its MachineSet asks for, the Machine API keeps trying the fence. And
+	// machine-approver refuses a certificate request that is much older than its Machine.
+	urgent := func(m *inventory.Machine) bool {
+		return m.Twin == nil || p.deletions[m].Target == decide.TwinOfDeletingMachine && !m.TwinDeleting()
+	}
 	queue := slices.Concat(
-		slices.DeleteFunc(slices.Clone(s.Machines), func(m *inventory.Machine) bool { return m.Twin != nil }),
-		slices.DeleteFunc(slices.Clone(s.Machines), func(m *inventory.Machine) bool { return m.Twin == nil }))
+		slices.DeleteFunc(slices.Clone(s.Machines), func(m *inventory.Machine) bool { return !urgent(m) }),
+		slices.DeleteFunc(slices.Clone(s.Machines), urgent))
 	problems, err := scope.Each(queue, func(m *inventory.Machine) (string, error) {
 		problem := problemOf(s.Snapshot, m)
-		err := p.sync(ctx, s, m)
+		err := p.syncIfChanged(s, m, func() error { return p.sync(ctx, s, m) })
 		// One machine that the API server turns down must not stop its set from scaling.
 		if _, unconvertible := errors.AsType[unconvertibleError](err); unconvertible || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 			return err.Error(), nil
@@ -106,7 +119,7 @@ func (p plan) sync(ctx context.Context, s *scope.Scope, m *inventory.Machine) er
 			return err
 		}
 	}
-	if err := syncMachine(ctx, s, m, slices.Contains(p.victims, m)); err != nil {
+	if err := syncMachine(ctx, s, m, p.victims[m]); err != nil {
 		return err
 	}
 	if m.Twin != nil {

@@ -88,7 +88,11 @@ func twinStatus(m *inventory.Machine, now time.Time) (*mapiv1beta1.MachineStatus
 
 	exists := mapiv1beta1.Condition{Type: mapiv1beta1.InstanceExistsCondition, Status: corev1.ConditionTrue}
 	if !hasVM {
-		exists = warning(exists.Type, mapiv1beta1.InstanceNotCreatedReason, "Instance has not been created"+m.Detail())
+		exists = warning(exists.Type, mapiv1beta1.InstanceNotCreatedReason, "Instance has not been created")
+		// That it is on its way is not worth a write, after which the Machine API would try the fence again.
+		if m.Readiness().Reason != infrav1.VMCreatingReason {
+			exists.Message += m.Detail()
+		}
 	} else if failed {
 		exists = warning(exists.Type, mapiv1beta1.InstanceMissingReason, failure.Message)
 	}

@@ -25,6 +25,8 @@ type Scope struct {
 	Reader *snapshot.Reader
 	// Ready returns why no migration may start, or nil.
 	Ready func(context.Context) error
+	// InStep is kept from the last pass.
+	InStep *InStep
 
 	// Checks are the findings about a subject that has not moved.
 	Checks []bridgev1.Check

@@ -2,16 +2,20 @@ package setsync
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/write"
 )
 
 // setReplicas scales a MachineDeployment, and records the count as agreed in the same write.
@@ -39,7 +43,11 @@ func SyncReplicas(ctx context.Context, s *scope.Scope) error {
 	if want != counts.MAPI {
 		pending = &decide.Pending{Replicas: counts.MAPI, Generation: s.MAPISet.Generation}
 	}
-	if err := s.Patch(ctx, s.Deployment, func() { setReplicas(s.Deployment, want, pending) }); err != nil {
+	patch := s.Patch
+	if onlyRaised := pending == nil && want > counts.CAPI && counts.Unwritten == nil; onlyRaised && !s.Live && s.Phase() == bridgev1.PhaseClusterAPI {
+		patch = raiseFromCache(s)
+	}
+	if err := patch(ctx, s.Deployment, func() { setReplicas(s.Deployment, want, pending) }); err != nil {
 		return err
 	}
 	switch winner {
@@ -67,4 +75,24 @@ func SyncReplicas(ctx context.Context, s *scope.Scope) error {
 		return nil
 	}
 	return s.Patch(ctx, s.MAPISet, func() { delete(s.MAPISet.Annotations, names.PendingReplicasAnnotation) })
+}
+
+// raiseFromCache passes a scale-up on without reading every machine again. It has no victims to mark, and anyone may raise
+// the MachineDeployment at any time, so all that must be current is the request, the phase and, by its lock, the MachineDeployment.
+func raiseFromCache(s *scope.Scope) func(context.Context, client.Object, func()) error {
+	return func(ctx context.Context, deployment client.Object, change func()) error {
+		for _, cached := range []client.Object{s.Handover, s.MAPISet} {
+			live := cached.DeepCopyObject().(client.Object)
+			if err := s.API.Get(ctx, client.ObjectKeyFromObject(cached), live); client.IgnoreNotFound(err) != nil {
+				return fmt.Errorf("reading %s: %w", write.Describe(cached), err)
+			} else if err != nil || live.GetUID() != cached.GetUID() || live.GetGeneration() != cached.GetGeneration() {
+				return outcome.ErrReload
+			}
+		}
+		err := s.PatchFromCache(ctx, deployment, change)
+		if outcome.Stale(err) {
+			return outcome.ErrReload
+		}
+		return err
+	}
 }

@@ -26,13 +26,26 @@ type gatherer struct {
 	evidence *inventory.Evidence
 	// noTwins means that there are none to read.
 	noTwins bool
+	// manyNames is how many reads by name cost the API server more than a list of all the names, or 0 for the cache.
+	manyNames int
+	// taken is the last inventory, which stands until the evidence grows.
+	taken *takenInventory
+}
+
+type takenInventory struct {
+	inventory.Inventory
+	// objects is how many the evidence had, or -1 if the inventory is out of date.
+	objects int
 }
 
 // takeInventory starts from the cache, whose indexes find objects by more than the API server can.
 // A live pass then lists by label, and asks by name for whatever else the cache knew.
 func (r *Reader) takeInventory(ctx context.Context, s *Snapshot) (none inventory.Inventory, _ error) {
 	start := func(from client.Reader) gatherer {
-		return gatherer{s.ID, from, &inventory.Evidence{MAPISet: s.MAPISet, Deployment: s.Deployment, NoHandover: s.Standalone && s.Deployment != nil}, !s.MachineAPI}
+		return gatherer{
+			id: s.ID, from: from, noTwins: !s.MachineAPI, taken: &takenInventory{objects: -1},
+			evidence: &inventory.Evidence{MAPISet: s.MAPISet, Deployment: s.Deployment, NoHandover: s.Standalone && s.Deployment != nil},
+		}
 	}
 	g := start(r.Cache)
 	claimed := client.MatchingFields{claimsIndex: s.HandoverName()}
@@ -42,6 +55,11 @@ func (r *Reader) takeInventory(ctx context.Context, s *Snapshot) (none inventory
 	if s.Live {
 		cached := g.inventory()
 		g = start(r.API)
+		var nodes corev1.NodeList
+		if err := r.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+			return none, fmt.Errorf("listing Nodes: %w", err)
+		}
+		g.manyNames = max(fewestForAList, len(nodes.Items)/listedForOneRead)
 		// Asking for each twin that a pool does not have would cost a request for each machine.
 		g.noTwins = g.noTwins || s.Standalone && !slices.ContainsFunc(cached.Machines, func(m *inventory.Machine) bool { return m.Twin != nil })
 		var twins []client.ListOption
@@ -75,7 +93,13 @@ func (r *Reader) takeInventory(ctx context.Context, s *Snapshot) (none inventory
 	return g.inventory(), nil
 }
 
-func (g gatherer) inventory() inventory.Inventory { return inventory.Of(g.id, g.evidence) }
+func (g gatherer) inventory() inventory.Inventory {
+	e := g.evidence
+	if objects := len(e.Sets) + len(e.Machines) + len(e.Infras) + len(e.Twins) + len(e.Nodes); objects != g.taken.objects {
+		*g.taken = takenInventory{inventory.Of(g.id, e), objects}
+	}
+	return g.taken.Inventory
+}
 
 // list reads the Cluster API side first. A twin that is missing from the later
 // read was then really gone, and a hook added before a deletion is seen.
@@ -116,29 +140,7 @@ func (g gatherer) addTwins(ctx context.Context, wanted ...string) error {
 	if g.noTwins {
 		return nil
 	}
-	return add(ctx, g.from, &g.evidence.Twins, wanted...)
-}
-
-// add reads the named objects that are not among those already read.
-func add[T any, P Object[T]](ctx context.Context, from client.Reader, objects *[]T, wanted ...string) error {
-	known := map[string]bool{"": true}
-	for i := range *objects {
-		known[P(&(*objects)[i]).GetName()] = true
-	}
-	for _, name := range wanted {
-		if known[name] {
-			continue
-		}
-		known[name] = true
-		o, err := Find[T, P](ctx, from, name)
-		if err != nil {
-			return err
-		}
-		if o != nil {
-			*objects = append(*objects, *o)
-		}
-	}
-	return nil
+	return add(ctx, g, &g.evidence.Twins, wanted...)
 }
 
 // confirm reads what the cache had and the lists lack: it is gone, or has lost its label.
@@ -156,7 +158,7 @@ func (g gatherer) confirm(ctx context.Context, cached inventory.Inventory) error
 		}
 	}
 	e := g.evidence
-	return errors.Join(add(ctx, g.from, &e.Sets, sets...), add(ctx, g.from, &e.Machines, machines...), g.addTwins(ctx, twins...))
+	return errors.Join(add(ctx, g, &e.Sets, sets...), add(ctx, g, &e.Machines, machines...), g.addTwins(ctx, twins...))
 }
 
 // complete reads by name the objects that each machine lacks, so that none is taken for lost for want of a label.
@@ -168,13 +170,13 @@ func (g gatherer) complete(ctx context.Context) error {
 		}
 	}
 	e := g.evidence
-	if err := errors.Join(add(ctx, g.from, &e.Machines, machines...), g.addTwins(ctx, twins...)); err != nil {
+	if err := errors.Join(add(ctx, g, &e.Machines, machines...), g.addTwins(ctx, twins...)); err != nil {
 		return err
 	}
 	for i := range e.Machines {
 		infras = append(infras, e.Machines[i].Spec.InfrastructureRef.Name)
 	}
-	return add(ctx, g.from, &e.Infras, slices.Concat(infras, machines)...)
+	return add(ctx, g, &e.Infras, slices.Concat(infras, machines)...)
 }
 
 // addNodes takes the Nodes from the cache, without copying them.
@@ -208,7 +210,7 @@ func (g gatherer) addNodes(ctx context.Context, cache client.Reader, claimed cli
 	for _, m := range found.Lost {
 		twins, machines = append(twins, m.Name), append(machines, convert.Name(m.Name))
 	}
-	return errors.Join(g.addTwins(ctx, twins...), add(ctx, g.from, &e.Machines, machines...))
+	return errors.Join(g.addTwins(ctx, twins...), add(ctx, g, &e.Machines, machines...))
 }
 
 // confirmNodes asks the API server about each Node that decides whether a machine was lost or deleted.
@@ -226,16 +228,10 @@ func (g gatherer) confirmNodes(ctx context.Context) error {
 			doubtful = append(doubtful, m.NodeRef())
 		}
 	}
-	e := g.evidence
-	e.Nodes = slices.DeleteFunc(e.Nodes, func(node corev1.Node) bool { return slices.Contains(doubtful, node.Name) })
-	for _, name := range doubtful {
-		node, err := find[corev1.Node](ctx, g.from, client.ObjectKey{Name: name})
-		if err != nil {
-			return err
-		}
-		if node != nil {
-			e.Nodes = append(e.Nodes, *node)
-		}
+	if len(doubtful) == 0 {
+		return nil
 	}
-	return nil
+	e := g.evidence
+	e.Nodes, g.taken.objects = slices.DeleteFunc(e.Nodes, func(node corev1.Node) bool { return slices.Contains(doubtful, node.Name) }), -1
+	return add(ctx, g, &e.Nodes, doubtful...)
 }
