@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/cluster-api/core/setup"
 	"sigs.k8s.io/cluster-api/util/index"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 )
 
@@ -35,7 +37,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 	if err := index.AddDefaultIndexes(ctx, mgr); err != nil {
 		return nil, err
 	}
-	options := controller.Options{MaxConcurrentReconciles: workers, ReconciliationTimeout: reconcileTimeout, NewQueue: cooldownQueues(nil)}
+	options := controller.Options{MaxConcurrentReconciles: workers, ReconciliationTimeout: reconcileTimeout, NewQueue: cooldownQueues(pacing{})}
 	kubeconfigs, err := setup.CreateSecretCachingClient(mgr)
 	if err != nil {
 		return nil, err
@@ -53,29 +55,49 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 		return nil, err
 	}
 
-	c, live := g.client(mgr.GetClient()), guardedReader{g, mgr.GetAPIReader()}
+	c, live := g.client(mgr.GetClient()), guardedReader{g, &namespaceReader{Reader: mgr.GetAPIReader()}}
 	from := readers{Client: c, live: live, workloads: workloads, guard: g}
 	recorder := mgr.GetEventRecorder(name)
-	for _, r := range []interface {
-		SetupWithManager(context.Context, ctrl.Manager, controller.Options) error
+	paced := func(p pacing) controller.Options {
+		paced := options
+		paced.NewQueue = cooldownQueues(p)
+		return paced
+	}
+	resting := func(kind client.Object) controller.Options {
+		return paced(pacing{rest: func(request ctrl.Request) time.Duration {
+			return ownerRest(ctx, mgr.GetClient(), request, kind.DeepCopyObject().(client.Object))
+		}})
+	}
+	draining := paced(pacing{
+		rest:    func(request ctrl.Request) time.Duration { return drainCooldown(ctx, mgr.GetClient(), request) },
+		recheck: func(request ctrl.Request) time.Duration { return drainRecheck(ctx, mgr.GetClient(), request) },
+	})
+	forMachines := from
+	forMachines.Client = readingOwnWrites(c)
+	for _, each := range []struct {
+		reconciler interface {
+			SetupWithManager(context.Context, ctrl.Manager, controller.Options) error
+		}
+		options controller.Options
 	}{
-		&cluster.Reconciler{Client: clusterClient{c}, APIReader: live, ClusterCache: workloads, RemoteConnectionGracePeriod: connectionGrace},
-		&machinedeployment.Reconciler{Client: deploymentClient{from, recorder}, APIReader: live},
-		&machineset.Reconciler{
-			Client: &setClient{readers: from}, APIReader: live, ClusterCache: workloads,
-			PreflightChecks: sets.New(clusterv1.MachineSetPreflightCheckAll),
+		{
+			&cluster.Reconciler{Client: clusterClient{c}, APIReader: live, ClusterCache: workloads, RemoteConnectionGracePeriod: connectionGrace},
+			resting(&clusterv1.Cluster{}),
 		},
-		&machinehealthcheck.Reconciler{Client: healthCheckClient{from}, ClusterCache: workloads},
-		&clusterresourcesetbinding.Reconciler{Client: c},
+		{&machinedeployment.Reconciler{Client: deploymentClient{from, recorder}, APIReader: live}, resting(&clusterv1.MachineDeployment{})},
+		{&machineset.Reconciler{
+			Client: resyncClient{&setClient{readers: from}, g, cache.NewExpiring()}, APIReader: live, ClusterCache: workloads,
+			PreflightChecks: sets.New(clusterv1.MachineSetPreflightCheckAll),
+		}, resting(&clusterv1.MachineSet{})},
+		{&machine.Reconciler{
+			Client: statusClient{machineClient{forMachines, recorder}, g}, APIReader: live, ClusterCache: workloads,
+			RemoteConditionsGracePeriod: conditionsGrace,
+		}, draining},
+		{&machinehealthcheck.Reconciler{Client: healthCheckClient{from}, ClusterCache: workloads}, options},
+		{&clusterresourcesetbinding.Reconciler{Client: c}, options},
 	} {
-		err = errors.Join(err, r.SetupWithManager(ctx, mgr, options))
+		err = errors.Join(err, each.reconciler.SetupWithManager(ctx, mgr, each.options))
 	}
 	resourceSets := &clusterresourceset.Reconciler{Client: c, ClusterCache: workloads}
-	machines := &machine.Reconciler{
-		Client: machineClient{from, recorder}, APIReader: live, ClusterCache: workloads,
-		RemoteConditionsGracePeriod: conditionsGrace,
-	}
-	machineOptions := options
-	machineOptions.NewQueue = cooldownQueues(func(request ctrl.Request) time.Duration { return drainCooldown(ctx, mgr.GetClient(), request) })
-	return workloads, errors.Join(err, machines.SetupWithManager(ctx, mgr, machineOptions), resourceSets.SetupWithManager(ctx, mgr, options, secrets))
+	return workloads, errors.Join(err, resourceSets.SetupWithManager(ctx, mgr, options, secrets))
 }

@@ -1,18 +1,13 @@
 package core
 
 import (
-	"context"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/util/workqueue"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-
-	"github.com/capibridge/capibridge/pkg/internal/deletion"
 )
 
 // A reconcile is several writes, and each brings another. So an object has a
@@ -22,68 +17,82 @@ const (
 	cooldownFactor = 3
 	maxCooldown    = 500 * time.Millisecond
 
-	// A drain that is held waits for this share of the time that it has taken so far.
-	drainCooldownDivisor = 10
-	maxDrainCooldown     = 10 * time.Second
+	// doneLife is longer than any rest.
+	doneLife = 2 * maxDrainCooldown
 
 	// No event may come when a failed read would succeed, so retries stay closer than upstream's 1,000 s.
 	firstRetry, lastRetry = 5 * time.Millisecond, 15 * time.Second
 )
 
-// drainCooldown spaces out the tries of a held drain, each of which lists and evicts pods.
-func drainCooldown(ctx context.Context, cached client.Reader, request reconcile.Request) time.Duration {
-	machine := &clusterv1.Machine{}
-	if cached.Get(ctx, request.NamespacedName, machine, client.UnsafeDisableDeepCopy) != nil {
-		return 0
-	}
-	started := deletion.DrainStart(machine)
-	if started.IsZero() || deletion.Step(machine) != clusterv1.MachineDeletingDrainingNodeReason || drained(machine) {
-		return 0
-	}
-	return min(time.Since(started)/drainCooldownDivisor, maxDrainCooldown)
+// pacing is what one controller adds to the cooldown. Either function can be nil.
+type pacing struct {
+	// rest can lengthen a cooldown. It is asked when the request comes up, so a change of the object can end it.
+	rest func(reconcile.Request) time.Duration
+	// recheck is how soon to reconcile again at the latest, or zero.
+	recheck func(reconcile.Request) time.Duration
 }
 
 // cooldownQueue hands out no request during its cooldown.
 type cooldownQueue struct {
 	priorityqueue.PriorityQueue[reconcile.Request]
-	// started has the time at which each request was handed out, and coolingDown the time at which its cooldown ends.
-	started     sync.Map
-	coolingDown *cache.Expiring
-	// minCooldown, if set, can lengthen a request's cooldown.
-	minCooldown func(reconcile.Request) time.Duration
+	pacing
+	// started has the time at which each request was handed out, and done has its last reconcile.
+	started sync.Map
+	done    *cache.Expiring
+}
+
+type lastReconcile struct {
+	ended    time.Time
+	cooldown time.Duration
 }
 
 type newQueue = func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-func cooldownQueues(minCooldown func(reconcile.Request) time.Duration) newQueue {
+func cooldownQueues(p pacing) newQueue {
 	return func(name string, _ workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
 		queue := priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) {
 			o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, lastRetry)
 		})
-		return &cooldownQueue{PriorityQueue: queue, coolingDown: cache.NewExpiring(), minCooldown: minCooldown}
+		return &cooldownQueue{PriorityQueue: queue, pacing: p, done: cache.NewExpiring()}
 	}
 }
 
 func (q *cooldownQueue) GetWithPriority() (reconcile.Request, int, bool) {
 	for {
 		request, priority, shutdown := q.PriorityQueue.GetWithPriority()
-		until, coolingDown := q.coolingDown.Get(request)
-		if shutdown || !coolingDown {
-			q.started.Store(request, time.Now())
-			return request, priority, shutdown
+		if shutdown {
+			return request, priority, true
 		}
-		q.AddWithOpts(priorityqueue.AddOpts{After: time.Until(until.(time.Time)), Priority: &priority}, request)
+		left := q.cooldownLeft(request)
+		if left <= 0 {
+			q.started.Store(request, time.Now())
+			return request, priority, false
+		}
+		q.AddWithOpts(priorityqueue.AddOpts{After: left, Priority: &priority}, request)
 		q.PriorityQueue.Done(request)
 	}
 }
 
+func (q *cooldownQueue) cooldownLeft(request reconcile.Request) time.Duration {
+	found, ok := q.done.Get(request)
+	if !ok {
+		return 0
+	}
+	last := found.(lastReconcile)
+	if q.rest != nil {
+		last.cooldown = max(last.cooldown, q.rest(request))
+	}
+	return last.cooldown - time.Since(last.ended)
+}
+
 func (q *cooldownQueue) Done(request reconcile.Request) {
 	if started, ok := q.started.LoadAndDelete(request); ok {
-		cooldown := min(cooldownFactor*time.Since(started.(time.Time)), maxCooldown)
-		if q.minCooldown != nil {
-			cooldown = max(cooldown, q.minCooldown(request))
+		q.done.Set(request, lastReconcile{time.Now(), min(cooldownFactor*time.Since(started.(time.Time)), maxCooldown)}, doneLife)
+	}
+	if q.recheck != nil {
+		if after := q.recheck(request); after > 0 {
+			q.AddAfter(request, after)
 		}
-		q.coolingDown.Set(request, time.Now().Add(cooldown), cooldown)
 	}
 	q.PriorityQueue.Done(request)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -27,6 +28,11 @@ type reconcileState struct {
 	reconciled client.Object
 	// keepNode means that the Machine being reconciled is to be deleted without its Node.
 	keepNode bool
+	// status is for a Machine's reconcile, and members for a MachineSet's.
+	status  statusProgress
+	members []clusterv1.Machine
+	// gone has the API server's "not found" for each object that it was asked about, by kind and name.
+	gone map[string]error
 }
 
 // state returns a reconcile's state. A controller's first call has the

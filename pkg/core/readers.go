@@ -37,7 +37,19 @@ func (r readers) getReferenced(ctx context.Context, key client.ObjectKey, o *uns
 	if err := r.Get(ctx, key, o, options...); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return r.live.Get(ctx, key, o, options...)
+	// One answer serves a reconcile, so that our checks and upstream's steps go by the same one.
+	state, id := r.guard.state(ctx), o.GetKind()+"/"+key.String()
+	if err := state.gone[id]; err != nil {
+		return err
+	}
+	err := r.live.Get(ctx, key, o, options...)
+	if apierrors.IsNotFound(err) {
+		if state.gone == nil {
+			state.gone = map[string]error{}
+		}
+		state.gone[id] = err
+	}
+	return err
 }
 
 // vmClaim is a NutanixMachine's claim to a VM. Anyone can paste a provider ID into

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -62,20 +63,29 @@ func (c *setClient) scaleDown(ctx context.Context, set *clusterv1.MachineSet, me
 	slices.SortFunc(machines[unrequested:], func(a, b *inventory.Machine) int {
 		return cmp.Or(inventory.First(a, b, marked), inventory.ByDeletePolicy(a, b, string(set.Spec.Deletion.Order)))
 	})
-	for i, m := range machines[:excess] {
-		because := "its set did not ask for it"
-		if i >= unrequested {
-			if because = "its set was scaled down"; !bridged && !markedForMAPI(m.CAPI) {
-				continue
-			}
-		}
-		machine := originals[m]
-		if err := c.Delete(ctx, machine, client.Preconditions{UID: &machine.UID}); err != nil {
+	// Those that nobody asked for go first. If one of them outlived the others, the next count would not tell it from them.
+	unrequested = min(unrequested, excess)
+	for _, m := range machines[:unrequested] {
+		if err := c.deleteMachine(ctx, originals[m], "its set did not ask for it"); err != nil {
 			return err
 		}
-		ctrl.LoggerFrom(ctx).Info("Deleted a Machine", "Machine", machine.Name, "because", because)
-		machine.DeletionTimestamp = ptr.To(metav1.Now())
 	}
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for _, m := range machines[unrequested:excess] {
+		if bridged || markedForMAPI(m.CAPI) {
+			group.Go(func() error { return c.deleteMachine(ctx, originals[m], "its set was scaled down") })
+		}
+	}
+	return group.Wait()
+}
+
+func (c *setClient) deleteMachine(ctx context.Context, machine *clusterv1.Machine, because string) error {
+	if err := c.Delete(ctx, machine, client.Preconditions{UID: &machine.UID}); err != nil {
+		return err
+	}
+	ctrl.LoggerFrom(ctx).Info("Deleted a Machine", "Machine", machine.Name, "because", because)
+	machine.DeletionTimestamp = ptr.To(metav1.Now())
 	return nil
 }
 
