@@ -21,7 +21,7 @@ summarized = assets=$$(go run ./hack/kubetools) && export KUBEBUILDER_ASSETS=$$a
 test test-quick test-e2e cover explore: SHELL := bash
 
 .PHONY: demo
-demo: sandbox-ready ## Migrate, scale and roll back a MachineSet on a local cluster, printing each command.
+demo: sandbox-ready ## Migrate, scale, resize and roll back a MachineSet on a local cluster, printing each command.
 	@bin/sandbox demo
 
 .PHONY: test

@@ -28,7 +28,7 @@ type Scope struct {
 	// InStep is kept from the last pass.
 	InStep *InStep
 
-	// Checks are the findings about a subject that has not moved.
+	// Checks are the findings about whether the subject can move, or about its template once it has.
 	Checks []bridgev1.Check
 	// Problems keep single machines out of step, and do not stop the others.
 	Problems []string
