@@ -62,7 +62,7 @@ func (d *doctorRun) run(ctx context.Context, _ []string) error {
 		}
 		defer file.Discard()
 	}
-	report, err := doctor.Examine(ctx, c, d.clock.Now)
+	report, err := doctor.Examine(ctx, c, d.clock.Now, func() { sleep(ctx, 20*d.interval) })
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ package doctor
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
@@ -49,7 +50,20 @@ type exam struct {
 }
 
 // Examine reads the cluster and judges it. A read that fails is a finding, not an error.
-func Examine(ctx context.Context, c client.Client, now func() time.Time) (Report, error) {
+//
+// Nothing records when a set was scaled or an object was lost, so one look cannot tell a controller that is stuck
+// from one that is about to act. If it finds such a problem, Examine calls pause and reports a second look.
+func Examine(ctx context.Context, c client.Client, now func() time.Time, pause func()) (Report, error) {
+	first, err := look(ctx, c, now)
+	undated := isOneOf(scaling, syncing, objectMissing, templateMissing)
+	if err != nil || !slices.ContainsFunc(first.Problems, func(f Finding) bool { return undated(&f) }) {
+		return first, err
+	}
+	pause()
+	return look(ctx, c, now)
+}
+
+func look(ctx context.Context, c client.Client, now func() time.Time) (Report, error) {
 	e := &exam{reader: newReader(c), accessFaults: map[string]string{}, explained: map[string]bool{}}
 	if err := e.read(ctx, now); err != nil {
 		return Report{}, err

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 )
@@ -68,6 +69,18 @@ func TestOrdinaryWaitsBecomeProblemsOnlyOnceTheyLast(t *testing.T) {
 			g.Expect(codes(w.examine(t).Problems)).To(Equal([]string{code}))
 		})
 	}
+}
+
+func TestASetThatHasJustBeenScaledGetsASecondLook(t *testing.T) {
+	g, w := NewWithT(t), newWorld(t)
+	w.unmigrate()
+	w.set.Spec.Replicas = new(int32(3))
+	w.meanwhile = func(c client.Client) {
+		twin := w.twin.DeepCopy()
+		twin.Name, twin.ResourceVersion, twin.Spec.ProviderID, twin.CreationTimestamp.Time = "worker-new", "", nil, now
+		g.Expect(c.Create(t.Context(), twin)).To(Succeed())
+	}
+	g.Expect(w.examine(t)).To(And(HaveField("Healthy", true), HaveField("Notes", ConsistOf(HaveField("Objects", ConsistOf("machine/worker-new"))))))
 }
 
 func TestACordonedNodeMayReboot(t *testing.T) {

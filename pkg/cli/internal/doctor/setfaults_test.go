@@ -127,8 +127,8 @@ func setFaults() []fault {
 		}, "migration: The autoscaler would"),
 		is("note NotTranslated", events("NotTranslated"), "migration: A health check"),
 
-		is("", events("Fencing", "Scaled", "MachineDeleted", "DeploymentDeleted", "TemplateSynced", "Detached", "CleanedUp", "ReconcileError"),
-			"migration: A phase's name", "migration: passed to the other API", "migration: `CleanedUp`", "migration: `ReconcileError`"),
+		is("", events("Fencing", "Scaled", "MachineDeleted", "DeploymentDeleted", "TemplateSynced", "Detached", "CleanedUp", "DrainSkipped", "ReconcileError"),
+			"migration: A phase's name", "migration: passed to the other API", "migration: `CleanedUp`", "migration: `DrainSkipped`", "migration: `ReconcileError`"),
 		is("note ReplicasOverruled", events("ReplicasOverruled"), "migration: scaled at once"),
 		is("note EditUndone", events("EditUndone"), "migration: cannot express"),
 		is("note Repaired", events("Repairing", "Repaired", "Rebuilding", "TwinRemoved", "SetMerged", "MachinesKept"), "migration: is being put right"),

@@ -70,6 +70,8 @@ type world struct {
 	age time.Duration
 	// failRead is asked before each read.
 	failRead func(runtime.Object) error
+	// meanwhile runs between two looks.
+	meanwhile func(client.Client)
 
 	config     *bridgev1.CAPIBridge
 	version    *configv1.ClusterVersion
@@ -292,7 +294,11 @@ func (w *world) examine(t *testing.T) Report {
 				return c.Get(ctx, key, o, options...)
 			},
 		}).Build()
-	report, err := Examine(t.Context(), c, func() time.Time { return now })
+	report, err := Examine(t.Context(), c, func() time.Time { return now }, func() {
+		if w.meanwhile != nil {
+			w.meanwhile(c)
+		}
+	})
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return report
 }
