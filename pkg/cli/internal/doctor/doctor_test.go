@@ -102,6 +102,13 @@ func TestCausesComeFirstWithTheirEffects(t *testing.T) {
 	g.Expect(report.Problems[2].Commands).To(ConsistOf("oc delete machine.machine.openshift.io/worker-a -n openshift-machine-api"))
 }
 
+func TestALostAddressIsReportedWhileTheProviderStillHasTheOldOne(t *testing.T) {
+	w := newWorld(t)
+	losePrism("CredentialsMissing")(w)
+	w.operatorSays("PrismConfigured", "False", "NotConfigured", "set spec.prism.address")
+	NewWithT(t).Expect(codes(w.examine(t).Problems)).To(ConsistOf("CredentialsMissing", "NotConfigured"))
+}
+
 func TestEachLineOfDegradedGoesToItsOwnReason(t *testing.T) {
 	w := newWorld(t)
 	degradedBy("ClusterNotReady_RemovalRefused_SyncFailed", "spec.managementState is Removed, but\nthe API server said no\ncluster/prod is not initialized yet")(w)

@@ -41,7 +41,7 @@ func (e *exam) checkPrism(ctx context.Context) {
 			}
 		}
 	}
-	if c := e.condition(bridgev1.PrismConfiguredCondition); c.Status == metav1.ConditionFalse && !e.down(operatorNotRunning) && !e.has(prismFaults...) && !e.idle() {
+	if c := e.condition(bridgev1.PrismConfiguredCondition); c.Status == metav1.ConditionFalse && !e.down(operatorNotRunning) && !e.has(prismFault(c.Reason)) && !e.idle() {
 		e.add(prismFault(c.Reason), place{object: configPlace.object, name: names.DefaultCredentialsSecret}, c.Message)
 	}
 	e.prism = e.problem(isOneOf(prismFaults...))
