@@ -150,6 +150,9 @@ func TestCommandLine(t *testing.T) {
 		script := `ln -s "$(command -v oc-capi)" "$1/oc_complete-capi" && PATH="$1:$PATH" oc __complete capi rollback ""`
 		g.Expect(c.Run(t, "sh", "-c", script, "sh", dir).Stdout).To(HavePrefix(prefix + "app\tClusterAPI\n"))
 	})
+
+	t.Run("doctor finds nothing wrong with scaling", func(t *testing.T) { doctorWatchesScaling(t, c) })
+	t.Run("doctor names each fault once", func(t *testing.T) { doctorFindsFaults(t, c) })
 }
 
 func vmOf(t *testing.T, c *e2e.Cluster, pool string, machines int) prismsim.VM {

@@ -60,7 +60,9 @@ func (c cluster) reports(t *testing.T, wanted ...string) *bridgev1.CAPIBridge {
 
 func (c cluster) healthy(t *testing.T) *bridgev1.CAPIBridge {
 	t.Helper()
-	return c.reports(t, "Available=True/AsExpected", "Progressing=False/AsExpected", "Degraded=False/AsExpected", "Upgradeable=True/AsExpected")
+	config := c.reports(t, "Available=True/AsExpected", "Progressing=False/AsExpected", "Degraded=False/AsExpected", "Upgradeable=True/AsExpected")
+	c.DoctorFinds(t)
+	return config
 }
 
 func (c cluster) configure(t *testing.T, spec string) {

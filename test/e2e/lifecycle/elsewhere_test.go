@@ -38,6 +38,7 @@ func TestAnUnusualCluster(t *testing.T) {
 
 	t.Log("Off Nutanix it is idle, and holds up no upgrade.")
 	c.reports(t, "Available=True/UnsupportedPlatform", "Progressing=False", "Degraded=False", "Upgradeable=True")
+	c.DoctorFinds(t, "UnsupportedPlatform")
 	c.WaitForOperator(t, sandbox.DefaultVersion)
 	nothingIsInstalled()
 
@@ -63,6 +64,8 @@ func TestAnUnusualCluster(t *testing.T) {
 	c.OC(t, "delete", "--wait=false", "crd/clusters.cluster.x-k8s.io")
 	config := c.reports(t, "Available=True/NoMachineAPI", "Progressing=False", "Degraded=False", "Conflicting=False", "PrismConfigured=False/CredentialsMissing")
 	g.Expect(config.Status.Conditions).To(ContainElement(HaveField("Message", ContainSubstring(names.DefaultCredentialsSecret))))
+	c.DoctorFinds(t, "CredentialsMissing")
+	c.DoctorNames(t, "NoMachineAPI", "")
 
 	c.otherOwnersComeLater(t)
 

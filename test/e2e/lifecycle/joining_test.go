@@ -20,6 +20,7 @@ func (c cluster) cloudControllerWithoutCredentials(t *testing.T) {
 	g.Expect(c.Client.Delete(t.Context(), secret)).To(Succeed())
 	c.OC(t, "scale", "machineset", "spare", inMachines, "--replicas=1")
 	g.Eventually(withoutNode, c.Timeout, "500ms").Should(ContainSubstring(`reason="NodeUninitialized"`))
+	c.DoctorNames(t, "NodeUninitialized", "")
 
 	g.Expect(c.Client.Create(t.Context(), secret)).To(Succeed())
 	c.WaitForWorkers(t, "spare", 1)

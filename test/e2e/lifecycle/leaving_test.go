@@ -71,6 +71,7 @@ func (c cluster) removal(t *testing.T) {
 	c.waitUntilReconciled(t, e2e.Operator, "lifecycle")
 	c.deletePool(t, pool)
 	c.reports(t, "Available=True/Removed", "Progressing=False", "Degraded=False")
+	c.DoctorNames(t, "Removed", "")
 	c.bash(t, commandsIn(t, "upgrade-and-uninstall.md", "### Removing only the components", "### If the operator"))
 	c.expectNoComponents(t, "")
 	c.prints(t, "", "get", inMachines, "-o=name", "cluster-api,handovers,externalcontrolplanes,nutanixpreflights")

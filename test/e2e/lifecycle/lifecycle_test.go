@@ -166,6 +166,7 @@ func (c cluster) idle(t *testing.T) {
 	g.Eventually(refusals, c.Timeout, 250*time.Millisecond).Should(BeNumerically(">", before), "it tries for the lease")
 	g.Expect(holder()).To(Equal(second))
 	g.Eventually(func() string { return c.Run(t, "oc", "capi", "status").Stderr }, c.Timeout).Should(ContainSubstring(operatorIsDown))
+	c.DoctorFinds(t, "OperatorNotRunning")
 	g.Expect(c.Metrics(t, e2e.Operator)).NotTo(ContainSubstring("controller_runtime_reconcile_total{"))
 
 	// Kill frees the lease, which saves waiting for it to run out.
@@ -211,6 +212,7 @@ func (c cluster) drift(t *testing.T) {
 func (c cluster) unmanaged(t *testing.T) {
 	c.configure(t, `{"managementState":"Unmanaged"}`)
 	c.reports(t, "Available=True", "Progressing=False/Unmanaged", "Upgradeable=False/Unmanaged")
+	c.DoctorNames(t, "Unmanaged", "")
 	c.OC(t, "delete", inOperator, "networkpolicy/"+e2e.Core)
 	// A status for a later generation shows that a reconcile has come and gone.
 	c.configure(t, `{"prism":{"api":"v3"}}`)
@@ -240,6 +242,7 @@ webhooks:
 		return nil
 	})
 	c.prints(t, "MachineAPI", "get", "handover", "spare", inMachines, "-o=jsonpath={.spec.phase}")
+	c.DoctorFinds(t, "AnotherClusterAPI")
 
 	c.OC(t, "delete", "validatingwebhookconfiguration", "capi-validating-webhook-configuration")
 	c.prints(t, "ClusterAPI", "get", "handover", "spare", inMachines, "-o=jsonpath={.spec.phase}")
@@ -253,6 +256,7 @@ func (c cluster) rejectedCredentials(t *testing.T) {
 	secret.Data["credentials"] = []byte(`[{"type":"basic_auth","data":{"prismCentral":{"username":"nobody","password":"not-the-password"}}}]`)
 	g.Expect(c.Client.Update(t.Context(), secret)).To(Succeed())
 	c.reports(t, "Available=True", "Degraded=True/CredentialsRejected")
+	c.DoctorFinds(t, "CredentialsRejected")
 	g.Expect(c.OC(t, "capi", "status", "-o=json")).To(ContainSubstring(`"reason": "CredentialsRejected"`))
 
 	secret.Data["credentials"] = right
@@ -263,6 +267,7 @@ func (c cluster) rejectedCredentials(t *testing.T) {
 func (c cluster) removalRefused(t *testing.T) {
 	c.configure(t, `{"managementState":"Removed"}`)
 	config := c.reports(t, "Available=True/AsExpected", "Degraded=True/RemovalRefused")
+	c.DoctorFinds(t, "RemovalRefused")
 	g := NewWithT(t)
 	g.Expect(config.Status.Conditions).To(ContainElement(HaveField("Message", ContainSubstring("oc capi rollback --all"))))
 	g.Expect(strings.Fields(c.OC(t, "get", "deployments", inOperator, ours, "-o=name"))).To(HaveLen(2))
@@ -276,6 +281,7 @@ func (c cluster) stuck(t *testing.T) {
 	c.OC(t, "annotate", "--overwrite", "machineset", "worker", "spare", inMachines, names.AuthoritativeAPIAnnotation+"=MachineAPI")
 	c.reports(t, "Available=False/OperandUnavailable", "Degraded=True/OperandUnavailable", "Degraded=True/HandoverStuck", "Upgradeable=False/HandoverInProgress")
 	NewWithT(t).Expect(c.OC(t, "capi", "status", "-o=json")).To(ContainSubstring("ProviderNotRunning"))
+	c.DoctorFinds(t, "ProviderNotRunning")
 	c.Resume(t, e2e.Provider)
 	c.prints(t, "2", "get", "capibridge", "cluster", "-o=jsonpath={.status.sets.machineAPI}")
 	c.healthy(t)
@@ -309,4 +315,5 @@ func (c cluster) operatorDeleted(t *testing.T) {
 	g.Consistently(func() e2e.Snapshot { return c.Snapshot(t) }, 2*time.Second, 500*time.Millisecond).Should(Equal(before))
 	c.WaitForDeployment(t, "worker", 1)
 	g.Expect(c.Run(t, "oc", "delete", "machineset", "worker", inMachines).Stderr).To(ContainSubstring("controlled by Cluster API"), "the guards hold")
+	c.DoctorFinds(t, "OperatorNotRunning")
 }

@@ -28,6 +28,7 @@ spec:
 func (c cluster) idleBeside(t *testing.T, reason string) {
 	t.Helper()
 	c.reports(t, "Conflicting=True/"+reason, "Available=True/"+reason, "Progressing=False", "Degraded=False", "Upgradeable=True")
+	c.DoctorFinds(t, reason)
 	c.WaitForOperator(t, sandbox.DefaultVersion)
 }
 
