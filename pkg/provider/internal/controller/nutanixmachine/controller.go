@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
@@ -32,6 +33,8 @@ const (
 	ownerGrace = 15 * time.Second
 	// coreGrace is how long a NutanixMachine waits for core's word before saying so.
 	coreGrace = 5 * time.Second
+	// quickDeletion is how long only an event and the Machine say that a VM is being deleted. Core would copy a status to the Machine.
+	quickDeletion = 5 * time.Second
 	// afterConflict gives the cache time to catch up.
 	afterConflict = 100 * time.Millisecond
 	// awaitWorker is how soon a deletion asks again for one of the deletingWorkers.
@@ -158,6 +161,11 @@ func (s *scope) run(ctx context.Context) (ctrl.Result, error) {
 	if deleting && wait.Reason == "" {
 		// The write would carry only the new generation, and wake core.
 		return ctrl.Result{RequeueAfter: after}, nil
+	}
+	if deleting && wait.Reason == infrav1.VMDeletingReason && meta.IsStatusConditionTrue(s.nutanixMachine.Status.Conditions, infrav1.ReadyCondition) {
+		if left := quickDeletion - now.Sub(s.nutanixMachine.DeletionTimestamp.Time); left > 0 {
+			return ctrl.Result{RequeueAfter: min(after, left)}, nil
+		}
 	}
 	if err := s.report(ctx, wait); err != nil {
 		return ctrl.Result{}, err
