@@ -63,6 +63,12 @@ func TestGenerateRefusesAStrategyOrHealthCheckThatCannotWork(t *testing.T) {
 	}
 }
 
+func TestGenerateWarnsThatANewStrategyReplacesNothing(t *testing.T) {
+	c := newCluster(t)
+	c.applyPool("web --subnet vlan")
+	c.Expect(c.generate("web --strategy RollingUpdate").err).To(ContainSubstring("run 'oc capi rollout start " + web + "' first"))
+}
+
 func TestGenerateSaysWhatPrismHasNotBeenAsked(t *testing.T) {
 	c := newCluster(t)
 	c.applyPool("web --subnet vlan --os-image mine")

@@ -165,8 +165,12 @@ func warnOfCosts(before *clusterv1.MachineDeployment, member *convert.Set) {
 	was, is := before.Spec.Template.Spec, after.Spec.Template.Spec
 	sameVMs := was.InfrastructureRef == is.InfrastructureRef && was.FailureDomain == is.FailureDomain &&
 		equality.Semantic.DeepEqual(was.Bootstrap, is.Bootstrap)
-	if !sameVMs && after.Spec.Rollout.Strategy.Type != clusterv1.OnDeleteMachineDeploymentStrategyType {
+	switch onDelete := clusterv1.OnDeleteMachineDeploymentStrategyType; {
+	case after.Spec.Rollout.Strategy.Type == onDelete:
+	case !sameVMs:
 		warn(member, "has the RollingUpdate strategy, so this change replaces its machines")
+	case before.Spec.Rollout.Strategy.Type == onDelete:
+		warn(member, "will be rolled only for later changes; if it has machines from before its last one, run 'oc capi rollout start %s' first", after.Name)
 	}
 }
 
