@@ -8,11 +8,13 @@ import (
 	. "github.com/onsi/gomega"
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
 	"github.com/capibridge/capibridge/pkg/internal/vmspec"
@@ -277,4 +279,14 @@ func TestRolloutOfARollingUpdatePoolWritesItsMachineDeployment(t *testing.T) {
 	c.expectLine("rollout undo db", 0)
 	c.Expect(pool().Template.Spec.InfrastructureRef.Name).To(Equal("db-16gi"))
 	c.Expect(c.replaced).To(HaveLen(2))
+}
+
+func TestRolloutRestartsARollingUpdatePoolThatWasEditedUnderOnDelete(t *testing.T) {
+	c := newRollingCluster(t)
+	c.addRollingPool("db", clusterv1.RollingUpdateMachineDeploymentStrategyType)
+	// The one MachineSet of such a pool has the new template already, so core sees nothing to do.
+	edit(c.cluster, "db-0", func(vm *infrav1.NutanixMachine) { vm.Spec.MemorySize = resource.MustParse("8Gi") })
+	c.Expect(c.expectLine("rollout status db", 0)).To(ContainSubstring("would replace 1 machine"))
+	c.Expect(c.expectLine("rollout start db", 0)).To(ContainSubstring("2 machines to replace"))
+	c.Expect(c.memoryOf("db")).To(HaveEach("16Gi"))
 }

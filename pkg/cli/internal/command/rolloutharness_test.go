@@ -228,7 +228,11 @@ func (c *rollingCluster) roll(md *clusterv1.MachineDeployment) {
 	for _, name := range []string{md.Name + "-0", md.Name + "-1"} {
 		m := get[clusterv1.Machine](c.cluster, name)
 		outdated := vmspec.Outdated(vmspec.Settings{Machine: m.Spec, VM: get[infrav1.NutanixMachine](c.cluster, name).Spec}, template)
-		restarted := get[clusterv1.MachineSet](c.cluster, m.OwnerReferences[0].Name).CreationTimestamp.Before(&md.Spec.Rollout.After) ||
+		set := get[clusterv1.MachineSet](c.cluster, m.OwnerReferences[0].Name)
+		if byCore {
+			outdated = workerpool.TemplateOf(&set.Spec.Template.Spec) != workerpool.TemplateOf(&template.Machine)
+		}
+		restarted := set.CreationTimestamp.Before(&md.Spec.Rollout.After) ||
 			!byCore && slices.Contains(r.Spec.Machines, name) && !slices.Contains(c.replaced, name)
 		if changed = changed || outdated; (outdated || restarted) && m.Annotations[names.DoNotDisturbAnnotation] == "" {
 			left = append(left, name)

@@ -57,6 +57,8 @@ type rolloutTask struct {
 	restored bool
 	// begun is true once the command has made a rollout, or seen one under way.
 	begun bool
+	// restartAt is the spec.rollout.after that a RollingUpdate pool is to get, or zero.
+	restartAt time.Time
 }
 
 func newRolloutTask(s *fleet.Subject) *rolloutTask {

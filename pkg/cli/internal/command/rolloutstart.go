@@ -91,7 +91,7 @@ func (r *rolloutRun) check(ctx context.Context, t *rolloutTask, v *fleet.Rollout
 	if waiting = cmp.Or(failure, v.Unseen()); waiting != "" {
 		return waiting, nil
 	}
-	if err := r.readPlan(ctx, t, v, r.restart(v)); err != nil {
+	if err := r.planStart(ctx, t, v); err != nil {
 		return "", err
 	}
 	// A rollout that is under way reports on the checks itself.
@@ -108,6 +108,20 @@ func (r *rolloutRun) check(ctx context.Context, t *rolloutTask, v *fleet.Rollout
 	return "", err
 }
 
+// planStart has a RollingUpdate pool restarted only if core is replacing nothing, or it would replace the new machines too.
+func (r *rolloutRun) planStart(ctx context.Context, t *rolloutTask, v *fleet.RolloutView) error {
+	t.restartAt = time.Time{}
+	if err := r.readPlan(ctx, t, v, r.restart(v)); err != nil || !v.RollingUpdate() || v.Active() || t.Rollout.Machines.Due() {
+		return err
+	}
+	if !r.allMachines && !t.hasWork(v) {
+		return nil
+	}
+	// Core sets no timer for spec.rollout.after, so that must not lie ahead.
+	t.restartAt = r.clock.Now().Truncate(time.Second)
+	return r.readPlan(ctx, t, v, fleet.Restart{Before: t.restartAt})
+}
+
 func (r *rolloutRun) readPlan(ctx context.Context, t *rolloutTask, v *fleet.RolloutView, restart fleet.Restart) error {
 	template, err := v.ReadTemplate(ctx, r.client)
 	if errors.Is(err, fleet.ErrNoTemplate) {
@@ -121,16 +135,12 @@ func (r *rolloutRun) readPlan(ctx context.Context, t *rolloutTask, v *fleet.Roll
 
 // restart chooses the machines to replace whatever they are made from. Those that a rollout under way has made are never among them.
 func (r *rolloutRun) restart(v *fleet.RolloutView) fleet.Restart {
-	now := r.clock.Now()
-	restart := v.Restarting(now)
+	restart := v.Restarting(r.clock.Now())
 	switch {
-	case !r.allMachines:
-	case !v.Active() && v.RollingUpdate():
-		// Core sets no timer for spec.rollout.after, so that must not lie ahead.
-		restart.Before = now.Truncate(time.Second)
+	case !r.allMachines || v.RollingUpdate():
 	case !v.Active():
 		restart.All = true
-	case len(restart.Named) == 0 && !v.RollingUpdate():
+	case len(restart.Named) == 0:
 		restart.Before = v.Rollout.CreationTimestamp.Time
 	}
 	return restart
@@ -179,9 +189,8 @@ func (r *rolloutRun) requestOfCore(ctx context.Context, t *rolloutTask, v *fleet
 	budgets, template := &after.Spec.Rollout.Strategy.RollingUpdate, &after.Spec.Template.Spec
 	budgets.MaxSurge, budgets.MaxUnavailable = cmp.Or(pace.MaxSurge, budgets.MaxSurge), cmp.Or(pace.MaxUnavailable, budgets.MaxUnavailable)
 	template.MinReadySeconds = cmp.Or(pace.MinReadySeconds, template.MinReadySeconds)
-	// Core replaces every machine after an edit anyway. A second reason would have it replace the new ones too.
-	if r.allMachines && !v.Active() && !t.Rollout.Machines.Outdated() {
-		after.Spec.Rollout.After = metav1.NewTime(r.restart(v).Before)
+	if !t.restartAt.IsZero() {
+		after.Spec.Rollout.After = metav1.NewTime(t.restartAt)
 	}
 	if equality.Semantic.DeepEqual(after.Spec, v.Deployment.Spec) {
 		return nil

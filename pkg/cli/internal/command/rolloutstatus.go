@@ -103,7 +103,7 @@ func (r *rolloutRun) awaitsRollout(ctx context.Context, t *rolloutTask, v *fleet
 		return "", err
 	case err != nil:
 		return retryUnlessDenied(err)
-	case len(t.Rollout.Machines.Names(fleet.Replace)) == 0 || !v.RollingUpdate() && v.Policy == nil:
+	case !t.Rollout.Machines.Due() || !v.RollingUpdate() && v.Policy == nil:
 		return "", nil
 	case v.Paused():
 		return r.describeProgress(v), nil

@@ -66,6 +66,10 @@ type PlannedMachine struct {
 	Differences []vmspec.Difference `json:"differences,omitempty"`
 	// Outdated is false of a machine that is made from the template, whether or not it is to be replaced.
 	Outdated bool `json:"outdated"`
+
+	// unnoticed is true if a RollingUpdate pool's machine is outdated though its MachineSet is not,
+	// as after an edit under the strategy OnDelete. Core does not replace it unless it is asked to.
+	unnoticed bool
 }
 
 // RolloutPlan is what a rollout does with each machine, oldest first.
@@ -81,9 +85,14 @@ func (p RolloutPlan) Names(actions ...RolloutAction) (out []string) {
 	return out
 }
 
-// Outdated says whether any machine is to be replaced for differing from the template.
+// Due says whether any machine is to be replaced that a rollout needs no further word about.
+func (p RolloutPlan) Due() bool {
+	return slices.ContainsFunc(p, func(m PlannedMachine) bool { return m.Action == Replace && !m.unnoticed })
+}
+
+// Outdated says whether any of those differs from the template.
 func (p RolloutPlan) Outdated() bool {
-	return slices.ContainsFunc(p, func(m PlannedMachine) bool { return m.Outdated && m.Action == Replace })
+	return slices.ContainsFunc(p, func(m PlannedMachine) bool { return m.Action == Replace && !m.unnoticed && m.Outdated })
 }
 
 // ErrNoTemplate is in the error for a NutanixMachineTemplate that is missing.
@@ -144,8 +153,9 @@ func (v *RolloutView) ReadPlan(ctx context.Context, c client.Client, template vm
 			// Core looks at a machine's MachineSet, and never at the machine.
 			if at := slices.IndexFunc(found.Sets, func(set *clusterv1.MachineSet) bool { return set.Name == marks.Controller(m.CAPI, "MachineSet") }); at >= 0 {
 				set := found.Sets[at]
-				p.Outdated = workerpool.TemplateOf(&set.Spec.Template.Spec) != workerpool.TemplateOf(&template.Machine) || set.Spec.Template.Spec.Version != template.Machine.Version
+				setOutdated := workerpool.TemplateOf(&set.Spec.Template.Spec) != workerpool.TemplateOf(&template.Machine) || set.Spec.Template.Spec.Version != template.Machine.Version
 				restarted = set.CreationTimestamp.Time.Before(restart.Before)
+				p.Outdated, p.unnoticed = p.Outdated || setOutdated, p.Outdated && !setOutdated && !restarted
 			}
 		}
 		p.Action, p.Why = v.actionOn(m, p, restarted)
@@ -163,7 +173,7 @@ func (v *RolloutView) actionOn(m *inventory.Machine, p PlannedMachine, restarted
 	case rollout.Protected(m):
 		return Skip, "it is paused, or has the annotation " + names.DoNotDisturbAnnotation
 	case !p.Outdated:
-		return Replace, "every machine was asked for"
+		return Replace, "it goes with the others, though it matches the template"
 	case len(p.Differences) == 0:
 		return Replace, "it was made from another template"
 	}
