@@ -100,6 +100,24 @@ func TestRolloutIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	c.Expect(c.rolloutOf("web")).To(BeNil())
 }
 
+func TestRolloutThatIsNotWaitedForReturnsOnceItShows(t *testing.T) {
+	c := editedSet(t)
+	setRollingOut := func(status metav1.ConditionStatus) {
+		edit(c.cluster, "web", func(md *clusterv1.MachineDeployment) {
+			md.Status.Conditions = []metav1.Condition{{Type: clusterv1.RollingOutCondition, Status: status}}
+		})
+	}
+	setRollingOut(metav1.ConditionFalse)
+	passes := 0
+	c.held, c.onStep = true, func() {
+		if passes++; passes == 4 {
+			setRollingOut(metav1.ConditionTrue)
+		}
+	}
+	c.expectRun("rollout start web --wait=false", 0, rolledWell, "web=Requested/NotWaitedFor")
+	c.Expect(passes).To(BeNumerically(">=", 4))
+}
+
 func TestRolloutStartedTwiceIsOneRollout(t *testing.T) {
 	c := newRollingCluster(t)
 	c.addMigrated("web")
@@ -223,7 +241,9 @@ func TestUndoOfARestartNeverGoesBackToAnOldTemplate(t *testing.T) {
 	c.held, c.replaced = true, nil
 	c.expectLine("rollout start web --all-machines --wait=false", 0)
 	c.expectRun("rollout undo web", 0, rolledWell, "web="+rolledWell)
-	c.Expect(c.rolloutOf("web")).To(BeNil())
+	c.expectLine("rollout status web", 0)
+	c.Expect(c.replaced).To(BeEmpty())
+	c.expectRun("rollout undo web", 1, "Refused/NothingToUndo", "web=Refused/NothingToUndo")
 
 	c.held = false
 	c.expectLine("rollout start web --all-machines", 0)

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
@@ -67,12 +69,28 @@ func (r *rolloutRun) start(ctx context.Context, t *rolloutTask) error {
 		r.finishf(t, outcomeRequested, reasonRolloutPaused, "the rollout stays paused until 'oc capi rollout resume %s'", r.name)
 	case !r.wait:
 		t.Result, t.Reason = outcomeRequested, reasonNotWaitedFor
+		if !r.dryRun.on() && len(t.Rollout.Machines.Names(fleet.Replace)) > 0 {
+			r.awaitRollingOut(ctx, t)
+		}
 	case r.dryRun.on():
 		t.Result, t.Reason = outcomeDone, reasonAsExpected
 	default:
 		return r.follow(ctx, t)
 	}
 	return nil
+}
+
+// awaitRollingOut keeps a script's wait for RollingOut=False from ending before the rollout has begun. The request stands whatever comes of it.
+func (r *rolloutRun) awaitRollingOut(ctx context.Context, t *rolloutTask) {
+	err := r.watch(ctx, t, 30*time.Second, func(v *fleet.RolloutView) (string, error) {
+		if (v.Active() || v.RollingUpdate()) && meta.IsStatusConditionFalse(v.Deployment.Status.Conditions, clusterv1.RollingOutCondition) {
+			return "waiting for Cluster API to show the rollout", nil
+		}
+		return "", nil
+	})
+	if err != nil {
+		r.warnf(t, "the rollout is requested, but its condition RollingOut is not true yet: %v", err)
+	}
 }
 
 func (t *rolloutTask) hasWork(v *fleet.RolloutView) bool {

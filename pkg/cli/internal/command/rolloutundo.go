@@ -33,8 +33,10 @@ func (r *rolloutRun) restore(ctx context.Context, t *rolloutTask) error {
 			return operatorNotStarted, nil
 		}
 		switch restart := !missing && onlyRestarted(v, t.Rollout.Machines); {
-		case restart && v.Active():
+		case restart && v.Active() && v.RollingUpdate():
 			return "", r.stop(ctx, t, v)
+		case restart && v.Active():
+			return "", r.endRestart(ctx, t, v)
 		case restart:
 			return "", refusal(reasonNothingToUndo, errors.New("the last rollout replaced machines with others like them, so there is no template to go back to"))
 		}
@@ -60,6 +62,17 @@ func onlyRestarted(v *fleet.RolloutView, plan fleet.RolloutPlan) bool {
 		return false
 	}
 	return v.Active() || v.Rollout.Status.TemplateName == v.TemplateName()
+}
+
+// endRestart lets the rollout complete with nothing left to do. Were it deleted, a second undo would go back to a template of long ago.
+func (r *rolloutRun) endRestart(ctx context.Context, t *rolloutTask, v *fleet.RolloutView) error {
+	after := v.Rollout.DeepCopy()
+	after.Spec.Machines, after.Spec.Paused = nil, false
+	if err := r.patch(ctx, v.Rollout, after); err != nil {
+		return err
+	}
+	r.finishf(t, outcomeDone, reasonAsExpected, "rollout stopped; the template had not changed, and any machine beyond the replicas goes")
+	return nil
 }
 
 func (r *rolloutRun) goBack(ctx context.Context, t *rolloutTask, v *fleet.RolloutView, previous *fleet.Previous) error {
