@@ -24,6 +24,7 @@ func TestDefault(t *testing.T) {
 	tellTogether(t, c,
 		story{"AWholeLifeInGit", aWholeLifeInGit},
 		story{"RollbackAndMigrateAgain", rollbackAndMigrateAgain},
+		story{"ARolloutAndAnUndo", aRolloutAndAnUndo},
 		story{"DeletePolicies", deletePolicies},
 		story{"AutoscalerAfterTemplateEdit", autoscalerAfterTemplateEdit},
 		story{"HealthCheckKeepsOneBudget", healthCheckKeepsOneBudget},
