@@ -168,6 +168,7 @@ func hooksAndNodeMetadata(t *testing.T, c *e2e.Cluster) {
 
 	s.oc("delete", "machine", young, "--wait=false")
 	s.deletionWaits(young, clusterv1.MachineDeletingWaitingForPreDrainHookReason)
+	s.c.DoctorNames(s.t, "WaitingForHook", "machine/"+young)
 	s.eventually("the machine is replaced meanwhile", func() error { return is("VMs", len(s.vms()), 3) })
 	s.must(is("cordoned, and drained", []bool{s.node(young).Spec.Unschedulable, s.drained(young)}, []bool{false, false}))
 
@@ -206,6 +207,7 @@ func disruptionBudget(t *testing.T, c *e2e.Cluster, f form) {
 	// The only other room for the pod is the replacement, so that has to come first.
 	s.oc("delete", "machine.cluster.x-k8s.io", first, "--wait=false")
 	s.deletionWaits(first, clusterv1.MachineDeletingDrainingNodeReason)
+	s.c.DoctorNames(s.t, "Draining", "machine/"+first)
 	s.eventually("the machine is replaced", func() error { return is("VMs", len(s.vms()), 2) })
 	s.must(is("pods", len(podsOn(first)), 1))
 

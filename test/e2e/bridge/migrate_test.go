@@ -80,6 +80,7 @@ func planNamesWhatIsInTheWay(t *testing.T, c *e2e.Cluster) {
 	})
 	plan(1, "not-uploaded-yet", "not-created-yet", "ignoreDifferences")
 	s.refused("not-uploaded-yet", "capi", "migrate", s.name)
+	c.DoctorNames(t, "NotMigratable", "machineset/"+s.name)
 
 	// A declarative request meets the same checks, and goes ahead once they pass.
 	s.ask(toCAPI)
@@ -87,6 +88,7 @@ func planNamesWhatIsInTheWay(t *testing.T, c *e2e.Cluster) {
 		h := s.handover()
 		return is("phase and reason", []string{string(h.Spec.Phase), reason(h, bridgev1.ProgressingCondition)}, []string{"MachineAPI", bridgev1.BlockedReason})
 	})
+	c.DoctorNames(t, bridgev1.BlockedReason, "machineset/"+s.name)
 	c.Prism.AddImage(prismsim.Image{Name: "not-uploaded-yet"})
 	userData := get[corev1.Secret](s, names.DefaultUserDataSecret)
 	s.must(c.Client.Create(background, &corev1.Secret{ObjectMeta: named("not-created-yet"), Data: userData.Data}))

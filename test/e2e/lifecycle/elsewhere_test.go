@@ -83,6 +83,7 @@ func TestAnUnusualCluster(t *testing.T) {
 	t.Log("Losing the CAPIBridge, as OLM can cause, tears nothing down.")
 	c.OC(t, "delete", "--wait=false", "capibridge/cluster")
 	c.reports(t, "PrismConfigured=False/NotConfigured", "Available=True/NoMachineAPI")
+	c.DoctorNames(t, "NotConfigured", "")
 	g.Expect(strings.Fields(c.OC(t, "get", "deployments", inOperator, ours, "-o=name"))).To(HaveLen(2))
 	g.Expect(c.OC(t, "get", "nutanixcluster", c.Name, inMachines, "-o=jsonpath={.spec.prismCentral.address}")).To(Equal(c.PrismServer.Host))
 
@@ -92,6 +93,7 @@ func TestAnUnusualCluster(t *testing.T) {
 		c.expectNoComponents(t, ",crds")
 		g.Expect(c.OC(t, "get", "--ignore-not-found", "namespace/"+names.OperatorNamespace, "clusteroperator/capibridge",
 			"crd/capibridges.capibridge.openshift.io", "clusterrole/"+e2e.Operator, "clusterrole/"+e2e.Operator+"-olm")).To(BeEmpty())
+		c.DoctorFinds(t, "NotInstalled")
 	}
 	t.Log("oc capi uninstall removes OLM's copy, and the namespace.")
 	uninstall()

@@ -75,6 +75,7 @@ func (c cluster) olmsCopyIsRemoved(t *testing.T) {
 	before := shared("uid")
 	g.Expect(c.InstallRelease(t.Context(), sandbox.Bundle, sandbox.Release{})).To(Succeed())
 	c.reports(t, "Conflicting=True/InstalledTwice")
+	c.DoctorNames(t, "InstalledTwice", "")
 	g.Expect(shared("ownerReferences[*].kind")).To(And(HaveLen(3), HaveEach("ClusterServiceVersion")), "deleting that would take them along")
 
 	c.bash(t, commandsIn(t, "troubleshooting-operator.md", "### Removing OLM's second copy", "## Available"))

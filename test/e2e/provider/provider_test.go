@@ -48,6 +48,7 @@ func TestProvider(t *testing.T) {
 		restore := c.Prism.Inject(prismsim.Fault{Op: prismsim.CreateVM, Status: 422, Echo: true, Times: prismsim.Always})
 		scale(t, 1)
 		awaitMachine(t, c, infrav1.InvalidSpecReason)
+		c.DoctorFinds(t, infrav1.InvalidSpecReason)
 		restore()
 		c.WaitForDeployment(t, "worker", 1)
 	})
@@ -76,6 +77,7 @@ func TestProvider(t *testing.T) {
 		})
 		scale(t, 4)
 		awaitMachine(t, c, infrav1.CredentialsRejectedReason)
+		c.DoctorFinds(t, infrav1.CredentialsRejectedReason)
 		g.Expect(c.Metrics(t, e2e.Provider)).To(MatchRegexp(`(?m)^capibridge_prism_credentials_rejected [1-9]`))
 		var cluster clusterv1.Cluster
 		g.Expect(c.Client.Get(t.Context(), client.ObjectKey{Namespace: ns, Name: c.Name}, &cluster)).To(Succeed())

@@ -85,6 +85,7 @@ func keptVMKeepsItsNode(t *testing.T, c *e2e.Cluster) {
 	c.Invariants.Waive(invariants.OneVMPerMachine, vm.Name+" ("+vm.UUID+") has outlived its Machine")
 	g.oc("delete", "nutanixmachine", vm.Name, "--wait=false")
 	g.awaitSays(vm.Name, infrav1.DeletionBlockedReason)
+	c.DoctorNames(t, infrav1.DeletionBlockedReason, "machine/"+vm.Name)
 	g.oc("patch", "nutanixmachine", vm.Name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 	g.oc("delete", "machinedeployment", g.name)
 	g.must(is("the machine", g.footprint(), before))

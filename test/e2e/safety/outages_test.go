@@ -65,6 +65,7 @@ func failedRequests(t *testing.T, c *e2e.Cluster) {
 	stop := g.fail(&sandbox.Failure{Component: e2e.Provider, Status: http.StatusForbidden}, http.MethodGet, "/machine.openshift.io/")
 	g.oc("delete", "machinedeployment", g.name, "--wait=false")
 	g.awaitSays(machine, infrav1.CheckFailedReason)
+	c.DoctorNames(t, infrav1.CheckFailedReason, "machine/"+machine)
 	g.must(is("VMs", len(g.vms()), 3))
 	stop()
 	g.awaitGone(g.name, &clusterv1.MachineDeployment{})
@@ -76,6 +77,7 @@ func nodeJoinsWhileCoreIsAway(t *testing.T, c *e2e.Cluster) {
 	machine := g.only().Name
 	lift := g.protect(machine)
 	c.Stop(t, e2e.Core)
+	c.DoctorNames(t, "CoreNotRunning", "deployment/"+e2e.Core)
 	// That leaves the Machine as it is when its Node joins after core has gone.
 	g.oc("patch", capiMachine, machine, "--subresource=status", "--type=merge", "-p", `{"status":{"nodeRef":null,"nodeInfo":null}}`)
 	g.oc("delete", capiMachine+"/"+machine, "machinedeployment/"+g.name, "--wait=false")

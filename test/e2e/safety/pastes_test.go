@@ -121,6 +121,7 @@ func unaskedSurplus(t *testing.T, c *e2e.Cluster) {
 	machine, infra = intruder("surplus-waits")
 	g.create(infra, machine)
 	g.awaitSays(infra.Name, infrav1.SurplusReason)
+	c.DoctorNames(t, infrav1.SurplusReason, "machine/"+infra.Name)
 	c.OC(t, "capi", "rollback", g.name)
 	c.WaitForWorkers(t, g.name, 1)
 	g.must(is("the machines", g.footprint(), before))
