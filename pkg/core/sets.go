@@ -208,6 +208,9 @@ func (c *setClient) Patch(ctx context.Context, o client.Object, patch client.Pat
 // Apply ends the reconcile if a Machine may have been made in spite of an error.
 // Upstream would delete that Machine's NutanixMachine.
 func (c *setClient) Apply(ctx context.Context, o runtime.ApplyConfiguration, options ...client.ApplyOption) error {
+	if err := c.keepUserData(ctx, o); err != nil {
+		return err
+	}
 	err := c.Client.Apply(ctx, o, options...)
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		return err

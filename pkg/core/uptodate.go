@@ -53,6 +53,26 @@ func (c machineClient) showOrigin(ctx context.Context, set *clusterv1.MachineSet
 	return client.IgnoreNotFound(err)
 }
 
+// keepUserData leaves a Machine the name of the Secret that its VM was made from. Upstream would give it the
+// set's present one, and it would never be outdated. One with no VM does get that, which mends a mistyped name.
+func (c *setClient) keepUserData(ctx context.Context, o runtime.ApplyConfiguration) error {
+	content, ok := o.(runtime.Unstructured)
+	if !ok {
+		return nil
+	}
+	applied, machine := &unstructured.Unstructured{Object: content.UnstructuredContent()}, &clusterv1.Machine{}
+	if applied.GetKind() != "Machine" || applied.GetUID() == "" {
+		return nil
+	}
+	if err := c.Client.Get(ctx, client.ObjectKeyFromObject(applied), machine, client.UnsafeDisableDeepCopy); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if bootstrap := machine.Spec.Bootstrap; machine.Spec.ProviderID != "" && bootstrap.DataSecretName != nil && !bootstrap.ConfigRef.IsDefined() {
+		return unstructured.SetNestedField(applied.Object, *bootstrap.DataSecretName, "spec", "bootstrap", "dataSecretName")
+	}
+	return nil
+}
+
 // getOwn reads one of the provider's objects from the cache that core keeps of them, which is untyped.
 func (c machineClient) getOwn(ctx context.Context, namespace, kind, name string, into client.Object) error {
 	o := &unstructured.Unstructured{}

@@ -57,7 +57,6 @@ func aRolloutAndAnUndo(t *testing.T, c *e2e.Cluster) {
 		s.edit(func(ms *mapiv1beta1.MachineSet) {
 			e2e.EditProviderSpec(&ms.Spec.Template.Spec, func(p *mapiv1.NutanixMachineProviderConfig) {
 				p.UserDataSecret.Name = astray.Name
-				p.MemorySize.Add(p.MemorySize)
 			})
 		})
 		s.refused("oc capi rollout undo "+s.name, "capi", "rollout", "start", s.name, "--max-unavailable=1", "--progress-deadline=2s")
