@@ -112,4 +112,8 @@ const (
 	MAPIDeleteAnnotation        = "machine.openshift.io/delete-machine"
 	MAPILegacyDeleteAnnotation  = "machine.openshift.io/cluster-api-delete-machine"
 	MAPIExcludeDrainAnnotation  = "machine.openshift.io/exclude-node-draining"
+
+	// The cluster autoscaler scales a set that has both of these. A MachineAutoscaler writes them.
+	MAPIAutoscalerMinAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-min-size"
+	MAPIAutoscalerMaxAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
 )

@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	mapiAutoscalerMin = "machine.openshift.io/cluster-api-autoscaler-node-group-min-size"
-	mapiAutoscalerMax = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
 	// argoInstanceLabel is how Argo CD marks its objects by default before version 3.
 	argoInstanceLabel = "app.kubernetes.io/instance"
 )
@@ -114,8 +112,8 @@ func (c *conversion) deploymentMeta(in *mapiv1beta1.MachineSet, cluster string) 
 	}
 
 	annotations := portable(in.Annotations)
-	rename(annotations, mapiAutoscalerMin, clusterv1.AutoscalerMinSizeAnnotation)
-	rename(annotations, mapiAutoscalerMax, clusterv1.AutoscalerMaxSizeAnnotation)
+	rename(annotations, names.MAPIAutoscalerMinAnnotation, clusterv1.AutoscalerMinSizeAnnotation)
+	rename(annotations, names.MAPIAutoscalerMaxAnnotation, clusterv1.AutoscalerMaxSizeAnnotation)
 	from := origin{Name: shortened(in.Name)}
 	if usual := usualSelector(in.Name, in.Spec.Template.Labels); !equality.Semantic.DeepEqual(in.Spec.Selector, usual) {
 		from.Selector = &in.Spec.Selector
@@ -151,8 +149,8 @@ func ToMachineSet(in *Set, opts Options) (*mapiv1beta1.MachineSet, error) {
 	setLabels, annotations := portable(md.Labels), portable(md.Annotations)
 	delete(setLabels, argoInstanceLabel)
 	for capi, mapi := range map[string]string{
-		clusterv1.AutoscalerMinSizeAnnotation: mapiAutoscalerMin,
-		clusterv1.AutoscalerMaxSizeAnnotation: mapiAutoscalerMax,
+		clusterv1.AutoscalerMinSizeAnnotation: names.MAPIAutoscalerMinAnnotation,
+		clusterv1.AutoscalerMaxSizeAnnotation: names.MAPIAutoscalerMaxAnnotation,
 	} {
 		if value, ok := md.Annotations[capi]; ok {
 			annotations[mapi] = value

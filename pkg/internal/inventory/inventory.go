@@ -27,8 +27,8 @@ type Evidence struct {
 	// MAPISet and Deployment are the subject's own, or nil.
 	MAPISet    *mapiv1beta1.MachineSet
 	Deployment *clusterv1.MachineDeployment
-	// NoHandover is true of a subject with no twins, whose objects may have only core's labels.
-	NoHandover bool
+	// NoTwins is true of a subject with no twins, whose objects may have only core's labels.
+	NoTwins bool
 
 	Twins    []mapiv1beta1.Machine
 	Sets     []clusterv1.MachineSet
@@ -95,7 +95,7 @@ func onlyDeletingInfra(m *Machine) bool {
 
 // runsOn says whether a pool's machine has lost its Machine before any drain began. In a set, the twin would be there to say so.
 func runsOn(m *Machine, e *Evidence) bool {
-	return e.NoHandover && slices.ContainsFunc(e.Nodes, func(node corev1.Node) bool {
+	return e.NoTwins && slices.ContainsFunc(e.Nodes, func(node corev1.Node) bool {
 		return m.ProviderID() != "" && VMKey(node.Spec.ProviderID) == VMKey(m.ProviderID()) && !node.Spec.Unschedulable && !marks.Deleting(&node)
 	})
 }

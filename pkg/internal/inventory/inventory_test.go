@@ -97,7 +97,7 @@ func TestAPoolIsKnownByCoresLabels(t *testing.T) {
 	e.MAPISet, e.Twins, e.Sets, e.Nodes, e.Infras[0].Labels = nil, nil, nil, nil, nil
 	e.Machines[0].Labels = map[string]string{clusterv1.MachineDeploymentNameLabel: "worker"}
 	g.Expect(describe(Of(worker, e))).To(BeEmpty())
-	e.NoHandover = true
+	e.NoTwins = true
 	g.Expect(describe(Of(worker, e))).To(Equal("worker-0:MI"))
 }
 

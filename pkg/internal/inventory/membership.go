@@ -45,11 +45,11 @@ func (s setMembership) labelled(given map[string]string) bool {
 	if given[names.HandoverLabel] == s.handoverName {
 		return deployment == "" || deployment == s.capiName
 	}
-	return s.NoHandover && deployment == s.capiName || s.bareSet() && deployment == "" && given[clusterv1.MachineSetNameLabel] == s.capiName
+	return s.NoTwins && deployment == s.capiName || s.bareSet() && deployment == "" && given[clusterv1.MachineSetNameLabel] == s.capiName
 }
 
 // bareSet says whether the subject is a Cluster API MachineSet that has no MachineDeployment.
-func (s setMembership) bareSet() bool { return s.NoHandover && s.Deployment == nil }
+func (s setMembership) bareSet() bool { return s.NoTwins && s.Deployment == nil }
 
 func (s setMembership) hasSet(set *clusterv1.MachineSet) bool {
 	if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
@@ -89,7 +89,7 @@ func (s machineMembership) hasTwin(twin *mapiv1beta1.Machine) bool {
 }
 
 func (s machineMembership) hasObject(o metav1.Object, _ map[string]bool) bool {
-	return o.GetName() == s.capiName && (s.NoHandover || o.GetLabels()[names.HandoverLabel] == s.handoverName)
+	return o.GetName() == s.capiName && (s.NoTwins || o.GetLabels()[names.HandoverLabel] == s.handoverName)
 }
 
 // MovedAlone says whether a twin was migrated by itself. Otherwise one with no owner has lost its set.

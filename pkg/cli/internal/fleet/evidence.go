@@ -42,12 +42,12 @@ func readEvidence(ctx context.Context, c client.Client) (e evidence, err error) 
 // It reads core's labels for a pool with a Handover too, since the bridge's come a moment later.
 func (e *evidence) inventory(s *Subject) inventory.Inventory {
 	given := &inventory.Evidence{
-		Deployment: e.deployment(s), NoHandover: s.Standalone() || s.Object == nil && s.Handover == nil && !s.hasCAPISet,
+		Deployment: e.deployment(s), NoTwins: s.Standalone() || s.Object == nil && s.Handover == nil && !s.hasCAPISet,
 		Sets: e.capiSets.Items, Machines: e.capiMachines.Items, Infras: e.vms.Items, Nodes: e.nodeList.Items,
 	}
 	given.MAPISet, _ = s.Object.(*mapiv1beta1.MachineSet)
 	// A Machine API set may have a pool's name.
-	if !given.NoHandover {
+	if !given.NoTwins {
 		given.Twins = e.twins.Items
 	}
 	return inventory.Of(s.Subject, given)

@@ -51,6 +51,6 @@ func Of(ctx context.Context, cache client.Reader, deployment *clusterv1.MachineD
 	if err := errors.Join(cache.List(ctx, &machines, own...), cache.List(ctx, &infras, own...), cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
 		return nil, fmt.Errorf("listing the machines of MachineDeployment %s: %w", deployment.Name, err)
 	}
-	evidence := &inventory.Evidence{Deployment: deployment, NoHandover: true, Machines: machines.Items, Infras: infras.Items, Nodes: nodes.Items}
+	evidence := &inventory.Evidence{Deployment: deployment, NoTwins: true, Machines: machines.Items, Infras: infras.Items, Nodes: nodes.Items}
 	return inventory.Of(bridgev1.Subject{Kind: bridgev1.SubjectMachineSet, Name: deployment.Name}, evidence).Machines, nil
 }

@@ -16,12 +16,6 @@ import (
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
 
-// The cluster autoscaler scales a set that has both of these. A MachineAutoscaler writes them.
-const (
-	autoscalerMin = "machine.openshift.io/cluster-api-autoscaler-node-group-min-size"
-	autoscalerMax = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
-)
-
 // DetachRequest returns the object and the annotation that ask for a detach, or nil.
 func DetachRequest(s *snapshot.Snapshot) (_ client.Object, annotation string) {
 	if o := s.Subject().Object(); o != nil && slices.Contains([]string{"true", names.DetachForce}, o.GetAnnotations()[names.DetachAnnotation]) {
@@ -83,7 +77,7 @@ func lossesOfDetach(s *snapshot.Snapshot) (losses []string) {
 	if set != nil {
 		labels = set.Spec.Template.Labels
 	}
-	if set != nil && (marks.Has(set, autoscalerMin) || marks.Has(set, autoscalerMax)) {
+	if set != nil && (marks.Has(set, names.MAPIAutoscalerMinAnnotation) || marks.Has(set, names.MAPIAutoscalerMaxAnnotation)) {
 		losses = append(losses, "the set is autoscaled, and OpenShift's autoscaler cannot scale a MachineDeployment: remove its MachineAutoscaler, or use oc capi detach --force")
 	}
 	if strings.EqualFold(labels[names.MAPIOSLabel], "Windows") {

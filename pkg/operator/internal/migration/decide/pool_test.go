@@ -32,7 +32,7 @@ func newPool(t *testing.T, withSet bool) *scene {
 		s.capi(i).Spec.Bootstrap, s.twin(i).Spec.ObjectMeta = pool.Deployment.Spec.Template.Spec.Bootstrap, manifest.Spec.Template.Spec.ObjectMeta
 	}
 	if !withSet {
-		s.Standalone, s.NoHandover, s.Evidence.MAPISet, s.Twins = true, true, nil, nil
+		s.Standalone, s.NoTwins, s.Evidence.MAPISet, s.Twins = true, true, nil, nil
 	}
 	return s
 }
@@ -131,7 +131,7 @@ func TestAPoolsFaultsAreNamed(t *testing.T) {
 
 func TestWhatADetachWouldLoseNeedsForce(t *testing.T) {
 	for want, change := range map[string]func(*scene){
-		"autoscaled": func(s *scene) { s.mapiSet().Annotations[autoscalerMax] = "5" },
+		"autoscaled": func(s *scene) { s.mapiSet().Annotations[names.MAPIAutoscalerMaxAnnotation] = "5" },
 		"Windows":    func(s *scene) { s.mapiSet().Spec.Template.Labels[names.MAPIOSLabel] = "Windows" },
 		"remediates it externally": func(s *scene) {
 			s.HealthChecks = []*mapiv1beta1.MachineHealthCheck{{Spec: mapiv1beta1.MachineHealthCheckSpec{RemediationTemplate: &corev1.ObjectReference{}}}}

@@ -13,11 +13,10 @@ import (
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/operator/internal/scrape"
 )
 
 var (
@@ -46,15 +45,7 @@ var (
 
 // Setup serves the metrics for as long as the manager runs.
 func Setup(mgr ctrl.Manager) error {
-	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		c := &collector{reader: mgr.GetClient(), clock: clock.RealClock{}}
-		if err := ctrlmetrics.Registry.Register(c); err != nil {
-			return err
-		}
-		<-ctx.Done()
-		ctrlmetrics.Registry.Unregister(c)
-		return nil
-	}))
+	return scrape.Serve(mgr, &collector{reader: mgr.GetClient(), clock: clock.RealClock{}})
 }
 
 type collector struct {

@@ -44,7 +44,7 @@ func (r *Reader) takeInventory(ctx context.Context, s *Snapshot) (none inventory
 	start := func(from client.Reader) gatherer {
 		return gatherer{
 			id: s.ID, from: from, noTwins: !s.MachineAPI, taken: &takenInventory{objects: -1},
-			evidence: &inventory.Evidence{MAPISet: s.MAPISet, Deployment: s.Deployment, NoHandover: s.Standalone && s.Deployment != nil},
+			evidence: &inventory.Evidence{MAPISet: s.MAPISet, Deployment: s.Deployment, NoTwins: s.Standalone && s.Deployment != nil},
 		}
 	}
 	g := start(r.Cache)

@@ -15,10 +15,9 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/capibridge/capibridge/pkg/operator/internal/nodes/approver"
+	"github.com/capibridge/capibridge/pkg/operator/internal/scrape"
 )
 
 // Where a machine can stop on its way to being a Node, in order.
@@ -35,15 +34,7 @@ var withoutNodeDesc = prometheus.NewDesc("capibridge_machine_without_node_second
 
 // serveMetrics serves them for as long as the manager runs.
 func serveMetrics(mgr ctrl.Manager) error {
-	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		c := &collector{reader: mgr.GetClient(), clock: clock.RealClock{}}
-		if err := ctrlmetrics.Registry.Register(c); err != nil {
-			return err
-		}
-		<-ctx.Done()
-		ctrlmetrics.Registry.Unregister(c)
-		return nil
-	}))
+	return scrape.Serve(mgr, &collector{reader: mgr.GetClient(), clock: clock.RealClock{}})
 }
 
 // collector reads the cache at each scrape, so a series ends when its machine joins or goes.
