@@ -98,9 +98,12 @@ func (c *cluster) grow(ctx context.Context, n int) error {
 	return nil
 }
 
-// memory adds five sets to the first. The Machine API is measured as it is.
+// memory adds five sets to the first. The Machine API would take hours to make so many, and has only a few.
 func (c *cluster) memory(ctx context.Context) error {
 	if c.isMAPI {
+		if err := c.fillFirst(ctx, c.size(few)); err != nil {
+			return err
+		}
 		resident, err := c.residentMiB("mapi-provider")
 		if err == nil {
 			c.record(rowMemory, figure{value: resident, text: fmt.Sprintf("%.0f MiB at %d", resident, c.size(few))})

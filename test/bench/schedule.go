@@ -25,7 +25,7 @@ var (
 	memory    = step{(*cluster).memory, []rowID{rowMemory}}
 	migrate   = step{(*cluster).migration, []rowID{rowMigrate}}
 
-	fillFew     = step{atSize(few, (*cluster).fillFirst), []rowID{rowDrainTwenty, rowRestart, rowMemory}}
+	fillFew     = step{atSize(few, (*cluster).fillFirst), []rowID{rowDrainTwenty}}
 	fillSome    = step{atSize(some, (*cluster).fillFirst), []rowID{rowGrowth, rowIdle}}
 	restartFew  = step{atSize(few, (*cluster).restart), []rowID{rowRestart}}
 	restartMany = step{atSize(many, (*cluster).restart), []rowID{rowRestart}}
@@ -77,17 +77,17 @@ func runSmall(ctx context.Context, ours, mapi subject) error {
 	filled := make(chan error, 1)
 	go func() { filled <- draining.do(ctx, fillFew) }()
 	errs := []error{small.do(ctx, heavy...)}
-	errs = append(errs, together(open(&creating, mapi, "creating", createFew, deleteFew), open(&single, mapi, "single", createOne, drainOne)))
+	errs = append(errs, together(open(&creating, mapi, "creating", createFew, restartFew, memory, deleteFew), open(&single, mapi, "single", createOne, drainOne)))
 	errs = append(errs, together(
 		func() error { return measureFloors(ctx, ours) },
 		func() error { return small.do(ctx, light...) },
-		func() error { return creating.do(ctx, createFew) },
+		func() error { return creating.do(ctx, createFew, memory, restartFew) },
 		func() error { return single.do(ctx, createOne, drainOne) },
 		func() error {
 			if err := <-filled; err != nil {
 				return err
 			}
-			return draining.do(ctx, memory, restartFew, drainFew)
+			return draining.do(ctx, drainFew)
 		},
 	))
 	// This one does need the CPU, so it has the machine to itself.
