@@ -45,7 +45,12 @@ func victimsAt(s *snapshot.Snapshot, surge int) []*inventory.Machine {
 	first, policy := func(_, _ *inventory.Machine) int { return 0 }, string(s.Deployment.Spec.Deletion.Order)
 	switch {
 	case Rolling(s):
-		first = StandingOf(s).scaleDownOrder()
+		st := StandingOf(s)
+		order := st.scaleDownOrder()
+		if first = order; Surging(s) && len(st.Old) == 0 {
+			// With nothing left to replace, the surge must not cost a machine that was there before it.
+			first = func(a, b *inventory.Machine) int { return cmp.Or(order(a, b), inventory.LeastToLose(a, b)) }
+		}
 	case Surging(s):
 		first = surgeFirst
 	case s.MAPISet == nil:
