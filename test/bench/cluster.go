@@ -57,8 +57,11 @@ type step struct {
 
 // open starts a sandbox for some steps. It returns nil if none of their rows is wanted.
 func (s subject) open(ctx context.Context, name string, o sandbox.Options, steps ...step) (*cluster, error) {
-	if !slices.ContainsFunc(steps, func(st step) bool { return s.wants(st.rows...) }) || s.isMAPI && s.mapiProvider == "" || ctx.Err() != nil {
+	if !slices.ContainsFunc(steps, func(st step) bool { return s.wants(st.rows...) }) || s.isMAPI && s.mapiProvider == "" {
 		return nil, nil
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, fmt.Errorf("%s-%s was not started: %w", s.name, name, err)
 	}
 	o.Dir, o.PrismAPI, o.PrismProfile = filepath.Join(s.dir, s.name+"-"+name), s.prismAPI, prismsim.Standard
 	if s.isMAPI {
