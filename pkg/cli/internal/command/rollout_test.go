@@ -310,3 +310,15 @@ func TestRolloutRestartsARollingUpdatePoolThatWasEditedUnderOnDelete(t *testing.
 	c.Expect(c.expectLine("rollout start db", 0)).To(ContainSubstring("2 machines to replace"))
 	c.Expect(c.memoryOf("db")).To(HaveEach("16Gi"))
 }
+
+func TestRolloutKnowsAPoolByTheNameThatGenerateWasGiven(t *testing.T) {
+	c, full := newRollingCluster(t), clusterName+"-app"
+	c.addRollingPool(full, clusterv1.OnDeleteMachineDeploymentStrategyType)
+	c.setPoolMemory(full, "32Gi")
+	c.expectRun("rollout start app --dry-run", 0, rolledWell, full+"="+rolledWell)
+
+	// A set that has the very name is the one that is meant.
+	c.addMigrated("app")
+	c.Expect(c.expectLine("rollout start app", 0)).To(ContainSubstring("machineset/app: nothing to replace"))
+	c.Expect(c.replaced).To(BeEmpty())
+}

@@ -39,10 +39,18 @@ func (f *Fleet) RolloutMembers(id bridgev1.Subject) (members []*Subject) {
 	named := f.Find(id)
 	if id.Kind == bridgev1.SubjectMachineSet && named.Object == nil && named.Deployment == nil {
 		var all []clusterv1.MachineDeployment
+		clusters := map[string]bool{}
 		for _, md := range f.deployments {
-			all = append(all, *md)
+			all, clusters[md.Spec.ClusterName] = append(all, *md), true
 		}
-		for _, md := range pooledit.Members(id.Name, all) {
+		found := pooledit.Members(id.Name, all)
+		// generate puts the cluster's name before the one that it is given.
+		for _, cluster := range slices.Sorted(maps.Keys(clusters)) {
+			if len(found) == 0 {
+				found = pooledit.Members(cluster+"-"+id.Name, all)
+			}
+		}
+		for _, md := range found {
 			members = append(members, f.ofDeployment(md.Name))
 		}
 	}
