@@ -37,7 +37,8 @@ func (e *exam) checkPrism(ctx context.Context) {
 			if p := prismhealth.UnclaimedVMs(&cluster); p != nil && p.Reason == unclaimedVMs.code {
 				e.add(unclaimedVMs, at, p.Message)
 			} else if p != nil {
-				e.add(checkFailed, at, p.Message)
+				// After an outage, the provider takes a while to search again.
+				e.await(checkFailed, at, p.Message, c.LastTransitionTime.Time, prompt)
 			}
 		}
 	}

@@ -130,6 +130,14 @@ func providerFaults() []fault {
 
 		is("", events("VMCreating", "VMCreated", "VMAdopted", "VMDeleting", "VMDeleted", "VMRecovered", "VMPoweredOff"),
 			"provider: A step, with the task", "provider: `VMRecovered`", "provider: | Any other"),
+		is("CheckFailed", func(w *world) {
+			w.say(&w.prism.Status.Conditions, "VMsClaimed", "Unknown", "CheckFailed", "it is not known whether any VM is unclaimed: 503")
+		}, "provider: cannot read what it must check"),
+		is("note CheckFailed", func(w *world) {
+			w.say(&w.prism.Status.Conditions, "VMsClaimed", "Unknown", "CheckFailed", "it is not known whether any VM is unclaimed: Prism Central cannot be used")
+			w.age = 0
+			w.say(&w.prism.Status.Conditions, "PrismCentralAvailable", "True", "Available", "")
+		}, "provider: cannot read what it must check"),
 		is("UnclaimedVMs", func(w *world) {
 			w.say(&w.prism.Status.Conditions, "VMsClaimed", "False", "UnclaimedVMs", `no Machine or Node accounts for these VMs: "old" (uuid-old)`)
 			w.addEvent(w.vm, "VMKept", "VM old (uuid-old) is not deleted, because another machine has it")
