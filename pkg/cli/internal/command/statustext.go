@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/capibridge/capibridge/pkg/cli/internal/fleet"
@@ -96,6 +97,8 @@ func describeMachines(r fleet.SetReport, wide bool) string {
 		upToDate := "yes"
 		if slices.Contains(r.Outdated, m.Name) {
 			upToDate = "no"
+		} else if m.Phase == mapiv1beta1.PhaseDeleting {
+			upToDate = "-" // It is never counted as out of date.
 		}
 		row := []string{m.Name, cmp.Or(m.Phase, "-"), cmp.Or(m.Node, "-"), upToDate}
 		if wide {
