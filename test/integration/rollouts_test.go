@@ -164,6 +164,17 @@ func rollAPoolByItsPolicy(t *testing.T, c *cluster) {
 	s.must(is("the MachineDeployment's generation", s.deployment().Generation, generation))
 }
 
+func aPolicyBeforeAMigration(t *testing.T, c *cluster) {
+	s, policy := newSet(t, c, "early", 0), &bridgev1.MachineRolloutPolicy{ObjectMeta: named("early")}
+	s.must(c.client.Create(background, policy))
+	t.Cleanup(func() { s.must(c.client.Delete(background, policy)) })
+	s.eventually("the plan warns of it, and it says that it does nothing", func() error {
+		warns := slices.ContainsFunc(s.handover().Status.Checks, func(c bridgev1.Check) bool { return c.Name == "RolloutPolicy" && c.Result == bridgev1.CheckWarning })
+		idle := slices.ContainsFunc(get[bridgev1.MachineRolloutPolicy](s, s.name).Status.Conditions, func(c metav1.Condition) bool { return c.Reason == bridgev1.NotMigratedReason })
+		return is("each", []bool{warns, idle}, []bool{true, true})
+	})
+}
+
 func badPolicies(t *testing.T, c *cluster) {
 	const window = `windows: [{start: "22:00", end: "06:00"}], `
 	for spec, want := range map[string]string{

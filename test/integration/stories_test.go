@@ -69,6 +69,7 @@ var together = []story{
 	{"RollASet", rollASet, onBoth},
 	{"RollWithNoSurge", rollWithNoSurge, inLongRunOnly},
 	{"RollAPoolByItsPolicy", rollAPoolByItsPolicy, inLongRunOnly},
+	{"APolicyBeforeAMigration", aPolicyBeforeAMigration, inLongRunOnly},
 	{"BadPolicies", badPolicies, onDefault},
 	{"BadRequests", badRequests, onBoth},
 	{"AMigrationWaitsForAHeldDeletion", aMigrationWaitsForAHeldDeletion, inLongRunOnly},

@@ -106,3 +106,13 @@ func healthChecks(s *snapshot.Snapshot) []bridgev1.Check {
 	}
 	return r.orPassed("no MachineHealthCheck applies")
 }
+
+// rolloutPolicy warns of the one case in which machines are replaced straight after a migration.
+func rolloutPolicy(s *snapshot.Snapshot) []bridgev1.Check {
+	r := report{name: policyCheck}
+	if s.RolloutPolicy != nil {
+		r.add(bridgev1.CheckWarning, fmt.Sprintf("once the set is migrated, MachineRolloutPolicy %s replaces every machine that differs from the template", s.ID.Name),
+			"Delete the policy first, if those machines are to stay.")
+	}
+	return r.findings
+}

@@ -23,6 +23,7 @@ const (
 	machinesCheck     = "Machines"
 	secretsCheck      = "Secrets"
 	healthChecksCheck = "HealthChecks"
+	policyCheck       = "RolloutPolicy"
 )
 
 // Temporary is an error whose cause should go with no help, so that a request waits instead of failing.
@@ -35,8 +36,7 @@ type Temporary interface {
 func Run(ctx context.Context, s *scope.Scope) error {
 	s.Checks = components(s.Snapshot, s.Ready(ctx))
 	desired, findings := conversion(s.Snapshot)
-	s.Checks = slices.Concat(s.Checks, findings, machines(s.Snapshot))
-	s.Checks = append(s.Checks, healthChecks(s.Snapshot)...)
+	s.Checks = slices.Concat(s.Checks, findings, machines(s.Snapshot), healthChecks(s.Snapshot), rolloutPolicy(s.Snapshot))
 	if desired == nil {
 		return nil
 	}
