@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// stall is how long no Machine may make progress. It outlasts the Machine API's 30-second retries.
-	stall = 2 * time.Minute
+	// stall is how long no Machine may make progress. The Machine API makes all of 20 VMs before it looks at the first again.
+	stall = 5 * time.Minute
 	tick  = 20 * time.Millisecond
 )
 
