@@ -56,7 +56,7 @@ func (s *schedule) resizePool(memory *resource.Quantity) error {
 	if old == nil {
 		return errors.New("the pool has no template")
 	}
-	next := id{template, fmt.Sprintf("%s-%d", s.name, s.number)}.stub().(*infrav1.NutanixMachineTemplate)
+	next := id{template, fmt.Sprintf("%s-%d", s.name, len(s.transcript))}.stub().(*infrav1.NutanixMachineTemplate)
 	next.Spec = *old.Spec.DeepCopy()
 	next.Spec.Template.Spec.MemorySize = *memory
 	if err := s.insist(next, func() error { return s.admin.Create(s.ctx, next) }); err != nil {
