@@ -24,6 +24,7 @@ func (c deploymentClient) Get(ctx context.Context, key client.ObjectKey, o clien
 		if err := c.live.Get(ctx, key, o, options...); err != nil {
 			return err
 		}
+		ensureStatusWrite(deployment, deployment.Status.ObservedGeneration, &deployment.Status.Selector)
 		return cmp.Or(c.paceRollout(ctx, deployment), c.addSurge(ctx, deployment))
 	}
 	return c.Client.Get(ctx, key, o, options...)

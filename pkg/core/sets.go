@@ -53,6 +53,7 @@ func (c *setClient) Get(ctx context.Context, key client.ObjectKey, o client.Obje
 	if apierrors.IsNotFound(err) {
 		c.histories.Delete(key)
 	}
+	ensureStatusWrite(set, set.Status.ObservedGeneration, &set.Status.Selector)
 	// Upstream would write a template's provider ID on every Machine.
 	set.Spec.Template.Spec.ProviderID = ""
 	return err
