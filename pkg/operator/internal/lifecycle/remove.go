@@ -52,13 +52,17 @@ func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err 
 	}
 
 	s.removing, s.pollSoon = true, true
-	if err := r.prune(ctx, inv, func(e *entry) bool { return !isPolicy(e) }); err != nil {
+	if err := r.prune(ctx, inv, runsOrCallsPods); err != nil {
 		return err
 	}
-	for _, operand := range components.Operands {
-		if pods, err := r.pods(ctx, operand); err != nil || len(pods) > 0 {
+	// A pod needs its rights until it has stopped, if only to give up its lease.
+	for _, workload := range append([]string{names.PluralNamesServer}, components.Operands...) {
+		if pods, err := r.pods(ctx, workload); err != nil || len(pods) > 0 {
 			return err
 		}
+	}
+	if err := r.prune(ctx, inv, func(e *entry) bool { return !isPolicy(e) }); err != nil {
+		return err
 	}
 	if err := r.detachCRDsFromWebhook(ctx, s, inv); err != nil {
 		return err
@@ -74,6 +78,10 @@ func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err 
 	inv.Version, inv.Objects = "", nil
 	s.removing, s.pollSoon, s.removed = false, false, true
 	return nil
+}
+
+func runsOrCallsPods(e *entry) bool {
+	return e.Kind == "Deployment" || strings.HasSuffix(e.Kind, "WebhookConfiguration")
 }
 
 // machineKinds are those whose objects, beside Handovers, can stand in the way of a removal.
