@@ -149,7 +149,9 @@ spec:
           - capibridge-copied-twins
           - capibridge-crds
           - capibridge-deployments
+          - capibridge-drain-events
           - capibridge-fence
+          - capibridge-fence-events
           - capibridge-front-sets
           - capibridge-handovers
           - capibridge-health-checks

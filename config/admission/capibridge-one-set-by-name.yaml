@@ -39,7 +39,7 @@ spec:
     messageExpression: |-
       "MachineDeployment " +
       params.spec.clusterAPIName +
-      " keeps one MachineSet for life: to add machines, scale it"
+      " keeps one MachineSet for life: to add machines, scale it, or make a pool with oc capi generate"
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

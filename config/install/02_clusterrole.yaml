@@ -105,7 +105,9 @@ rules:
   - capibridge-copied-twins
   - capibridge-crds
   - capibridge-deployments
+  - capibridge-drain-events
   - capibridge-fence
+  - capibridge-fence-events
   - capibridge-front-sets
   - capibridge-handovers
   - capibridge-health-checks

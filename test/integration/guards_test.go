@@ -82,6 +82,35 @@ func dangerousWrites(t *testing.T, c *cluster) {
 	s.refused("undrained", deleting(&bridgev1.ExternalControlPlane{ObjectMeta: ours}))
 }
 
+func untrueEventsAreRefused(t *testing.T, c *cluster) {
+	s, machineAPI := newSet(t, c, "eventful", 0), c.as(t, standin.MachineAPIUser, "system:masters")
+	reporting := func(kind, name, reason, message string) func() error {
+		return func() error {
+			about := corev1.ObjectReference{Namespace: names.MachineNamespace, Kind: kind, Name: name}
+			return machineAPI.Create(background, &corev1.Event{ObjectMeta: named(name + ".1"), InvolvedObject: about, Reason: reason, Message: message}, client.DryRunAll)
+		}
+	}
+	skipped := func(machine string) func() error {
+		return reporting("Machine", machine, "DrainSkipped", "Node drain skipped")
+	}
+	failed := func(causes ...string) func() error {
+		return reporting("MachineSet", s.name, "ReconcileError", "failed to sync machines: "+strings.Join(causes, "; "))
+	}
+	s.must(skipped("eventful-abcde")())
+
+	s.moveTo(toCAPI)
+	s.refused("Cluster API drains", skipped("eventful-abcde"))
+	s.must(skipped("eventful-b-abcde")())
+	s.must(skipped("a")())
+
+	m := newMachine(s.name+"-aaaaa", "worker")
+	m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(s.mapiSet(), mapiSets)}
+	fence := fmt.Sprint(machineAPI.Create(background, m, client.DryRunAll))
+	s.refused("not recorded", failed(fence, fence))
+	s.must(failed(fence, "etcdserver: request timed out")())
+	s.must(failed(fence + ". failed to update machine set status: timeout")())
+}
+
 func theFenceOutlastsItsHandover(t *testing.T, c *cluster) {
 	s := newSet(t, c, "unfenceable", 0)
 	s.moveTo(toCAPI)

@@ -39,7 +39,7 @@ func copyGuards() []policy {
 		refusals: []refusal{{
 			when: fenced + " && params.spec.phase != 'Detaching' && has(params.spec.template) && " +
 				label("object", clusterv1.MachineDeploymentNameLabel) + " == params.spec.clusterAPIName",
-			message: say("MachineDeployment ", "params.spec.clusterAPIName", " keeps one MachineSet for life: to add machines, scale it"),
+			message: say("MachineDeployment ", "params.spec.clusterAPIName", " keeps one MachineSet for life: to add machines, scale it, or make a pool with oc capi generate"),
 		}},
 	}, {
 		// Velero restores one with no owner, and clusterctl with a real one.

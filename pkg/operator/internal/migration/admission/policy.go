@@ -49,7 +49,7 @@ const (
 // Objects returns every policy, each followed by its binding.
 func Objects() []client.Object {
 	var objects []client.Object
-	for _, p := range slices.Concat(fences(), guards(), healthCheckGuards(), pluralGuards()) {
+	for _, p := range slices.Concat(fences(), eventFilters(), guards(), healthCheckGuards(), pluralGuards()) {
 		objects = append(objects, p.policy(), p.binding())
 	}
 	return objects
@@ -67,6 +67,8 @@ type policy struct {
 	except []metav1.LabelSelectorRequirement
 	// everywhere extends the policy to every namespace. Its parameter must be of a kind that has none.
 	everywhere bool
+	// failOpen lets a request through if the policy cannot be evaluated.
+	failOpen bool
 	// when limits the requests that the refusals apply to.
 	when     string
 	refusals []refusal
@@ -98,6 +100,9 @@ func (p policy) policy() *admissionv1.ValidatingAdmissionPolicy {
 	}
 	if p.everywhere {
 		out.Spec.MatchConstraints.NamespaceSelector = &metav1.LabelSelector{}
+	}
+	if p.failOpen {
+		out.Spec.FailurePolicy = ptr.To(admissionv1.Ignore)
 	}
 	for _, r := range p.refusals {
 		out.Spec.Validations = append(out.Spec.Validations, admissionv1.Validation{
