@@ -169,6 +169,8 @@ func (c *ControlPlane) startAPIServer(ctx context.Context) (err error) {
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--audit-policy-file="+c.file("audit-policy.yaml"), "--audit-log-path="+c.Audit.path, "--audit-log-maxsize=0",
 		"--enable-priority-and-fairness=false", "--max-requests-inflight=0", "--max-mutating-requests-inflight=0",
+		// No Node has such an address, so a request for a pod's log fails without a connection to a kubelet that does not exist.
+		"--kubelet-preferred-address-types=ExternalDNS",
 		"--allow-privileged",
 	); err != nil {
 		return err
