@@ -98,6 +98,13 @@ func TestInstallRefusesAPreviewFeatureSetBefore422(t *testing.T) {
 	}
 }
 
+func TestInstallRefusesAReleaseThatIsTooOld(t *testing.T) {
+	d := newDirectory(t, map[string]string{"install-config.yaml": exampleConfig(t)})
+	got := offline("", "install", "assisted", "--openshift-version=4.19", "--image", image, "--dry-run", "--dir", d.path)
+	d.Expect(got.code).NotTo(BeZero())
+	d.Expect(got.err).To(ContainSubstring("needs OpenShift 4.20 or later"))
+}
+
 func TestInstallIPINamesWindowsAndUnknownKeys(t *testing.T) {
 	files := ipiFiles(t)
 	files["openshift/windows.yaml"] = read(t, inputs+"windows.yaml") + "          guestOS: {family: windows}\n"

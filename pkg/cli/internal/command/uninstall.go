@@ -32,7 +32,8 @@ It rolls back each set, has the operator remove what it installed, deletes the o
 and checks that nothing is left. An operator that is part of OpenShift's payload stays, idle.
 
 It is refused while there are pools, since the Machine API has no MachineSet to take their machines
-with; 'oc capi attach --all' gives each one. Interrupting it is harmless; run it again to go on.`,
+with; 'oc capi attach --all' gives one to each whose strategy is OnDelete. Interrupting it is
+harmless; run it again to go on.`,
 		Example: `  # See what would be done, then do it
   oc capi uninstall --dry-run
   oc capi uninstall`,

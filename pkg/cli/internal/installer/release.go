@@ -12,6 +12,8 @@ import (
 	"github.com/capibridge/capibridge/pkg/internal/decode"
 )
 
+var oldestRelease = version.MajorMinor(4, 20)
+
 // previewsWorkFrom is the first release whose preview feature sets leave room for our Cluster API.
 // 4.20 brings CRDs of its own, and 4.21 a webhook that refuses every Cluster on Nutanix.
 var previewsWorkFrom = version.MajorMinor(4, 22)
@@ -46,6 +48,8 @@ func (p *preparation) checkRelease(config *installConfig) {
 		}
 	}
 	switch release := cmp.Or(p.OpenShiftVersion, found); {
+	case release != nil && !release.AtLeast(oldestRelease):
+		p.fail("capibridge needs OpenShift %s or later, and could make no worker on %s", oldestRelease, release)
 	case !slices.Contains(previewFeatureSets, featureSet):
 	case release == nil:
 		p.warn("%s: featureSet: with %s, capibridge needs OpenShift %s or later, and makes no worker on an earlier one; "+
