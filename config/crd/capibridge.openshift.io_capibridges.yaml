@@ -727,7 +727,7 @@ spec:
               conditions:
                 description: |-
                   conditions are Available, Progressing, Degraded and Upgradeable, as on
-                  the ClusterOperator, and PrismConfigured and Conflicting.
+                  the ClusterOperator, and PrismConfigured, Conflicting and PluralNamesReachMachineAPI.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -178,7 +178,7 @@ spec:
                       type: string
                     name:
                       description: name says what was checked, such as Conversion,
-                        Machines, Secrets or Image.
+                        Machines, Secrets or TemplateResolves.
                       type: string
                     result:
                       description: result is the verdict.

@@ -54,21 +54,21 @@ func run() error {
 		fmt.Fprintf(&index, "| [%s](#%s) | `%s/%s` | %s |\n", kind, strings.ToLower(kind), crd.Spec.Group, version.Name, crd.Spec.Scope)
 		fmt.Fprintf(&body, "\n## %s\n\n%s\n\n| Field | Type | Description |\n|---|---|---|\n", kind, cell(root.Description))
 		for _, part := range []string{"spec", "status"} {
-			writeFields(&body, part, root.Properties[part])
+			writeFields(&body, kind, part, root.Properties[part])
 		}
 	}
 	_, err = fmt.Print(introduction, index.String(), body.String())
 	return err
 }
 
-func writeFields(out *strings.Builder, path string, s schema) {
+func writeFields(out *strings.Builder, kind, path string, s schema) {
 	if s.Items != nil {
-		writeFields(out, path+"[]", *s.Items.Schema)
+		writeFields(out, kind, path+"[]", *s.Items.Schema)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		field := s.Properties[name]
 		notes := []string{cell(field.Description)}
-		if slices.Contains(s.Required, name) {
+		if slices.Contains(s.Required, name) && !strings.HasPrefix(field.Description, "Required.") {
 			notes = append(notes, "Required.")
 		}
 		if field.Default != nil && string(field.Default.Raw) != "{}" {
@@ -79,9 +79,10 @@ func writeFields(out *strings.Builder, path string, s schema) {
 		case name == "conditions":
 			// These are Kubernetes' standard conditions.
 		case name == "spec" && strings.HasSuffix(path, ".template"):
-			fmt.Fprintf(out, "| `%s.spec.*` | | The same fields as the spec of a [NutanixMachine](#nutanixmachine). |\n", path)
+			made := strings.TrimSuffix(kind, "Template")
+			fmt.Fprintf(out, "| `%s.spec.*` | | The same fields as the spec of a [%s](#%s). |\n", path, made, strings.ToLower(made))
 		default:
-			writeFields(out, path+"."+name, field)
+			writeFields(out, kind, path+"."+name, field)
 		}
 	}
 }
@@ -94,6 +95,8 @@ func typeOf(s schema) string {
 			values = append(values, literal(value))
 		}
 		return strings.Join(values, ", ")
+	case s.XIntOrString && !strings.Contains(s.Pattern, "[KMGTPE]i"):
+		return "number or percentage"
 	case s.XIntOrString:
 		return "quantity"
 	case s.Items != nil:

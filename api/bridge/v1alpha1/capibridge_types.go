@@ -195,7 +195,7 @@ type CAPIBridgeStatus struct {
 	// +listMapKey=name
 	WorkerPools []WorkerPoolStatus `json:"workerPools,omitempty"`
 	// conditions are Available, Progressing, Degraded and Upgradeable, as on
-	// the ClusterOperator, and PrismConfigured and Conflicting.
+	// the ClusterOperator, and PrismConfigured, Conflicting and PluralNamesReachMachineAPI.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

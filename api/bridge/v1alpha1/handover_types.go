@@ -164,7 +164,7 @@ type HandoverSpec struct {
 
 // Check is one finding about whether the subject can move.
 type Check struct {
-	// name says what was checked, such as Conversion, Machines, Secrets or Image.
+	// name says what was checked, such as Conversion, Machines, Secrets or TemplateResolves.
 	Name string `json:"name"`
 	// result is the verdict.
 	Result CheckResult `json:"result"`
