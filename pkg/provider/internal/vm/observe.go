@@ -64,6 +64,9 @@ func (m *Machine) Observe(ctx context.Context) (*Observation, error) {
 	return seen, nil
 }
 
+// AddresslessSince is since when the VM has been on with no address, or is zero.
+func (m *Memory) AddresslessSince() time.Time { return m.addresslessSince }
+
 func (m *Machine) observeSlot() time.Duration {
 	switch a := m.Memory.absence; {
 	case a.misses > 0 && a.misses < missesToReport:

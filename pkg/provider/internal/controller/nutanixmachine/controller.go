@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/sharedread"
 	"github.com/capibridge/capibridge/pkg/provider/internal/config"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism/account"
@@ -35,6 +36,9 @@ const (
 	coreGrace = 5 * time.Second
 	// quickDeletion is how long only an event and the Machine say that a VM is being deleted. Core would copy a status to the Machine.
 	quickDeletion = 5 * time.Second
+	// quickCreation is how long only an event says that a VM is being made, and quickAddress how long
+	// its status then waits for an address. So where Prism is quick, one write reports it all.
+	quickCreation, quickAddress = 6 * time.Second, 3 * time.Second
 	// afterConflict gives the cache time to catch up.
 	afterConflict = 100 * time.Millisecond
 	// awaitWorker is how soon a deletion asks again for one of the deletingWorkers.
@@ -66,7 +70,8 @@ type Reconciler struct {
 
 	memories   memories
 	admissions admissions
-	surveys    surveys
+	surveys    sharedread.Of[string, *survey]
+	clusters   sharedread.Of[client.ObjectKey, *clusterv1.Cluster]
 	// deleting counts the workers that have a deletion in hand.
 	deleting atomic.Int32
 }
@@ -158,19 +163,31 @@ func (s *scope) run(ctx context.Context) (ctrl.Result, error) {
 			return ctrl.Result{}, err
 		}
 	}
-	if deleting && wait.Reason == "" {
-		// The write would carry only the new generation, and wake core.
-		return ctrl.Result{RequeueAfter: after}, nil
-	}
-	if deleting && wait.Reason == infrav1.VMDeletingReason && meta.IsStatusConditionTrue(s.nutanixMachine.Status.Conditions, infrav1.ReadyCondition) {
-		if left := quickDeletion - now.Sub(s.nutanixMachine.DeletionTimestamp.Time); left > 0 {
-			return ctrl.Result{RequeueAfter: min(after, left)}, nil
-		}
+	if left := s.silenceLeft(wait); left > 0 {
+		return ctrl.Result{RequeueAfter: min(after, left)}, nil
 	}
 	if err := s.report(ctx, wait); err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: after}, nil
+}
+
+// silenceLeft is how much longer a wait is not worth a status, each of which core and the bridge would copy.
+func (s *scope) silenceLeft(wait *vm.Wait) time.Duration {
+	o := s.nutanixMachine
+	deleting := !o.DeletionTimestamp.IsZero()
+	switch {
+	case wait == nil:
+	case deleting && wait.Reason == "":
+		return wait.After // The write would carry only the new generation.
+	case deleting && wait.Reason == infrav1.VMDeletingReason && meta.IsStatusConditionTrue(o.Status.Conditions, infrav1.ReadyCondition):
+		return quickDeletion - s.Clock.Since(o.DeletionTimestamp.Time)
+	case wait.Reason == infrav1.VMCreatingReason && len(o.Status.Conditions) == 0:
+		return quickCreation - s.Clock.Since(o.CreationTimestamp.Time)
+	case wait.Reason == infrav1.WaitingForAddressReason && s.memory.created && o.Status.VMUUID == "":
+		return quickAddress - s.Clock.Since(s.memory.vm.AddresslessSince())
+	}
+	return 0
 }
 
 // findOwners finds the Machine and the Cluster, where they exist.

@@ -56,7 +56,7 @@ func TestALostReplyToCreateMakesOneVM(t *testing.T) {
 }
 
 func TestACrashAtEachWriteMakesOneVM(t *testing.T) {
-	for write := range 6 {
+	for write := range 5 {
 		for _, applied := range []bool{false, true} {
 			t.Run(fmt.Sprintf("write %d, applied %t", write, applied), func(t *testing.T) {
 				inBothDialects(t, func(f *fixture) {

@@ -45,6 +45,19 @@ func TestCreateReportAndDelete(t *testing.T) {
 	})
 }
 
+func TestASlowCreationIsReportedThoughAQuickOneIsNot(t *testing.T) {
+	inBothDialects(t, func(f *fixture) {
+		f.prism.Configure(func(o *prismsim.Options) { o.Profile.Create, o.Profile.Address = time.Minute, time.Minute })
+		f.add("a")
+		f.run(quickCreation / 2)
+		f.Expect(f.machine("a").Status.Conditions).To(BeEmpty())
+		f.await("a", infrav1.VMCreatingReason, quickCreation)
+		f.within(2*time.Minute, "the VM is recorded", func() bool { return f.machine("a").Spec.ProviderID != "" })
+		f.Expect(f.ready("a").Reason).To(Equal(infrav1.VMCreatingReason))
+		f.await("a", infrav1.WaitingForAddressReason, quickAddress+time.Second)
+	})
+}
+
 func TestAdoptionWritesNothingToPrismAndNeedsNoValidSpec(t *testing.T) {
 	inBothDialects(t, func(f *fixture) {
 		edit(f, "demo", func(c *infrav1.NutanixCluster) {

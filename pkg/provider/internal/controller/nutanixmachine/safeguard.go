@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -41,13 +41,17 @@ func hasExternalControlPlane(cluster *clusterv1.Cluster) bool {
 
 // MayDelete implements vm.Host.
 func (s *scope) MayDelete(ctx context.Context, uuid string) error {
-	machine, err := s.liveMachine(ctx)
+	// The Machine is read first, so that its deletion is never seen without its cause.
+	machine, err := ownerOf(ctx, s.Live, s.nutanixMachine)
 	if err != nil {
 		return err
 	}
 	claims, err := s.survey(ctx, s.nutanixMachine.Namespace)
 	if err != nil {
 		return err
+	}
+	if s.overtaken(claims, machine) {
+		return vm.Waiting("", afterConflict, "the machine has changed")
 	}
 	if err := s.keepIfShared(ctx, claims.holders[uuid]); err != nil {
 		return err
@@ -71,22 +75,12 @@ func (s *scope) MayDelete(ctx context.Context, uuid string) error {
 	return s.requireDrain(ctx, uuid, machine, cluster)
 }
 
-// liveMachine returns the owning Machine, or nil, unless the deletion has been overtaken.
-func (s *scope) liveMachine(ctx context.Context) (*clusterv1.Machine, error) {
-	live := &infrav1.NutanixMachine{}
-	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(s.nutanixMachine), live); err != nil {
-		return nil, err
-	}
-	machine, err := ownerOf(ctx, s.Live, live)
-	if err != nil {
-		return nil, err
-	}
-	released := live.UID != s.nutanixMachine.UID || !controllerutil.ContainsFinalizer(live, infrav1.NutanixMachineFinalizer)
-	paused := annotations.HasPaused(live) || (machine != nil && annotations.HasPaused(machine))
-	if released || paused {
-		return nil, vm.Waiting("", afterConflict, "the machine has changed")
-	}
-	return machine, nil
+// overtaken says whether the NutanixMachine has been released, paused or given another owner since it was cached.
+func (s *scope) overtaken(claims *survey, machine *clusterv1.Machine) bool {
+	live := claims.deleting[s.nutanixMachine.UID]
+	return !slices.Contains(live.Finalizers, infrav1.NutanixMachineFinalizer) ||
+		!equality.Semantic.DeepEqual(live.OwnerReferences, s.nutanixMachine.OwnerReferences) ||
+		annotations.HasPaused(&live) || machine != nil && annotations.HasPaused(machine)
 }
 
 // keepIfShared keeps a VM that another living Machine, of either API, holds.
@@ -123,8 +117,11 @@ func (s *scope) isCopy(other holder) bool {
 
 // liveCluster returns the Cluster, unless its loss is what brought the deletion about.
 func (s *scope) liveCluster(ctx context.Context, uuid string) (*clusterv1.Cluster, error) {
-	cluster := &clusterv1.Cluster{}
-	err := s.Live.Get(ctx, client.ObjectKey{Namespace: s.nutanixMachine.Namespace, Name: s.clusterName()}, cluster)
+	key := client.ObjectKey{Namespace: s.nutanixMachine.Namespace, Name: s.clusterName()}
+	cluster, err := s.clusters.Read(key, func() (*clusterv1.Cluster, error) {
+		read := &clusterv1.Cluster{}
+		return read, s.Live.Get(ctx, key, read)
+	})
 	switch {
 	case apierrors.IsNotFound(err):
 		// A Node here shows that the Cluster stood for this very cluster.

@@ -5,14 +5,14 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,12 +23,12 @@ import (
 
 // survey is an uncached look at who holds each VM.
 type survey struct {
-	number uint64
 	// holders are keyed by the VM's UUID.
 	holders map[string][]holder
-	// terminating is what is being deleted around the machines of namespace.
+	// deleting has the NutanixMachines that are being deleted.
+	deleting map[types.UID]metav1.ObjectMeta
+	// terminating is what is being deleted around the machines of the namespace.
 	terminating deletion.Terminating
-	namespace   string
 }
 
 // holder is a NutanixMachine, or a Machine of the Machine API, that names a VM.
@@ -46,22 +46,17 @@ func (h holder) String() string {
 	return "NutanixMachine " + h.Namespace + "/" + h.Name
 }
 
-// surveys lets the machines of one scale-down share a survey, without any being given one from before it asked.
-type surveys struct {
-	begun atomic.Uint64
-	mu    sync.Mutex
-	last  *survey
+// A survey lists every machine, so in a scale-down it waits a moment for the other deletions.
+const gatherPerDeletion, maxGather = 20 * time.Millisecond, 200 * time.Millisecond
+
+// survey may be shared with other machines, but began after the call.
+func (r *Reconciler) survey(ctx context.Context, namespace string) (*survey, error) {
+	others := max(r.deleting.Load()-1, 0)
+	return r.surveys.ReadAfter(min(time.Duration(others)*gatherPerDeletion, maxGather), namespace, func() (*survey, error) { return r.takeSurvey(ctx, namespace) })
 }
 
-func (r *Reconciler) survey(ctx context.Context, namespace string) (*survey, error) {
-	begunBefore := r.surveys.begun.Load()
-	r.surveys.mu.Lock()
-	defer r.surveys.mu.Unlock()
-	if last := r.surveys.last; last != nil && last.number > begunBefore && last.namespace == namespace {
-		return last, nil
-	}
-	s := &survey{number: r.surveys.begun.Add(1), namespace: namespace, holders: map[string][]holder{}}
-
+func (r *Reconciler) takeSurvey(ctx context.Context, namespace string) (*survey, error) {
+	s := &survey{holders: map[string][]holder{}, deleting: map[types.UID]metav1.ObjectMeta{}}
 	var nutanixMachines infrav1.NutanixMachineList
 	if err := r.Live.List(ctx, &nutanixMachines, client.InNamespace(r.Namespace)); err != nil {
 		return nil, readFailed("NutanixMachines", err)
@@ -69,6 +64,9 @@ func (r *Reconciler) survey(ctx context.Context, namespace string) (*survey, err
 	for i := range nutanixMachines.Items {
 		m := &nutanixMachines.Items[i]
 		s.add(cmp.Or(m.Status.VMUUID, vm.ParseProviderID(m.Spec.ProviderID)), holder{ObjectMeta: m.ObjectMeta, confirmed: m.Status.VMUUID != ""})
+		if m.ManagedFields = nil; !m.DeletionTimestamp.IsZero() {
+			s.deleting[m.UID] = m.ObjectMeta
+		}
 	}
 	var machines mapiv1beta1.MachineList
 	if err := r.Live.List(ctx, &machines, client.InNamespace(r.Namespace)); err != nil && !isAbsent(err) {
@@ -82,7 +80,6 @@ func (r *Reconciler) survey(ctx context.Context, namespace string) (*survey, err
 	if s.terminating, err = deletion.ReadTerminating(ctx, r.Live, r.Live, namespace); err != nil {
 		return nil, readFailed("CRDs and the namespace", err)
 	}
-	r.surveys.last = s
 	return s, nil
 }
 
