@@ -67,6 +67,9 @@ const (
 	// MirroredAnnotation, on a Cluster API Machine, lists the labels and hooks
 	// that were copied from its twin.
 	MirroredAnnotation = "capibridge.openshift.io/mirrored"
+	// ChosenAnnotation, on a Cluster API Machine, says that a scale-down takes
+	// it before any other, because its twin is deleted first.
+	ChosenAnnotation = "capibridge.openshift.io/chosen"
 	// SyncedReplicasAnnotation, on a MachineDeployment, is the replica count
 	// that both APIs last agreed on.
 	SyncedReplicasAnnotation = "capibridge.openshift.io/synced-replicas"

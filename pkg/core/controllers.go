@@ -55,8 +55,8 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 		return nil, err
 	}
 
-	c, live := g.client(mgr.GetClient()), guardedReader{g, &namespaceReader{Reader: mgr.GetAPIReader()}}
-	from := readers{Client: c, live: live, workloads: workloads, guard: g}
+	c, live := g.client(mgr.GetClient()), guardedReader{g, sharingNamespace(mgr.GetAPIReader(), g)}
+	from := newReaders(c, live, workloads, g)
 	recorder := mgr.GetEventRecorder(name)
 	paced := func(p pacing) controller.Options {
 		paced := options
@@ -68,12 +68,12 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 			return ownerRest(ctx, mgr.GetClient(), request, kind.DeepCopyObject().(client.Object))
 		}})
 	}
-	draining := paced(pacing{
-		rest:    func(request ctrl.Request) time.Duration { return drainCooldown(ctx, mgr.GetClient(), request) },
-		recheck: func(request ctrl.Request) time.Duration { return drainRecheck(ctx, mgr.GetClient(), request) },
-	})
 	forMachines := from
 	forMachines.Client = readingOwnWrites(c)
+	machinePacing := paced(pacing{
+		rest:    func(request ctrl.Request) time.Duration { return machineRest(ctx, mgr.GetClient(), request) },
+		recheck: func(request ctrl.Request) time.Duration { return machineRecheck(ctx, mgr.GetClient(), request) },
+	})
 	for _, each := range []struct {
 		reconciler interface {
 			SetupWithManager(context.Context, ctrl.Manager, controller.Options) error
@@ -90,13 +90,13 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, g *guard, namespace s
 			PreflightChecks: sets.New(clusterv1.MachineSetPreflightCheckAll),
 		}, resting(&clusterv1.MachineSet{})},
 		{&machine.Reconciler{
-			Client: statusClient{machineClient{forMachines, recorder}, g}, APIReader: live, ClusterCache: workloads,
+			Client: statusClient{machineClient{forMachines, recorder}, g}, APIReader: live, ClusterCache: &attachmentSharer{ClusterCache: workloads},
 			RemoteConditionsGracePeriod: conditionsGrace,
-		}, draining},
+		}, machinePacing},
 		{&machinehealthcheck.Reconciler{Client: healthCheckClient{from}, ClusterCache: workloads}, options},
 		{&clusterresourcesetbinding.Reconciler{Client: c}, options},
 	} {
-		err = errors.Join(err, each.reconciler.SetupWithManager(ctx, mgr, each.options))
+		err = errors.Join(err, each.reconciler.SetupWithManager(ctx, quietManager{mgr}, each.options))
 	}
 	resourceSets := &clusterresourceset.Reconciler{Client: c, ClusterCache: workloads}
 	return workloads, errors.Join(err, resourceSets.SetupWithManager(ctx, mgr, options, secrets))

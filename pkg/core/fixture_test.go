@@ -64,7 +64,7 @@ func (n nodes) GetUncachedClient(context.Context, client.ObjectKey) (client.Clie
 
 func readersOf(cached, live client.Client) readers {
 	g := newGuard()
-	return readers{Client: g.client(cached), live: guardedReader{g, live}, workloads: nodes{cached: cached, live: live}, guard: g}
+	return newReaders(g.client(cached), guardedReader{g, live}, nodes{cached: cached, live: live}, g)
 }
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name, UID: types.UID(name)} }

@@ -147,7 +147,7 @@ func TestAHeldDrainBacksOff(t *testing.T) {
 		machine := newWorker("a", 1).machine
 		machine.Status.Deletion = &clusterv1.MachineDeletionStatus{NodeDrainStartTime: metav1.NewTime(time.Now().Add(-time.Hour))}
 		machine.Status.Conditions = []metav1.Condition{{Type: clusterv1.MachineDeletingCondition, Reason: step}}
-		NewWithT(t).Expect(drainCooldown(t.Context(), fakeClient(machine), reconcile.Request{NamespacedName: client.ObjectKey{Name: "a"}})).To(Equal(want))
+		NewWithT(t).Expect(machineRest(t.Context(), fakeClient(machine), reconcile.Request{NamespacedName: client.ObjectKey{Name: "a"}})).To(Equal(want))
 	}
 }
 

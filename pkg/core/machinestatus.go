@@ -2,17 +2,15 @@ package core
 
 import (
 	"context"
-	"encoding/json"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/capibridge/capibridge/pkg/internal/deletion"
 )
 
 // statusClient has the Machine controller store a status in one write. Upstream patches the conditions, then
@@ -27,8 +25,8 @@ type statusClient struct {
 type statusProgress struct {
 	// sent is the controller's copy of the status, as it was shown or at the last write.
 	sent *clusterv1.MachineStatus
-	// stored is the reply to that write, in JSON, or nil.
-	stored []byte
+	// wrote means that there was such a write.
+	wrote bool
 }
 
 func (c statusClient) Get(ctx context.Context, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
@@ -57,8 +55,7 @@ func (c statusClient) patchStatus(ctx context.Context, o client.Object, patch cl
 	if !ok || progress.sent == nil || target.Name != machine.Name || patch.Type() != types.MergePatchType {
 		return c.Client.Status().Patch(ctx, o, patch, options...)
 	}
-	// The next write removes the Machine. If that fails, the stored status still says that all before the VM's deletion is done.
-	if len(machine.Finalizers) == 0 && deleting(machine) && deletion.AwaitsInfrastructure(&clusterv1.Machine{Status: *progress.sent}) {
+	if progress.wrote && equality.Semantic.DeepEqual(progress.sent, &machine.Status) || isFleeting(&clusterv1.Machine{ObjectMeta: machine.ObjectMeta, Status: *progress.sent}, machine) {
 		return nil
 	}
 	if paused := conditions.Get(machine, clusterv1.PausedCondition); paused != nil && !conditions.Has(target, clusterv1.PausedCondition) {
@@ -68,15 +65,14 @@ func (c statusClient) patchStatus(ctx context.Context, o client.Object, patch cl
 	if err == nil {
 		data, err = withTheRest(data, progress.sent, &machine.Status)
 	}
-	if err != nil || changesNothing(progress.stored, data) {
+	if err != nil {
 		return err
 	}
 	if err := c.Client.Status().Patch(ctx, target, client.RawPatch(types.MergePatchType, data), options...); err != nil {
 		return err
 	}
-	progress.sent = machine.Status.DeepCopy()
-	progress.stored, err = json.Marshal(target)
-	return err
+	progress.sent, progress.wrote = machine.Status.DeepCopy(), true
+	return nil
 }
 
 // withTheRest adds to a patch what has changed in a status, but for the conditions, which upstream merges with other controllers'.
@@ -91,12 +87,4 @@ func withTheRest(patch []byte, before, after *clusterv1.MachineStatus) ([]byte, 
 		return nil, err
 	}
 	return jsonpatch.MergeMergePatches(patch, changes)
-}
-
-func changesNothing(object, patch []byte) bool {
-	if object == nil {
-		return false
-	}
-	patched, err := jsonpatch.MergePatch(object, patch)
-	return err == nil && jsonpatch.Equal(object, patched)
 }

@@ -5,17 +5,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/index"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/deletion"
 )
 
 // readers are where the controllers' clients read from. The embedded client has the cache.
@@ -24,6 +28,22 @@ type readers struct {
 	live      client.Reader
 	workloads workloadClients
 	guard     *guard
+	// leaving has the referenced objects that the cache has lately shown on their way out, by their Machine's UID.
+	leaving *cache.Expiring
+	// specs has what has been decoded of the provider's objects, by UID.
+	specs *cache.Expiring
+}
+
+func newReaders(cached client.Client, live client.Reader, workloads workloadClients, g *guard) readers {
+	return readers{Client: cached, live: live, workloads: workloads, guard: g, leaving: cache.NewExpiring(), specs: cache.NewExpiring()}
+}
+
+// leavingLife is longer than the deletion of most VMs.
+const leavingLife = time.Minute
+
+type reference struct {
+	from types.UID
+	id   string
 }
 
 // workloadClients is the part of ClusterCache that reaches a Cluster's Nodes.
@@ -32,17 +52,26 @@ type workloadClients interface {
 	GetUncachedClient(ctx context.Context, cluster client.ObjectKey) (client.Client, error)
 }
 
-// getReferenced reads an object that another refers to. Only the API server can say that it is gone.
+// getReferenced reads an object that another refers to. Only the API server can say that it
+// is gone, unless a drained Machine was waiting for that, and the cache showed the object being deleted.
 func (r readers) getReferenced(ctx context.Context, key client.ObjectKey, o *unstructured.Unstructured, options ...client.GetOption) error {
-	if err := r.Get(ctx, key, o, options...); !apierrors.IsNotFound(err) {
+	state, id := r.guard.state(ctx), o.GetKind()+"/"+key.String()
+	err := r.Get(ctx, key, o, options...)
+	if machine, ok := state.reconciled.(*clusterv1.Machine); ok && deletion.AwaitsInfrastructure(machine) && drained(machine) {
+		if err == nil && deleting(o) {
+			r.leaving.Set(reference{machine.UID, id}, nil, leavingLife)
+		} else if _, seenLeaving := r.leaving.Get(reference{machine.UID, id}); seenLeaving {
+			return err
+		}
+	}
+	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	// One answer serves a reconcile, so that our checks and upstream's steps go by the same one.
-	state, id := r.guard.state(ctx), o.GetKind()+"/"+key.String()
 	if err := state.gone[id]; err != nil {
 		return err
 	}
-	err := r.live.Get(ctx, key, o, options...)
+	err = r.live.Get(ctx, key, o, options...)
 	if apierrors.IsNotFound(err) {
 		if state.gone == nil {
 			state.gone = map[string]error{}

@@ -45,6 +45,9 @@ func (c resyncClient) Patch(ctx context.Context, o client.Object, patch client.P
 	if data, err := patch.Data(o); err == nil && string(data) == "{}" {
 		return nil
 	}
+	if err := c.handOverMetadata(ctx, o); err != nil {
+		return err
+	}
 	return c.Client.Patch(ctx, o, patch, options...)
 }
 
@@ -64,8 +67,9 @@ func (c resyncClient) Apply(ctx context.Context, o runtime.ApplyConfiguration, o
 		return err
 	}
 	digest := sha256.Sum256(text)
-	if last, _ := c.applied.Get(application{uid, given.FieldManager}); last == digest {
-		if current := c.current(ctx, intent); current != nil && current.GetUID() == uid && contains(current.Object, intent.Object) {
+	if last, known := c.applied.Get(application{uid, given.FieldManager}); last == digest || !known && given.FieldManager == metadataManager {
+		current := c.current(ctx, intent)
+		if current != nil && current.GetUID() == uid && contains(current.Object, intent.Object) && (known || ownsJust(current, intent)) {
 			body.SetUnstructuredContent(current.Object)
 			return nil
 		}

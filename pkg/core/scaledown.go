@@ -16,6 +16,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
+	"github.com/capibridge/capibridge/pkg/internal/marks"
 )
 
 // unrequestedSurplus counts the living Machines of a set that no lowering of its replicas accounts for.
@@ -61,7 +62,7 @@ func (c *setClient) scaleDown(ctx context.Context, set *clusterv1.MachineSet, me
 	}
 	slices.SortFunc(machines, inventory.LeastToLose)
 	slices.SortFunc(machines[unrequested:], func(a, b *inventory.Machine) int {
-		return cmp.Or(inventory.First(a, b, marked), inventory.ByDeletePolicy(a, b, string(set.Spec.Deletion.Order)))
+		return cmp.Or(inventory.First(a, b, chosen), inventory.First(a, b, marked), inventory.ByDeletePolicy(a, b, string(set.Spec.Deletion.Order)))
 	})
 	// Those that nobody asked for go first. If one of them outlived the others, the next count would not tell it from them.
 	unrequested = min(unrequested, excess)
@@ -88,6 +89,9 @@ func (c *setClient) deleteMachine(ctx context.Context, machine *clusterv1.Machin
 	machine.DeletionTimestamp = ptr.To(metav1.Now())
 	return nil
 }
+
+// chosen is true of a machine whose twin the bridge deletes for this scale-down. It will go anyway, so a mark that came later must not take its place.
+func chosen(m *inventory.Machine) bool { return marks.ByBridge(m.CAPI, names.ChosenAnnotation) }
 
 // marked counts the bridge's marks too, which stand for those on a twin.
 func marked(m *inventory.Machine) bool {

@@ -106,3 +106,18 @@ func TestAScaleDownHasTheMachineAPIsOrder(t *testing.T) {
 		})
 	}
 }
+
+// The chosen one's twin has been deleted, so taking the other would cost two machines.
+func TestAMarkThatComesLateDoesNotTakeAChosenMachinesPlace(t *testing.T) {
+	g, set, late, victim := NewWithT(t), setOf(1), newWorker("late", 1), newWorker("victim", 2)
+	set.Labels, set.Spec.Deletion.Order = map[string]string{names.HandoverLabel: "set"}, clusterv1.OldestMachineSetDeletionOrder
+	late.machine.Annotations = map[string]string{clusterv1.DeleteMachineAnnotation: ""}
+	victim.machine.Annotations = map[string]string{clusterv1.DeleteMachineAnnotation: names.BridgeMark, names.ChosenAnnotation: names.BridgeMark}
+	setOwner(late.machine, set, "MachineSet")
+	setOwner(victim.machine, set, "MachineSet")
+	cluster := fakeClient(append(append(late.objects(), victim.objects()...), set)...)
+	g.Expect(listFor(inReconcile(t), g, &setClient{readers: readersOf(cluster, cluster)})).Error().NotTo(HaveOccurred())
+	var left clusterv1.MachineList
+	g.Expect(cluster.List(t.Context(), &left)).To(Succeed())
+	g.Expect(left.Items).To(ConsistOf(HaveField("Name", "late")))
+}

@@ -22,8 +22,8 @@ import (
 
 // setClient keeps the MachineSet controller from creating or choosing Machines by
 // a stale cache. It creates and scales down only when a set has too few or too
-// many. So the cache may answer while it shows the very Machines that the API server
-// last did, and those are as many as the set wants. Otherwise the API server answers,
+// many. So the cache may answer while it shows the very Machines living that the API server
+// last did, and those leave the set nothing to do. Otherwise the API server answers,
 // with every Machine made, and every mark and deletion, from before the set was read.
 type setClient struct {
 	readers
@@ -33,7 +33,7 @@ type setClient struct {
 
 // setHistory is what is kept of a set between its reconciles, which never overlap.
 type setHistory struct {
-	// settledMachines has the UIDs of its Machines, if the last live list left it nothing to do.
+	// settledMachines has the UIDs of its living Machines, if the last live list left it nothing to do.
 	settledMachines sets.Set[types.UID]
 	// maxReplicas is its highest spec.replicas since core last finished with its spec.
 	maxReplicas int32
@@ -87,7 +87,7 @@ func (c *setClient) machinesOf(ctx context.Context, set *clusterv1.MachineSet) (
 	if err != nil {
 		return nil, err
 	}
-	if isSettled(set, cached) && history.settledMachines != nil && history.settledMachines.Equal(uidsOf(cached)) {
+	if isSettled(set, cached) && history.settledMachines != nil && history.settledMachines.Equal(livingUIDs(cached)) {
 		return cached, nil
 	}
 	history.settledMachines = nil
@@ -96,7 +96,7 @@ func (c *setClient) machinesOf(ctx context.Context, set *clusterv1.MachineSet) (
 		return nil, err
 	}
 	if isSettled(set, members) {
-		history.settledMachines = uidsOf(members)
+		history.settledMachines = livingUIDs(members)
 		return members, nil
 	}
 
@@ -178,8 +178,10 @@ func (c *setClient) liveMembers(ctx context.Context, set *clusterv1.MachineSet, 
 }
 
 // isSettled says whether the Machines leave the set nothing to create, adopt or scale down.
+// Upstream counts those that are being deleted, and takes them first.
 func isSettled(set *clusterv1.MachineSet, members []clusterv1.Machine) bool {
-	return !deleting(set) && len(members) == int(replicasOf(set)) &&
+	replicas := int(replicasOf(set))
+	return !deleting(set) && len(members) >= replicas && livingUIDs(members).Len() <= replicas &&
 		!slices.ContainsFunc(members, func(m clusterv1.Machine) bool { return !metav1.IsControlledBy(&m, set) })
 }
 
@@ -193,6 +195,16 @@ func uidsOf(machines []clusterv1.Machine) sets.Set[types.UID] {
 	uids := sets.Set[types.UID]{}
 	for i := range machines {
 		uids.Insert(machines[i].UID)
+	}
+	return uids
+}
+
+func livingUIDs(machines []clusterv1.Machine) sets.Set[types.UID] {
+	uids := uidsOf(machines)
+	for i := range machines {
+		if deleting(&machines[i]) {
+			uids.Delete(machines[i].UID)
+		}
 	}
 	return uids
 }

@@ -14,7 +14,7 @@ func setOf(replicas int32) *clusterv1.MachineSet {
 	return &clusterv1.MachineSet{ObjectMeta: metav1.ObjectMeta{Name: "set", UID: "set"}, Spec: clusterv1.MachineSetSpec{Replicas: &replicas}}
 }
 
-// clientWithSet holds a set and a Machine for each letter, labelled with where they were read. A capital has no owner.
+// clientWithSet holds a set and a Machine for each letter, labelled with where they were read. A capital has no owner, and z is being deleted.
 func clientWithSet(source string, set *clusterv1.MachineSet, machines string) client.Client {
 	labels := map[string]string{"source": source}
 	set = set.DeepCopy()
@@ -24,6 +24,9 @@ func clientWithSet(source string, set *clusterv1.MachineSet, machines string) cl
 		m := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: string(letter), UID: types.UID(letter), Labels: labels}}
 		if letter >= 'a' {
 			m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet"))}
+		}
+		if letter == 'z' {
+			markDeleted(m)
 		}
 		objects = append(objects, m)
 	}
@@ -48,6 +51,11 @@ func TestTheCacheAnswersOnlyForASetWithNothingToDo(t *testing.T) {
 		{"it is settled again", 2, "ac", "ac", "cache"},
 		{"one was replaced", 2, "ad", "ad", "live"},
 		{"it is scaled down", 1, "ad", "ad", "live"},
+		{"the cache shows one being deleted", 1, "az", "az", "live"},
+		{"it only waits for that one", 1, "az", "az", "cache"},
+		{"another has come meanwhile", 1, "abz", "abz", "live"},
+		{"the last is being deleted", 1, "z", "z", "live"},
+		{"that has gone", 1, "", "b", "live"},
 		{"one is not the set's own", 2, "aX", "aX", "live"},
 		{"that is still so", 2, "aX", "aX", "live"},
 	} {

@@ -36,16 +36,15 @@ func (c machineClient) showOrigin(ctx context.Context, set *clusterv1.MachineSet
 	if set.Labels[names.HandoverLabel] == "" || ref.Kind != infrav1.NutanixMachineTemplateKind {
 		return nil
 	}
-	var infra infrav1.NutanixMachine
-	var template infrav1.NutanixMachineTemplate
-	err := c.getOwn(ctx, machine.Namespace, infrav1.NutanixMachineKind, machine.Spec.InfrastructureRef.Name, &infra)
+	var wanted infrav1.NutanixMachineSpec
+	has, err := c.specOf(ctx, machine.Namespace, infrav1.NutanixMachineKind, machine.Spec.InfrastructureRef.Name)
 	if err == nil {
-		err = c.getOwn(ctx, set.Namespace, ref.Kind, ref.Name, &template)
+		wanted, err = c.specOf(ctx, set.Namespace, ref.Kind, ref.Name)
 	}
 	// With nothing to compare, as at the end of a deletion, the last answer stands.
 	outdated := conditions.IsFalse(machine, clusterv1.MachineUpToDateCondition)
 	if err == nil {
-		outdated = vmspec.Outdated(vmspec.Settings{Machine: machine.Spec, VM: infra.Spec}, vmspec.Settings{Machine: set.Spec.Template.Spec, VM: template.Spec.Template.Spec})
+		outdated = vmspec.Outdated(vmspec.Settings{Machine: machine.Spec, VM: has}, vmspec.Settings{Machine: set.Spec.Template.Spec, VM: wanted})
 	}
 	if outdated || marks.Has(machine, names.ReplaceAnnotation) {
 		ref.Name = "earlier-than-" + ref.Name
@@ -73,14 +72,30 @@ func (c *setClient) keepUserData(ctx context.Context, o runtime.ApplyConfigurati
 	return nil
 }
 
-// getOwn reads one of the provider's objects from the cache that core keeps of them, which is untyped.
-func (c machineClient) getOwn(ctx context.Context, namespace, kind, name string, into client.Object) error {
+// specOf reads the VM's settings from one of the provider's objects. Core's cache of those is untyped, and decoding is slow.
+func (c machineClient) specOf(ctx context.Context, namespace, kind, name string) (infrav1.NutanixMachineSpec, error) {
 	o := &unstructured.Unstructured{}
 	o.SetGroupVersionKind(infrav1.GroupVersion.WithKind(kind))
-	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, o); err != nil {
-		return err
+	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, o, client.UnsafeDisableDeepCopy); err != nil {
+		return infrav1.NutanixMachineSpec{}, err
+	}
+	if known, ok := c.specs.Get(o.GetUID()); ok && known.(decodedSpec).generation == o.GetGeneration() {
+		return known.(decodedSpec).spec, nil
 	}
 	// One that cannot be decoded must not hold up its Machine, and compares as empty.
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, into)
-	return nil
+	var decoded infrav1.NutanixMachine
+	if kind == infrav1.NutanixMachineTemplateKind {
+		var template infrav1.NutanixMachineTemplate
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &template)
+		decoded.Spec = template.Spec.Template.Spec
+	} else {
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &decoded)
+	}
+	c.specs.Set(o.GetUID(), decodedSpec{o.GetGeneration(), decoded.Spec}, syncPeriod)
+	return decoded.Spec, nil
+}
+
+type decodedSpec struct {
+	generation int64
+	spec       infrav1.NutanixMachineSpec
 }

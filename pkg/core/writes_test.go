@@ -105,15 +105,22 @@ func TestAnApplyIsLeftOutOnlyIfItWouldChangeNothing(t *testing.T) {
 	}
 }
 
-func TestANamespaceIsNeverSharedFromAnEarlierRead(t *testing.T) {
+func TestEachDeletionLooksAtTheNamespaceAfterItBegan(t *testing.T) {
 	g, namespace := NewWithT(t), &corev1.Namespace{ObjectMeta: named("machines")}
 	namespace.Finalizers = []string{"example.com/hold"}
-	server, seen := fakeClient(namespace), &corev1.Namespace{}
-	r := &namespaceReader{Reader: server}
-	g.Expect(r.Get(t.Context(), client.ObjectKeyFromObject(namespace), seen)).To(Succeed())
+	server, guard := fakeClient(namespace), newGuard()
+	r := sharingNamespace(server, guard)
+	terminating := func(name string) bool {
+		ctx, machine, seen := inReconcile(t), &clusterv1.Machine{ObjectMeta: named(name)}, &corev1.Namespace{}
+		markDeleted(machine)
+		guard.recordReconciled(ctx, machine)
+		g.Expect(r.Get(ctx, client.ObjectKeyFromObject(namespace), seen)).To(Succeed())
+		return deleting(seen)
+	}
+	g.Expect(terminating("asked-for")).To(BeFalse())
 	g.Expect(server.Delete(t.Context(), namespace)).To(Succeed())
-	g.Expect(r.Get(t.Context(), client.ObjectKeyFromObject(namespace), seen)).To(Succeed())
-	g.Expect(deleting(seen)).To(BeTrue())
+	g.Expect(terminating("taken-along")).To(BeTrue())
+	g.Expect(terminating("asked-for")).To(BeFalse(), "it has just looked")
 }
 
 func TestAnOwnerRestsUnlessItHasChangedItself(t *testing.T) {
@@ -121,7 +128,7 @@ func TestAnOwnerRestsUnlessItHasChangedItself(t *testing.T) {
 		change func(*clusterv1.MachineSet)
 		rest   time.Duration
 	}{
-		"at rest": {func(*clusterv1.MachineSet) {}, 20 * setRestPerMachine},
+		"at rest": {func(*clusterv1.MachineSet) {}, 100 * setRestUnit},
 		"large":   {func(s *clusterv1.MachineSet) { s.Status.Replicas = new(int32(500)) }, maxSetRest},
 		"scaled":  {func(s *clusterv1.MachineSet) { s.Generation++ }, 0},
 		"paused":  {func(s *clusterv1.MachineSet) { s.Annotations = map[string]string{clusterv1.PausedAnnotation: ""} }, 0},
@@ -130,7 +137,7 @@ func TestAnOwnerRestsUnlessItHasChangedItself(t *testing.T) {
 			s.Status.Conditions = []metav1.Condition{{Type: clusterv1.PausedCondition, Status: metav1.ConditionTrue}}
 		}, 0},
 	} {
-		set := setOf(20)
+		set := setOf(10)
 		test.change(set)
 		request := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(set)}
 		NewWithT(t).Expect(ownerRest(t.Context(), fakeClient(set), request, &clusterv1.MachineSet{})).To(Equal(test.rest), name)

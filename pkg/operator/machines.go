@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -151,6 +152,11 @@ func trim(in any) (any, error) {
 	switch object := in.(type) {
 	case *corev1.Node:
 		object.Status.Images, object.Status.VolumesAttached, object.Status.VolumesInUse = nil, nil, nil
+	case *clusterv1.Machine:
+		// Only a deletion's progress is read from there.
+		if object.DeletionTimestamp.IsZero() {
+			object.Status.Deprecated = nil
+		}
 	case *certificatesv1.CertificateSigningRequest:
 		if len(object.Status.Conditions) > 0 {
 			object.Spec.Request, object.Status.Certificate = nil, nil

@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/json"
 	"encoding/pem"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -46,6 +47,36 @@ func scaleUpPastAHeldDeletion(t *testing.T, c *cluster) {
 	s.eventually("a new machine comes meanwhile", func() error { return is("VMs", len(s.vms()), 2) })
 	setHooks()
 	s.must(is("the first machine remains", s.workers(1)[0] == first, false))
+}
+
+// Until a victim's twin is being deleted, the Machine API tries the fence again and again.
+func aVictimsTwinGoesFirst(t *testing.T, c *cluster) {
+	s := newSet(t, c, "twinfirst", 3)
+	all := s.workers(3)
+	s.moveTo(toCAPI)
+	mark := func(name string) {
+		update(s, name, func(m *mapiv1beta1.Machine) {
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, names.MAPIDeleteAnnotation, "true")
+		})
+	}
+	deletesMachine := func(r *http.Request) bool {
+		return r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/apis/"+clusterv1.GroupVersion.Group+"/")
+	}
+	resumeCore, resumeOperator := s.fail(sandbox.Core, deletesMachine), s.fail(sandbox.Operator, deletesMachine)
+	mark(all[2])
+	s.scale(2)
+	s.eventually("the twin is being deleted", func() error {
+		return is("living", get[mapiv1beta1.Machine](s, all[2]).DeletionTimestamp.IsZero(), false)
+	})
+
+	// This mark is for the next scale-down, though core has not chosen yet.
+	mark(all[0])
+	s.eventually("it reaches the Machine", func() error {
+		return is("marked", metav1.HasAnnotation(get[clusterv1.Machine](s, all[0]).ObjectMeta, clusterv1.DeleteMachineAnnotation), true)
+	})
+	resumeCore()
+	s.must(is("the machines", s.workers(2), all[:2]))
+	resumeOperator()
 }
 
 // The Cluster API twin of a set may be deleted before the Machine API one, or after.

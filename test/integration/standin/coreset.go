@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/api/names"
 )
 
 func (a core) syncSet(ctx context.Context, set *clusterv1.MachineSet) error {
@@ -101,7 +102,7 @@ func machineLabels(set *clusterv1.MachineSet) labels.Set {
 	return labels.Merge(set.Spec.Template.Labels, labels.Set{clusterv1.MachineSetNameLabel: set.Name})
 }
 
-// scale takes the Machines that are being deleted first, then the marked ones. It knows no deletion order.
+// scale takes the Machines that are being deleted first, then the chosen and the marked ones. It knows no deletion order.
 func (a core) scale(ctx context.Context, set *clusterv1.MachineSet, machines []clusterv1.Machine) error {
 	surplus := len(machines) - int(*set.Spec.Replicas)
 	if unasked := a.unaskedSurplus(set, machines); len(unasked) > 0 {
@@ -113,7 +114,9 @@ func (a core) scale(ctx context.Context, set *clusterv1.MachineSet, machines []c
 		}
 	}
 	rank := func(m clusterv1.Machine) int {
-		return slices.Index([]bool{deleting(&m), metav1.HasAnnotation(m.ObjectMeta, clusterv1.DeleteMachineAnnotation), true}, true)
+		return slices.Index([]bool{
+			deleting(&m), metav1.HasAnnotation(m.ObjectMeta, names.ChosenAnnotation), metav1.HasAnnotation(m.ObjectMeta, clusterv1.DeleteMachineAnnotation), true,
+		}, true)
 	}
 	slices.SortFunc(machines, func(x, y clusterv1.Machine) int { return cmp.Or(rank(x)-rank(y), cmp.Compare(x.Name, y.Name)) })
 	return deleteEach(ctx, a.actor, machines[:max(surplus, 0)])

@@ -110,11 +110,19 @@ func stripUnusedFields(in any) (any, error) {
 		// On a CRD, this annotation repeats the whole schema.
 		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
 	case *clusterv1.Machine:
-		object.Spec, object.Status = clusterv1.MachineSpec{}, clusterv1.MachineStatus{}
+		*object = clusterv1.Machine{ObjectMeta: identityOf(object)}
 	case *infrav1.NutanixMachine:
-		object.Spec = infrav1.NutanixMachineSpec{CredentialsSecret: object.Spec.CredentialsSecret}
+		kept := infrav1.NutanixMachine{ObjectMeta: identityOf(object), Spec: infrav1.NutanixMachineSpec{CredentialsSecret: object.Spec.CredentialsSecret}}
+		if unavailable := prismhealth.Unavailable(object); unavailable != nil {
+			kept.Status.Conditions = []metav1.Condition{*unavailable}
+		}
+		*object = kept
 	}
 	return in, nil
+}
+
+func identityOf(o metav1.Object) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion()}
 }
 
 // Setup adds the controller to a manager whose cache has CacheOptions.

@@ -98,6 +98,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		} else if err != nil {
 			return reconcile.Result{}, err
 		}
+		machines := len(s.Machines)
 		result := run(ctx, s)
 		if errors.Is(result, outcome.ErrReload) {
 			if pass < maxPasses {
@@ -106,7 +107,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			result = fmt.Errorf("the objects kept changing through %d passes", maxPasses)
 		}
 		after, err := finish(ctx, s, result)
-		r.memories.passEnded(s, err)
+		r.memories.passEnded(s, machines, err)
 		if outcome.Stale(err) {
 			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 		}

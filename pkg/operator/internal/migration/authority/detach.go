@@ -164,6 +164,7 @@ func unmark(o client.Object) {
 	marks.Set(o, clusterv1.MachineSkipRemediationAnnotation, false)
 	marks.Set(o, clusterv1.RemediateMachineAnnotation, false)
 	marks.Set(o, names.ReplaceAnnotation, false)
+	marks.Set(o, names.ChosenAnnotation, false)
 	delete(o.GetAnnotations(), names.SurgeAnnotation)
 	switch o := o.(type) {
 	case *clusterv1.MachineDeployment:

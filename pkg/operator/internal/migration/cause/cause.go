@@ -15,6 +15,7 @@ type Cause struct {
 var (
 	TwinDeleted       = Cause{"MachineDeleted", "its Machine API twin was deleted", false}
 	MachineDeleted    = Cause{"MachineDeleted", "its Cluster API Machine was deleted", false}
+	ScaledDown        = Cause{"MachineDeleted", "the set was scaled down", false}
 	DeploymentDeleted = Cause{"DeploymentDeleted", "its MachineDeployment was deleted, and the machines are gone", false}
 	SetDeleted        = Cause{"MachineSetDeleted", "its MachineSet was deleted, and had no machines", false}
 	Surplus           = Cause{"SurplusDeleted", "the set has more machines than were asked for, and this one has least to lose", true}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
@@ -27,6 +29,27 @@ func Victims(s *snapshot.Snapshot) []*inventory.Machine {
 		surge = min(Surge(s), st.surgeAfter(st.Takeable()))
 	}
 	return victimsAt(s, surge)
+}
+
+// ScaledAway returns the machines whose twins go as soon as a lowering of the MachineSet's replicas has been passed on.
+// Until they do, the Machine API keeps trying the fence. Where anything but that scaling is afoot, the twins follow their Machines.
+func ScaledAway(s *snapshot.Snapshot) []*inventory.Machine {
+	set := s.CAPISet()
+	if s.MAPISet == nil || s.Deployment == nil || set == nil || s.Cluster == nil || s.Phase() != bridgev1.PhaseClusterAPI {
+		return nil
+	}
+	counts := CountsOf(s)
+	want, winner := counts.Agree()
+	lowered := want == counts.MAPI && want < counts.CAPI && winner == ""
+	paused := annotations.IsPaused(s.Cluster, s.Deployment) || annotations.HasPaused(set) || ptr.Deref(s.Deployment.Spec.Paused, false)
+	if !lowered || paused || s.Restoring() || Rolling(s) || Surging(s) || Cascade(s) != "" || HasUnaskedSurplus(s) {
+		return nil
+	}
+	away := Victims(s)
+	if want == 0 {
+		away = inSet(s)
+	}
+	return slices.DeleteFunc(away, func(m *inventory.Machine) bool { return m.Twin == nil || !metav1.IsControlledBy(m.CAPI, set) })
 }
 
 // MarkedFor says whether core would take the right machines, and no others, if the set had a given surge.

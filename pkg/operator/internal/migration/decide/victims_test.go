@@ -74,3 +74,30 @@ func TestAnUnaskedSurplusTakesTheNewestNode(t *testing.T) {
 	g.Expect(namesOf(SurplusToDelete(s.take()))).To(Equal([]string{"worker-2"}))
 	g.Expect(namesOf(Victims(s.take()))).To(Equal([]string{"worker-0"}))
 }
+
+func TestTwinsGoFirstOnlyInAPlainScaleDown(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*scene)
+		want   []string
+	}{
+		"by one":                     {func(*scene) {}, []string{"worker-0"}},
+		"to zero":                    {func(s *scene) { s.mapiSet().Spec.Replicas = new(int32(0)) }, []string{"worker-0", "worker-1", "worker-2"}},
+		"passed on already":          {func(s *scene) { s.only(2); s.set().Generation++ }, nil},
+		"on the MachineDeployment":   {func(s *scene) { s.mapiSet().Spec.Replicas, s.deployment().Spec.Replicas = new(int32(3)), new(int32(2)) }, nil},
+		"on both sides at once":      {func(s *scene) { s.deployment().Spec.Replicas = new(int32(4)) }, nil},
+		"a paused MachineDeployment": {func(s *scene) { pause(s.deployment()) }, nil},
+		"a paused set":               {func(s *scene) { pause(s.set()) }, nil},
+		"a paused Cluster":           {func(s *scene) { s.Cluster.Spec.Paused = new(true) }, nil},
+		"a Cluster being deleted":    {func(s *scene) { deleted(s.Cluster) }, nil},
+		"during a restore":           {(*scene).justRestored, nil},
+		"during a handover":          {(*scene).releasing, nil},
+		"with an unasked surplus":    {func(s *scene) { s.only(2); s.mapiSet().Spec.Replicas = new(int32(0)) }, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene()
+			s.mapiSet().Spec.DeletePolicy, s.mapiSet().Spec.Replicas = "Oldest", new(int32(2))
+			c.change(s)
+			NewWithT(t).Expect(namesOf(ScaledAway(s.take()))).To(Equal(c.want))
+		})
+	}
+}

@@ -22,7 +22,7 @@ import (
 )
 
 // syncMachine copies what admins and their tools write on the twin to the Cluster API Machine, and restores lost labels.
-func syncMachine(ctx context.Context, s *scope.Scope, m *inventory.Machine, victim bool) error {
+func (p plan) syncMachine(ctx context.Context, s *scope.Scope, m *inventory.Machine) error {
 	next, set := m.CAPI.DeepCopy(), s.CAPISet()
 	if err := moveDeleteMark(ctx, s, m, next); err != nil {
 		return err
@@ -39,7 +39,9 @@ func syncMachine(ctx context.Context, s *scope.Scope, m *inventory.Machine, vict
 		if m.Created().Before(next.CreationTimestamp.Time) && !marks.Has(next, names.CreatedAnnotation) {
 			marks.Annotate(next, names.CreatedAnnotation, createdValue(m))
 		}
-		marks.Set(next, clusterv1.DeleteMachineAnnotation, victim || m.TwinMarkedForDeletion())
+		chosen := p.victims[m] && p.twinsFirst || m.TwinDeleting() && marks.ByBridge(next, names.ChosenAnnotation)
+		marks.Set(next, names.ChosenAnnotation, chosen)
+		marks.Set(next, clusterv1.DeleteMachineAnnotation, chosen || p.victims[m] || m.TwinMarkedForDeletion())
 		marks.Set(next, names.ReplaceAnnotation, decide.Named(s.Snapshot, m))
 		// The Machine API's health checks replace a failed machine at once, whatever their timeouts.
 		marks.Set(next, clusterv1.RemediateMachineAnnotation, m.Failed())

@@ -24,6 +24,8 @@ import (
 type plan struct {
 	deletions map[*inventory.Machine]decide.Deletion
 	victims   map[*inventory.Machine]bool
+	// twinsFirst means that the victims' twins are deleted before core chooses.
+	twinsFirst bool
 	// replacing means that a machine which is being deleted needs a replacement at once.
 	replacing bool
 }
@@ -34,7 +36,7 @@ func planFor(s *snapshot.Snapshot) plan {
 	for _, m := range decide.Victims(s) {
 		victims[m] = true
 	}
-	return plan{decide.Deletions(s), victims, running && !decide.TearingDown(s) && decide.Shortfall(s) > 0}
+	return plan{decide.Deletions(s), victims, len(victims) > 0 && len(decide.ScaledAway(s)) > 0, running && !decide.TearingDown(s) && decide.Shortfall(s) > 0}
 }
 
 // SyncAll works on every machine. It runs in every fenced phase.
@@ -119,7 +121,7 @@ func (p plan) sync(ctx context.Context, s *scope.Scope, m *inventory.Machine) er
 			return err
 		}
 	}
-	if err := syncMachine(ctx, s, m, p.victims[m]); err != nil {
+	if err := p.syncMachine(ctx, s, m); err != nil {
 		return err
 	}
 	if m.Twin != nil {

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"strconv"
 
+	mapiv1beta1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/inventory"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/decide"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/outcome"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/scope"
@@ -43,7 +46,7 @@ func SyncReplicas(ctx context.Context, s *scope.Scope) error {
 	if want != counts.MAPI {
 		pending = &decide.Pending{Replicas: counts.MAPI, Generation: s.MAPISet.Generation}
 	}
-	patch := s.Patch
+	away, patch := decide.ScaledAway(s.Snapshot), s.Patch
 	if onlyRaised := pending == nil && want > counts.CAPI && counts.Unwritten == nil; onlyRaised && !s.Live && s.Phase() == bridgev1.PhaseClusterAPI {
 		patch = raiseFromCache(s)
 	}
@@ -58,6 +61,9 @@ func SyncReplicas(ctx context.Context, s *scope.Scope) error {
 	}
 	if counts.CAPI != want {
 		s.Event(corev1.EventTypeNormal, "Scaled", "Scaled MachineDeployment %s from %d to %d", s.Deployment.Name, counts.CAPI, want)
+	}
+	if err := deleteTwins(ctx, s, away, want); err != nil {
+		return err
 	}
 	if pending != nil {
 		err := s.Patch(ctx, s.MAPISet, func() {
@@ -75,6 +81,21 @@ func SyncReplicas(ctx context.Context, s *scope.Scope) error {
 		return nil
 	}
 	return s.Patch(ctx, s.MAPISet, func() { delete(s.MAPISet.Annotations, names.PendingReplicasAnnotation) })
+}
+
+// deleteTwins deletes those that core is sure to take, and that the Machine API is sure to leave alone. Any other follows its Machine.
+func deleteTwins(ctx context.Context, s *scope.Scope, away []*inventory.Machine, replicas int32) error {
+	var twins []client.Object
+	for _, m := range away {
+		certain := replicas == 0 || marks.ByBridge(m.CAPI, names.ChosenAnnotation)
+		if certain && marks.Has(m.Twin, names.MAPIExcludeDrainAnnotation) && !marks.HasFinalizer(m.Twin, mapiv1beta1.MachineFinalizer) && marks.HasFinalizer(m.Twin, names.Finalizer) {
+			twins = append(twins, m.Twin)
+		}
+	}
+	if err := s.DeleteEach(ctx, twins, cause.ScaledDown); !outcome.Stale(err) {
+		return err
+	}
+	return nil
 }
 
 // raiseFromCache passes a scale-up on without reading every machine again. It has no victims to mark, and anyone may raise

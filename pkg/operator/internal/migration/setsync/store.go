@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,6 +19,9 @@ import (
 
 // EnsureTemplate creates one of the bridge's NutanixMachineTemplates, or undoes an edit that got past admission.
 func EnsureTemplate(ctx context.Context, s *scope.Scope, template *infrav1.NutanixMachineTemplate) error {
+	if s.Template != nil && s.Template.Name == template.Name && sameVM(s.Template, template) {
+		return nil
+	}
 	found, err := snapshot.Find[infrav1.NutanixMachineTemplate](ctx, s.From(), template.Name)
 	if err != nil {
 		return err
@@ -27,7 +29,7 @@ func EnsureTemplate(ctx context.Context, s *scope.Scope, template *infrav1.Nutan
 	if found == nil {
 		return s.Create(ctx, template.DeepCopy())
 	}
-	if equality.Semantic.DeepEqual(found.Spec.Template.Spec, template.Spec.Template.Spec) {
+	if sameVM(found, template) {
 		return nil
 	}
 	if err := s.Patch(ctx, found, func() { found.Spec.Template.Spec = *template.Spec.Template.Spec.DeepCopy() }); err != nil {
@@ -39,8 +41,12 @@ func EnsureTemplate(ctx context.Context, s *scope.Scope, template *infrav1.Nutan
 
 // Templates returns the bridge's own templates for the subject.
 func Templates(ctx context.Context, s *scope.Scope) ([]infrav1.NutanixMachineTemplate, error) {
+	return templatesIn(ctx, s.From(), s)
+}
+
+func templatesIn(ctx context.Context, from client.Reader, s *scope.Scope) ([]infrav1.NutanixMachineTemplate, error) {
 	var list infrav1.NutanixMachineTemplateList
-	if err := s.From().List(ctx, &list, snapshot.InNamespace, client.MatchingLabels{names.HandoverLabel: s.HandoverName()}); err != nil {
+	if err := from.List(ctx, &list, snapshot.InNamespace, client.MatchingLabels{names.HandoverLabel: s.HandoverName()}); err != nil {
 		return nil, fmt.Errorf("listing NutanixMachineTemplates: %w", err)
 	}
 	return list.Items, nil
@@ -51,6 +57,12 @@ func Prune(ctx context.Context, s *scope.Scope) error {
 	var keep []string
 	if s.Deployment != nil {
 		keep = append(keep, s.Deployment.Spec.Template.Spec.InfrastructureRef.Name)
+	}
+	// Mostly there is nothing to delete, which the cache may say: whatever it lacks will bring another pass.
+	cached, err := templatesIn(ctx, s.Reader.Cache, s)
+	spare := func(t infrav1.NutanixMachineTemplate) bool { return !slices.Contains(keep, t.Name) }
+	if err != nil || len(s.Checks) > 0 && !slices.ContainsFunc(cached, spare) {
+		return err
 	}
 	check, err := snapshot.Find[infrav1.NutanixPreflight](ctx, s.From(), s.HandoverName())
 	if err != nil {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -12,6 +14,7 @@ import (
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/marks"
+	"github.com/capibridge/capibridge/pkg/internal/summary"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/cause"
 )
 
@@ -20,23 +23,52 @@ func (w *Writer) Delete(ctx context.Context, o client.Object, why cause.Cause) e
 	if marks.Deleting(o) {
 		return nil
 	}
-	err := w.retryIfOnlyStatusChanged(ctx, o, func() error {
-		// The log comes first, as the reply may be lost.
-		ctrl.LoggerFrom(ctx).Info("Deleting", "object", Describe(o), "because", why.Because)
-		return w.Client.Delete(ctx, o, client.Preconditions{UID: new(o.GetUID()), ResourceVersion: new(o.GetResourceVersion())})
-	})
+	err := w.sendDelete(ctx, o, why)
 	if err == nil {
-		w.record(o, why)
+		w.record(why, o)
 	}
 	return w.failure("deleting", o, client.IgnoreNotFound(err))
 }
 
-func (w *Writer) record(o client.Object, why cause.Cause) {
+// DeleteEach is Delete for many objects at once, with one event. Those that it deletes have a deletion timestamp afterwards.
+func (w *Writer) DeleteEach(ctx context.Context, objects []client.Object, why cause.Cause) error {
+	const atOnce = 32
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, o := range objects {
+		group.Go(func() error {
+			err := w.sendDelete(ctx, o, why)
+			if err == nil {
+				o.SetDeletionTimestamp(new(metav1.Now()))
+			}
+			return w.failure("deleting", o, client.IgnoreNotFound(err))
+		})
+	}
+	err := group.Wait()
+	if deleted := slices.DeleteFunc(slices.Clone(objects), func(o client.Object) bool { return !marks.Deleting(o) }); len(deleted) > 0 {
+		w.record(why, deleted...)
+	}
+	return err
+}
+
+func (w *Writer) sendDelete(ctx context.Context, o client.Object, why cause.Cause) error {
+	return w.retryIfOnlyStatusChanged(ctx, o, func() error {
+		// The log comes first, as the reply may be lost.
+		ctrl.LoggerFrom(ctx).Info("Deleting", "object", Describe(o), "because", why.Because)
+		return w.Client.Delete(ctx, o, client.Preconditions{UID: new(o.GetUID()), ResourceVersion: new(o.GetResourceVersion())})
+	})
+}
+
+func (w *Writer) record(why cause.Cause, objects ...client.Object) {
 	eventType := corev1.EventTypeNormal
 	if why.Accident {
 		eventType = corev1.EventTypeWarning
 	}
-	w.Events.Eventf(w.Regarding, o, eventType, why.Reason, "Delete", "Deleted %s, because %s", Describe(o), why.Because)
+	var described []string
+	for _, o := range objects {
+		described = append(described, Describe(o))
+	}
+	w.Events.Eventf(w.Regarding, objects[0], eventType, why.Reason, "Delete", "Deleted %.900s, because %s", summary.Join(described, ", "), why.Because)
 }
 
 // Remove deletes an object and then takes finalizers off it. In the other order,
@@ -63,7 +95,7 @@ func (w *Writer) Remove(ctx context.Context, o client.Object, why cause.Cause, f
 		ctrl.LoggerFrom(ctx).Info("Removed finalizers", "object", Describe(o), "because", why.Because)
 		// The deletion of a twin that was passed on has had its event.
 		if why != cause.MachineDeleted {
-			w.record(o, why)
+			w.record(why, o)
 		}
 	}
 	return nil

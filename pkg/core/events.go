@@ -1,0 +1,38 @@
+package core
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/record"
+	ctrl "sigs.k8s.io/controller-runtime"
+)
+
+// routineEvents are those that every machine would get, by upstream's name for their recorder.
+// The Machine's status says the same, and the provider's events mark the steps that matter.
+var routineEvents = map[string][]string{
+	"machineset-controller": {"SuccessfulCreate"},
+	"machine-controller":    {"SuccessfulSetNodeRef", "SuccessfulDrainNode", "NodeVolumesDetached"},
+}
+
+// quietManager gives upstream's controllers recorders that leave out the routineEvents.
+type quietManager struct{ ctrl.Manager }
+
+func (m quietManager) GetEventRecorderFor(name string) record.EventRecorder {
+	return quietRecorder{m.Manager.GetEventRecorderFor(name), routineEvents[name]} //nolint:staticcheck // It is the one that upstream uses.
+}
+
+type quietRecorder struct {
+	record.EventRecorder
+	routine []string
+}
+
+func (r quietRecorder) Event(o runtime.Object, kind, reason, message string) {
+	r.Eventf(o, kind, reason, "%s", message)
+}
+
+func (r quietRecorder) Eventf(o runtime.Object, kind, reason, format string, args ...any) {
+	if !slices.Contains(r.routine, reason) {
+		r.EventRecorder.Eventf(o, kind, reason, format, args...)
+	}
+}
