@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -37,6 +38,13 @@ func Main(flags *pflag.FlagSet, run func(context.Context, *rest.Config) error) {
 	if err := start(*verbosity, run); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", flags.Name(), err)
 		os.Exit(1)
+	}
+}
+
+// SaveMemory trades a little CPU for a quarter of the heap, unless GOGC says otherwise. It suits a process that is idle for most of its life.
+func SaveMemory() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 }
 

@@ -8,14 +8,14 @@ import (
 	"github.com/capibridge/capibridge/pkg/provider/internal/prism"
 )
 
-// The fastest polling is worth its requests while few are waiting, and again once many share each request.
-const fewWaiting, manyWaiting = 2, 20
+// fewWaiting is how many can be waiting for each to be worth the fastest polling.
+const fewWaiting = 2
 
 // Slot returns how often to poll for something that has been awaited for so
-// long. It grows with the wait, and with the number of requests that a poll takes.
+// long. It grows with the wait, and with the number that are waiting.
 func (a *Account) Slot(waited time.Duration) time.Duration {
 	slot, active := FastSlot, max(a.vms.active(a.Now()), a.tasks[prism.V3].active(a.Now()), a.tasks[prism.V4].active(a.Now()))
-	if active > fewWaiting && active < manyWaiting {
+	if active > fewWaiting {
 		slot *= 2
 	}
 	for slot < IdleSlot/4 && (slot < waited/16 || slot <= FastSlot*time.Duration(active/prism.BatchSize)) {
