@@ -1,6 +1,7 @@
 package bridge_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/test/e2e"
+	"github.com/capibridge/capibridge/test/sandbox"
 )
 
 func autoscalerAfterTemplateEdit(t *testing.T, c *e2e.Cluster) {
@@ -216,6 +218,7 @@ func disruptionBudget(t *testing.T, c *e2e.Cluster, f form) {
 		s.oc("annotate", "machine.cluster.x-k8s.io", first, clusterv1.ExcludeNodeDrainingAnnotation+"=")
 	} else {
 		s.eventually("the twin is deleted", func() error { return is("deleting", get[mapiv1beta1.Machine](s, first).DeletionTimestamp != nil, true) })
+		s.noEventMisleads(first)
 		s.oc("annotate", "machine", first, "--overwrite", names.MAPIExcludeDrainAnnotation+"=")
 	}
 	if second := s.running(1)[0]; second == first {
@@ -223,6 +226,23 @@ func disruptionBudget(t *testing.T, c *e2e.Cluster, f form) {
 	}
 	s.must(c.Client.Delete(background, budget))
 	c.OC(t, "delete", "deployment", s.name, "-n", "default")
+}
+
+// noEventMisleads is for a set that is replacing a machine, whose drain is held. The Machine API has been refused, and has skipped that drain.
+func (s set) noEventMisleads(draining string) {
+	s.t.Helper()
+	s.eventually("the Machine API has tried to report it", func() error {
+		requests, err := s.c.APIRequests()
+		tried := slices.ContainsFunc(requests, func(r sandbox.APIRequest) bool { return r.Resource == "events" && strings.HasSuffix(r.Message, draining) })
+		return errors.Join(err, is("tried", tried, true))
+	})
+	var events corev1.EventList
+	s.must(s.c.Client.List(background, &events, client.InNamespace(names.MachineNamespace)))
+	for _, e := range events.Items {
+		if about := e.InvolvedObject.Name; about == draining && e.Reason == "DrainSkipped" || about == s.name && strings.HasSuffix(e.Message, "by capibridge") {
+			s.t.Errorf("%s has the event %s: %s", about, e.Reason, e.Message)
+		}
+	}
 }
 
 func healthCheckKeepsOneBudget(t *testing.T, c *e2e.Cluster) {
