@@ -233,7 +233,9 @@ func (s set) noEventMisleads(draining string) {
 	s.t.Helper()
 	s.eventually("the Machine API has tried to report it", func() error {
 		requests, err := s.c.APIRequests()
-		tried := slices.ContainsFunc(requests, func(r sandbox.APIRequest) bool { return r.Resource == "events" && strings.HasSuffix(r.Message, draining) })
+		tried := slices.ContainsFunc(requests, func(r sandbox.APIRequest) bool {
+			return r.Resource == "events" && strings.HasSuffix(r.Message, draining)
+		})
 		return errors.Join(err, is("tried", tried, true))
 	})
 	var events corev1.EventList
