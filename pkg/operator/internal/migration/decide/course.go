@@ -88,16 +88,17 @@ func MissingSetMessage(s *snapshot.Snapshot) string {
 	if s.Standalone {
 		return fmt.Sprintf("MachineDeployment %s is gone, and its machines run on: create it again in %s", s.CAPIName(), names.MachineNamespace)
 	}
-	otherwise := "delete its Machines"
-	if s.Deployment != nil && s.Phase() == bridgev1.PhaseClusterAPI {
+	state, otherwise, empty := "and its machines run on", "delete its Machines", len(s.Living()) == 0
+	switch {
+	case s.Deployment != nil && s.Phase() == bridgev1.PhaseClusterAPI:
 		otherwise = "delete MachineDeployment " + s.CAPIName()
-	} else if len(s.Living()) == 0 && s.Deployment != nil {
+	case empty && s.Deployment != nil:
+		state = "or not restored yet"
 		otherwise = fmt.Sprintf("delete MachineDeployment %s, or make that a pool by removing its annotation %s", s.CAPIName(), names.SyncedTemplateAnnotation)
-		return fmt.Sprintf("MachineSet %s is gone, or not restored yet: create it again in %s, or %s", s.ID.Name, names.MachineNamespace, otherwise)
-	} else if len(s.Living()) == 0 {
-		return fmt.Sprintf("MachineSet %s is gone, or not restored yet: create it again in %s, or delete Handover %s", s.ID.Name, names.MachineNamespace, s.HandoverName())
+	case empty:
+		state, otherwise = "or not restored yet", "delete Handover "+s.HandoverName()
 	}
-	return fmt.Sprintf("MachineSet %s is gone, and its machines run on: create it again in %s, or %s", s.ID.Name, names.MachineNamespace, otherwise)
+	return fmt.Sprintf("MachineSet %s is gone, %s: create it again in %s, or %s", s.ID.Name, state, names.MachineNamespace, otherwise)
 }
 
 // NewHandover returns the Handover for a subject that has none, if it should have one.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/capibridge/capibridge/pkg/convert"
 	"github.com/capibridge/capibridge/pkg/internal/inventory"
+	"github.com/capibridge/capibridge/pkg/internal/rollout"
 	"github.com/capibridge/capibridge/pkg/internal/vmspec"
 	"github.com/capibridge/capibridge/pkg/operator/internal/migration/snapshot"
 )
@@ -31,7 +32,7 @@ func PreviousProviderSpec(s *snapshot.Snapshot, edited bool) string {
 	}
 	// The edit may be older than any record of it.
 	working = slices.DeleteFunc(working, func(m *inventory.Machine) bool {
-		return m.CAPI == nil || m.Infra == nil || m.Twin.Spec.ProviderSpec.Value == nil || !vmspec.Outdated(vmspec.Settings{Machine: m.CAPI.Spec, VM: m.Infra.Spec}, present)
+		return m.Twin.Spec.ProviderSpec.Value == nil || !rollout.Outdated(m, present)
 	})
 	if previous != "" || len(working) == 0 {
 		return previous
