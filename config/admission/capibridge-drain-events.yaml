@@ -37,7 +37,7 @@ spec:
         (
           params.spec.subject.kind == 'Machine' ?
           object.involvedObject.name == params.spec.subject.name :
-          size(object.involvedObject.name) > 5 &&
+          object.involvedObject.name.matches('[bcdfghjklmnpqrstvwxz2456789]{5}$') &&
           object.involvedObject.name.substring(0, size(object.involvedObject.name) - 5) == (
             size(params.spec.subject.name) < 58 ?
             params.spec.subject.name + '-' :

@@ -1,11 +1,15 @@
 package core
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/record"
 	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 // routineEvents are those that every machine would get, by upstream's name for their recorder.
@@ -15,7 +19,7 @@ var routineEvents = map[string][]string{
 	"machine-controller":    {"SuccessfulSetNodeRef", "SuccessfulDrainNode", "NodeVolumesDetached"},
 }
 
-// quietManager gives upstream's controllers recorders that leave out the routineEvents.
+// quietManager gives upstream's controllers recorders that leave out the routineEvents, and one warning that is no fault.
 type quietManager struct{ ctrl.Manager }
 
 func (m quietManager) GetEventRecorderFor(name string) record.EventRecorder {
@@ -32,7 +36,9 @@ func (r quietRecorder) Event(o runtime.Object, kind, reason, message string) {
 }
 
 func (r quietRecorder) Eventf(o runtime.Object, kind, reason, format string, args ...any) {
-	if !slices.Contains(r.routine, reason) {
+	// Core is always refused the set that the operator is about to make or change.
+	expected := reason == "FailedCreate" && strings.Contains(fmt.Sprintf(format, args...), handover.OneSetMessage)
+	if !expected && !slices.Contains(r.routine, reason) {
 		r.EventRecorder.Eventf(o, kind, reason, format, args...)
 	}
 }

@@ -27,7 +27,7 @@ func isFleeting(stored, next *clusterv1.Machine) bool {
 	if !deleting(next) {
 		// That is the reason which core gives while the provider has given none.
 		providerIsSilent := conditions.GetReason(next, clusterv1.MachineInfrastructureReadyCondition) == clusterv1.MachineInfrastructureNotReadyReason
-		return providerIsSilent && quietLeft(stored) > 0
+		return providerIsSilent && quietLeft(stored, 0) > 0
 	}
 	if deletion.Step(next) != deletion.Step(stored) {
 		// The next write removes the Machine. If that fails, the stored status still says that all before the VM's deletion is done.
@@ -37,11 +37,12 @@ func isFleeting(stored, next *clusterv1.Machine) bool {
 		// Upstream stores the start of a drain before it tries, and again afterwards. Only a timeout needs the first.
 		return ptr.Deref(next.Spec.Deletion.NodeDrainTimeoutSeconds, 0) == 0
 	}
-	return quietLeft(stored) > 0 && conditions.IsTrue(next, clusterv1.MachineInfrastructureReadyCondition)
+	return quietLeft(stored, 0) > 0 && conditions.IsTrue(next, clusterv1.MachineInfrastructureReadyCondition)
 }
 
-// quietLeft is how much longer a stored Machine may go without a write that isFleeting. Clocks can differ, so a time to come counts as long past.
-func quietLeft(m *clusterv1.Machine) time.Duration {
+// quietLeft is how much longer a stored Machine may go without a write that isFleeting, plus a margin.
+// Clocks can differ, so a time to come counts as long past.
+func quietLeft(m *clusterv1.Machine, margin time.Duration) time.Duration {
 	var since time.Time
 	var quiet time.Duration
 	switch {
@@ -50,8 +51,8 @@ func quietLeft(m *clusterv1.Machine) time.Duration {
 	case deletion.AwaitsInfrastructure(m) && m.Status.Deletion != nil:
 		since, quiet = m.Status.Deletion.WaitForNodeVolumeDetachStartTime.Time, quickDeletion
 	}
-	if age := time.Since(since); age >= 0 && age < quiet {
-		return quiet - age
+	if age := time.Since(since); age >= 0 && age < quiet+margin {
+		return quiet + margin - age
 	}
 	return 0
 }

@@ -70,7 +70,8 @@ func machineRecheck(ctx context.Context, cached client.Reader, request reconcile
 	if age, draining := drainAge(machine); draining {
 		return max(age/drainCooldownDivisor, minDrainRecheck)
 	}
-	return quietLeft(machine)
+	// The quiet may have ended since a write was left out.
+	return quietLeft(machine, time.Second)
 }
 
 // ownerRest is how long a set, a MachineDeployment or a Cluster goes between reconciles

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	infrav1 "github.com/capibridge/capibridge/api/infrastructure/v1beta1"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 func untypedNutanixMachine() *unstructured.Unstructured {
@@ -102,9 +103,10 @@ func TestAnAttachmentIsNeverSharedFromAnEarlierList(t *testing.T) {
 }
 
 func TestOnlyRoutineEventsAreLeftOut(t *testing.T) {
-	kept := record.NewFakeRecorder(2)
+	kept := record.NewFakeRecorder(3)
 	recorder := quietRecorder{kept, routineEvents["machine-controller"]}
 	recorder.Eventf(&clusterv1.Machine{}, corev1.EventTypeNormal, "SuccessfulDrainNode", "done")
+	recorder.Eventf(&clusterv1.MachineDeployment{}, corev1.EventTypeWarning, "FailedCreate", "denied: pool %s", handover.OneSetMessage)
 	recorder.Event(&clusterv1.Machine{}, corev1.EventTypeWarning, "FailedDrainNode", "at 100%")
 	NewWithT(t).Expect(kept.Events).To(Receive(Equal("Warning FailedDrainNode at 100%")))
 }

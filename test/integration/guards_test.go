@@ -96,11 +96,12 @@ func untrueEventsAreRefused(t *testing.T, c *cluster) {
 	failed := func(causes ...string) func() error {
 		return reporting("MachineSet", s.name, "ReconcileError", "failed to sync machines: "+strings.Join(causes, "; "))
 	}
-	s.must(skipped("eventful-abcde")())
+	s.must(skipped("eventful-x7k2p")())
 
 	s.moveTo(toCAPI)
-	s.refused("Cluster API drains", skipped("eventful-abcde"))
-	s.must(skipped("eventful-b-abcde")())
+	s.refused("Cluster API drains", skipped("eventful-x7k2p"))
+	s.must(skipped("eventful-b-x7k2p")())
+	s.must(skipped("eventful-infra")())
 	s.must(skipped("a")())
 
 	m := newMachine(s.name+"-aaaaa", "worker")

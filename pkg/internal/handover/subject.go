@@ -39,6 +39,9 @@ func RequestOn(object metav1.Object) Request {
 	return request
 }
 
+// OneSetMessage is part of every refusal of another Cluster API MachineSet, for a MachineDeployment that KeepsOneSet.
+const OneSetMessage = "keeps one MachineSet for life"
+
 // KeepsOneSet says whether a MachineDeployment has the Machine API's meaning, which the bridge keeps for it. Any other has upstream's.
 func KeepsOneSet(deployment *clusterv1.MachineDeployment) bool {
 	return deployment.Spec.Rollout.Strategy.Type == clusterv1.OnDeleteMachineDeploymentStrategyType &&

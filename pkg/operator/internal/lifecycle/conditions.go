@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
+	"github.com/capibridge/capibridge/api/names"
 	"github.com/capibridge/capibridge/pkg/internal/packaging"
 	"github.com/capibridge/capibridge/pkg/internal/summary"
 )
@@ -85,6 +86,8 @@ func (s *scope) progressing(available metav1.Condition) metav1.Condition {
 	switch {
 	case s.unmanaged():
 		return is(false, "Unmanaged", "spec.managementState is Unmanaged, so the components are neither repaired nor upgraded")
+	case s.stoppingPod != "":
+		return is(true, "Removing", "Removing the components: waiting for pod/"+s.stoppingPod+" in "+names.OperatorNamespace+" to stop")
 	case s.removing:
 		return is(true, "Removing", "Removing the components")
 	case s.config.Spec.ManagementState == bridgev1.Removed && !s.removed && s.idle == nil:

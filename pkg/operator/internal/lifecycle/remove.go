@@ -57,8 +57,11 @@ func (r *reconciler) remove(ctx context.Context, s *scope, inv *inventory) (err 
 	}
 	// A pod needs its rights until it has stopped, if only to give up its lease.
 	for _, workload := range append([]string{names.PluralNamesServer}, components.Operands...) {
-		if pods, err := r.pods(ctx, workload); err != nil || len(pods) > 0 {
+		if pods, err := r.pods(ctx, workload); err != nil {
 			return err
+		} else if len(pods) > 0 {
+			s.stoppingPod = pods[0].Name
+			return nil
 		}
 	}
 	if err := r.prune(ctx, inv, func(e *entry) bool { return !isPolicy(e) }); err != nil {

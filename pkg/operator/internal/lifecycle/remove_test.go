@@ -26,6 +26,7 @@ func TestARemovalLeavesAPodItsRightsUntilItHasStopped(t *testing.T) {
 	c.settle()
 	c.Expect(c.exists(&appsv1.Deployment{ObjectMeta: core})).To(BeFalse())
 	c.Expect([]bool{c.exists(account), c.exists(role)}).To(HaveEach(BeTrue()))
+	c.Expect(c.condition(bridgev1.ProgressingCondition).Message).To(ContainSubstring("pod/" + pod.Name))
 
 	c.Expect(c.store.Delete(c.ctx, pod)).To(Succeed())
 	c.Expect(c.settle()).To(ContainElement("Available=True/Removed"))

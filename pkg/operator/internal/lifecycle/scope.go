@@ -65,6 +65,8 @@ type scope struct {
 	// removalRefusal says why Removed is not carried out.
 	removalRefusal    string
 	removing, removed bool
+	// stoppingPod is one that a removal is waiting for.
+	stoppingPod string
 
 	operands  []operand
 	cluster   *clusterv1.Cluster

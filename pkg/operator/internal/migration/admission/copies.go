@@ -8,6 +8,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 // copyGuards refuse a second of what a subject has only one of, and what a copy brings along.
@@ -24,7 +25,7 @@ func copyGuards() []policy {
 		when:  brings(templateLabel) + " && " + templateLabel("object") + " != " + name,
 		refusals: []refusal{{
 			when:    byCore,
-			message: say("MachineDeployment ", templateLabel("object"), " keeps one MachineSet for life, and capibridge will give it the new template"),
+			message: say("MachineDeployment ", templateLabel("object"), " "+handover.OneSetMessage+", and capibridge will give it the new template"),
 		}, {
 			when: "true",
 			message: say("spec.template of ", name, " has the label "+names.HandoverLabel+", so its machines would pass for those of ", templateLabel("object"),
@@ -39,7 +40,7 @@ func copyGuards() []policy {
 		refusals: []refusal{{
 			when: fenced + " && params.spec.phase != 'Detaching' && has(params.spec.template) && " +
 				label("object", clusterv1.MachineDeploymentNameLabel) + " == params.spec.clusterAPIName",
-			message: say("MachineDeployment ", "params.spec.clusterAPIName", " keeps one MachineSet for life: to add machines, scale it, or make a pool with oc capi generate"),
+			message: say("MachineDeployment ", "params.spec.clusterAPIName", " "+handover.OneSetMessage+": to add machines, scale it, or make a pool with oc capi generate"),
 		}},
 	}, {
 		// Velero restores one with no owner, and clusterctl with a real one.

@@ -7,8 +7,8 @@ import "strconv"
 func eventFilters() []policy {
 	const (
 		machine = "object.involvedObject.name"
-		// A generated name is a prefix, cut to 58 characters, and five more.
-		generated = "size(" + machine + ") > 5 && " + machine + ".substring(0, size(" + machine + ") - 5)"
+		// A generated name is a prefix, cut to 58 characters, and five more from an alphabet that spells no word.
+		generated = machine + ".matches('[bcdfghjklmnpqrstvwxz2456789]{5}$') && " + machine + ".substring(0, size(" + machine + ") - 5)"
 	)
 	madeBy := func(set string) string {
 		return generated + " == (size(" + set + ") < 58 ? " + set + " + '-' : " + set + ".substring(0, 58))"

@@ -10,6 +10,7 @@ import (
 
 	bridgev1 "github.com/capibridge/capibridge/api/bridge/v1alpha1"
 	"github.com/capibridge/capibridge/api/names"
+	"github.com/capibridge/capibridge/pkg/internal/handover"
 )
 
 var deploymentParam = &admissionv1.ParamKind{APIVersion: clusterv1.GroupVersion.String(), Kind: "MachineDeployment"}
@@ -132,7 +133,7 @@ func poolGuards() []policy {
 		when:  byCore,
 		refusals: []refusal{{
 			when:    label("object", clusterv1.MachineDeploymentNameLabel) + " == params.metadata.name && " + keepsOneSet("params"),
-			message: say("MachineDeployment ", "params.metadata.name", " keeps one MachineSet for life, which capibridge makes"),
+			message: say("MachineDeployment ", "params.metadata.name", " "+handover.OneSetMessage+", which capibridge makes"),
 		}},
 	}, {
 		// The Machine API would make a second set of VMs.

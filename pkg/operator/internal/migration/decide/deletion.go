@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -83,9 +84,22 @@ func followTwin(s *snapshot.Snapshot, m *inventory.Machine) Deletion {
 		return Deletion{TwinOnly, cause.MachineDeleted}
 	case ownerGone || s.Terminating.TwinCRD:
 		return Deletion{TwinOnly, cause.OwnerGone}
+	case awaitsLowering(s, m):
+		return Deletion{}
 	default:
 		return Deletion{WholeMachine, cause.TwinDeleted}
 	}
+}
+
+// awaitsLowering says whether a scale-down has taken a machine's twin, and has not reached the Cluster API
+// MachineSet yet. Core deletes the Machine once it has. If it went sooner, the set would replace it.
+func awaitsLowering(s *snapshot.Snapshot, m *inventory.Machine) bool {
+	set := s.CAPISet()
+	if s.Phase() != bridgev1.PhaseClusterAPI || s.Deployment == nil || set == nil || m.CAPI == nil || !metav1.IsControlledBy(m.CAPI, set) {
+		return false
+	}
+	scaledAway := Replicas(s) == 0 || marks.ByBridge(m.CAPI, names.ChosenAnnotation)
+	return scaledAway && int(ptr.Deref(set.Spec.Replicas, 0)) > Replicas(s)+Surge(s)
 }
 
 // followMachine passes on the deletion of a Cluster API Machine. Core's own looks like an admin's, so each counts as asked for.

@@ -36,6 +36,11 @@ func TestDeletions(t *testing.T) {
 			s.only(2)
 		}, first(TwinOnly, cause.UnneededTwin)},
 
+		"chosen, and the set is not lowered yet": {func(s *scene) { s.scaledAway(2); s.set().Spec.Replicas = new(int32(3)) }, nil},
+		"the same, on the way to zero":           {func(s *scene) { deleted(s.twin(0)); s.only(0); s.set().Spec.Replicas = new(int32(3)) }, nil},
+		"chosen, and the set is lowered":         {func(s *scene) { s.scaledAway(2) }, first(WholeMachine, cause.TwinDeleted)},
+		"chosen, and scaled back":                {func(s *scene) { s.scaledAway(3) }, first(WholeMachine, cause.TwinDeleted)},
+
 		"Machine lost":                    {func(s *scene) { s.lose("MI") }, nil},
 		"restored with no Node":           {func(s *scene) { inventorytest.Restore(s.Evidence); s.lose("MIN") }, nil},
 		"Machine forced out":              {func(s *scene) { deleted(s.infra(0)); s.lose("M") }, nil},

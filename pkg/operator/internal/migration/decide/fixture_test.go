@@ -71,6 +71,13 @@ func (s *scene) only(replicas int32) {
 	s.deployment().Annotations[names.SyncedReplicasAnnotation] = fmt.Sprint(replicas)
 }
 
+// scaledAway has a scale-down take the first twin, and then sets the replicas.
+func (s *scene) scaledAway(replicas int32) {
+	marks.Set(s.capi(0), names.ChosenAnnotation, true)
+	deleted(s.twin(0))
+	s.only(replicas)
+}
+
 // releasing pauses the set, as it is before its release.
 func (s *scene) releasing() {
 	s.Handover.Spec.Phase = bridgev1.PhaseReleasing

@@ -42,7 +42,9 @@ func ScaledAway(s *snapshot.Snapshot) []*inventory.Machine {
 	want, winner := counts.Agree()
 	lowered := want == counts.MAPI && want < counts.CAPI && winner == ""
 	paused := annotations.IsPaused(s.Cluster, s.Deployment) || annotations.HasPaused(set) || ptr.Deref(s.Deployment.Spec.Paused, false)
-	if !lowered || paused || s.Restoring() || Rolling(s) || Surging(s) || Cascade(s) != "" || HasUnaskedSurplus(s) {
+	// Otherwise core may be choosing for an earlier scale-down.
+	atRest := ptr.Deref(set.Spec.Replicas, 0) == counts.CAPI && set.Status.ObservedGeneration == set.Generation
+	if !lowered || !atRest || paused || s.Restoring() || Rolling(s) || Surging(s) || Cascade(s) != "" || HasUnaskedSurplus(s) {
 		return nil
 	}
 	away := Victims(s)

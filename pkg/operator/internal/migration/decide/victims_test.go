@@ -86,6 +86,7 @@ func TestTwinsGoFirstOnlyInAPlainScaleDown(t *testing.T) {
 		"on the MachineDeployment":   {func(s *scene) { s.mapiSet().Spec.Replicas, s.deployment().Spec.Replicas = new(int32(3)), new(int32(2)) }, nil},
 		"on both sides at once":      {func(s *scene) { s.deployment().Spec.Replicas = new(int32(4)) }, nil},
 		"a paused MachineDeployment": {func(s *scene) { pause(s.deployment()) }, nil},
+		"while core is scaling":      {func(s *scene) { s.set().Generation++ }, nil},
 		"a paused set":               {func(s *scene) { pause(s.set()) }, nil},
 		"a paused Cluster":           {func(s *scene) { s.Cluster.Spec.Paused = new(true) }, nil},
 		"a Cluster being deleted":    {func(s *scene) { deleted(s.Cluster) }, nil},

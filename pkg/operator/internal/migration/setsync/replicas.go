@@ -92,8 +92,28 @@ func deleteTwins(ctx context.Context, s *scope.Scope, away []*inventory.Machine,
 			twins = append(twins, m.Twin)
 		}
 	}
+	if len(twins) == 0 {
+		return nil
+	}
+	// The pass may have been held up for long enough that the scale-down has been taken back.
+	if err := confirmCurrent(ctx, s, s.MAPISet); err != nil {
+		return err
+	}
 	if err := s.DeleteEach(ctx, twins, cause.ScaledDown); !outcome.Stale(err) {
 		return err
+	}
+	return nil
+}
+
+// confirmCurrent returns outcome.ErrReload if the spec of any object has changed since it was read.
+func confirmCurrent(ctx context.Context, s *scope.Scope, objects ...client.Object) error {
+	for _, read := range objects {
+		live := read.DeepCopyObject().(client.Object)
+		if err := s.API.Get(ctx, client.ObjectKeyFromObject(read), live); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("reading %s: %w", write.Describe(read), err)
+		} else if err != nil || live.GetUID() != read.GetUID() || live.GetGeneration() != read.GetGeneration() {
+			return outcome.ErrReload
+		}
 	}
 	return nil
 }
@@ -102,13 +122,8 @@ func deleteTwins(ctx context.Context, s *scope.Scope, away []*inventory.Machine,
 // the MachineDeployment at any time, so all that must be current is the request, the phase and, by its lock, the MachineDeployment.
 func raiseFromCache(s *scope.Scope) func(context.Context, client.Object, func()) error {
 	return func(ctx context.Context, deployment client.Object, change func()) error {
-		for _, cached := range []client.Object{s.Handover, s.MAPISet} {
-			live := cached.DeepCopyObject().(client.Object)
-			if err := s.API.Get(ctx, client.ObjectKeyFromObject(cached), live); client.IgnoreNotFound(err) != nil {
-				return fmt.Errorf("reading %s: %w", write.Describe(cached), err)
-			} else if err != nil || live.GetUID() != cached.GetUID() || live.GetGeneration() != cached.GetGeneration() {
-				return outcome.ErrReload
-			}
+		if err := confirmCurrent(ctx, s, s.Handover, s.MAPISet); err != nil {
+			return err
 		}
 		err := s.PatchFromCache(ctx, deployment, change)
 		if outcome.Stale(err) {
