@@ -23,7 +23,12 @@ var routineEvents = map[string][]string{
 type quietManager struct{ ctrl.Manager }
 
 func (m quietManager) GetEventRecorderFor(name string) record.EventRecorder {
-	return quietRecorder{m.Manager.GetEventRecorderFor(name), routineEvents[name]} //nolint:staticcheck // It is the one that upstream uses.
+	return quietRecorder{legacyRecorders(m.Manager).GetEventRecorderFor(name), routineEvents[name]}
+}
+
+// legacyRecorders is the deprecated part of a manager that upstream still uses.
+type legacyRecorders interface {
+	GetEventRecorderFor(name string) record.EventRecorder
 }
 
 type quietRecorder struct {
