@@ -23,6 +23,6 @@ func main() {
 	}
 	flags := pflag.NewFlagSet("capibridge-operator", pflag.ContinueOnError)
 	o.AddFlags(flags)
-	daemon.SaveMemory()
+	daemon.SaveMemory(50)
 	daemon.Main(flags, func(ctx context.Context, config *rest.Config) error { return operator.Run(ctx, config, o) })
 }

@@ -23,6 +23,6 @@ func main() {
 		fmt.Fprintf(os.Stderr, "Usage:\n  %[1]s [flags]\n  %[1]s %s [--help]\n\nFlags:\n%s", flags.Name(), checkPrismCommand, flags.FlagUsages())
 	}
 	o.AddFlags(flags)
-	daemon.SaveMemory()
+	daemon.SaveMemory(25)
 	daemon.Main(flags, func(ctx context.Context, config *rest.Config) error { return provider.Run(ctx, config, o) })
 }

@@ -41,10 +41,11 @@ func Main(flags *pflag.FlagSet, run func(context.Context, *rest.Config) error) {
 	}
 }
 
-// SaveMemory trades a little CPU for a quarter of the heap, unless GOGC says otherwise. It suits a process that is idle for most of its life.
-func SaveMemory() {
+// SaveMemory lets garbage grow to only a percentage of the live heap, unless GOGC says otherwise.
+// That costs CPU, so it suits a process that is idle for most of its life.
+func SaveMemory(percent int) {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(percent)
 	}
 }
 
