@@ -33,6 +33,9 @@ func isFleeting(stored, next *clusterv1.Machine) bool {
 		// The next write removes the Machine. If that fails, the stored status still says that all before the VM's deletion is done.
 		return len(next.Finalizers) == 0 && deletion.AwaitsInfrastructure(stored)
 	}
+	if deletion.DrainFinished(next) != deletion.DrainFinished(stored) {
+		return false // The provider waits for this. For a Node that joined late, it comes with no change of step.
+	}
 	if deletion.DrainStart(stored).IsZero() && !deletion.DrainStart(next).IsZero() {
 		// Upstream stores the start of a drain before it tries, and again afterwards. Only a timeout needs the first.
 		return ptr.Deref(next.Spec.Deletion.NodeDrainTimeoutSeconds, 0) == 0
